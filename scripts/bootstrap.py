@@ -1,0 +1,147 @@
+"""`bootstrap.py GROUP...` brings the checkout's `.venv` up to date, from `requirements/GROUP.txt`.
+
+Each step leaves a stamp of its inputs when it is done, so a run that was interrupted is taken up
+by the next. A lock makes simultaneous runs take turns.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import hashlib
+import importlib.util
+import os
+import platform
+import subprocess
+import sys
+import tempfile
+import venv
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+VENV = ROOT / ".venv"
+PYTHON = VENV / "bin" / "python"
+INIT = ROOT / "src" / "sandlot" / "node" / "bin" / f"init-{platform.machine()}"
+
+
+def say(message: str) -> None:
+    if sys.stderr.isatty():
+        print(message, file=sys.stderr, flush=True)
+
+
+def run(*argv: str | Path, env: dict[str, str] | None = None) -> None:
+    done = subprocess.run(
+        argv,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        env={**os.environ, **(env or {})},
+        check=False,
+    )
+    if done.returncode:
+        sys.exit(
+            f"{done.stdout}{done.stderr}\nSandlot's set-up failed at: {' '.join(map(str, argv))}"
+        )
+
+
+def step(
+    name: str, inputs: Iterable[Path], work: Callable[[], None], *, product: Path = PYTHON
+) -> None:
+    digest = hashlib.sha256(os.fsencode(ROOT) + b"".join(path.read_bytes() for path in inputs))
+    stamp = VENV / f"{name}.stamp"
+    if product.exists() and stamp.exists() and stamp.read_text() == digest.hexdigest():
+        return
+    stamp.unlink(missing_ok=True)
+    work()
+    stamp.write_text(digest.hexdigest())
+
+
+def make_venv() -> None:
+    say("Making a virtual environment in .venv")
+    for stamp in VENV.glob("*.stamp"):
+        stamp.unlink()
+    run("rm", "-rf", VENV / "bin", VENV / "lib")
+    venv.create(VENV, symlinks=True)
+    if importlib.util.find_spec("ensurepip"):
+        run(PYTHON, "-m", "ensurepip")
+    else:
+        install_debians_pip()
+    (site_packages,) = VENV.glob("lib/python*/site-packages")
+    (site_packages / "sandlot.pth").write_text(f"{ROOT / 'src'}\n")
+
+
+def install_debians_pip() -> None:
+    """Debian's Python has no pip without the package python3-venv, which takes root to install."""
+    sys.path.insert(0, str(ROOT / "src"))
+    from sandlot.images import apt
+    from sandlot.model.errors import SandlotError
+
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            mirror = apt.PrivateApt(Path(scratch, "apt"), apt.host_sources(apt.host_release()))
+            (package,) = mirror.download(["python3-pip-whl"], with_dependencies=False)
+            apt.unpack(package, Path(scratch))
+        except SandlotError as error:
+            sys.exit(f"This Python has no ensurepip, and pip could not be fetched: {error}")
+        (wheel,) = Path(scratch).glob("usr/share/python-wheels/pip-*.whl")
+        run(PYTHON, wheel / "pip", "install", "--no-index", wheel)
+
+
+def pinned(group: str) -> Path:
+    return ROOT / "requirements" / f"{group}.txt"
+
+
+def pip_install(group: str, *flags: str | Path) -> None:
+    run(PYTHON, "-m", "pip", "install", "--no-deps", "--no-compile", *flags, "-r", pinned(group))
+
+
+def install(group: str) -> None:
+    def work() -> None:
+        say(f"Installing the packages of requirements/{group}.txt")
+        pip_install(group, "--force-reinstall")  # an interrupted run may have left half of one
+
+    step(group, [pinned(group)], work)
+
+
+def install_compiler() -> None:
+    run("rm", "-rf", VENV / "compiler")
+    pip_install("compiler", "--target", VENV / "compiler")
+
+
+def build_init() -> None:
+    say("Compiling init, the first process of each sandbox")
+    step("compiler", [pinned("compiler")], install_compiler)
+    run(
+        PYTHON,
+        ROOT / "guest" / "build.py",
+        platform.machine(),
+        env={"PYTHONPATH": str(VENV / "compiler")},
+    )
+
+
+def main(groups: list[str]) -> None:
+    VENV.mkdir(exist_ok=True)
+    with (VENV / "lock").open("w") as lock, ThreadPoolExecutor() as threads:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        step("venv", [], make_venv)
+        sources = [
+            pinned("compiler"),
+            *sorted(path for path in (ROOT / "guest").iterdir() if path.is_file()),
+        ]
+        compiling = (
+            threads.submit(step, "init", sources, build_init, product=INIT)
+            if sys.platform == "linux"
+            else None
+        )
+        for group in groups:
+            install(group)
+        if compiling:
+            compiling.result()
+
+
+if __name__ == "__main__":
+    try:
+        main(sys.argv[1:])
+    except KeyboardInterrupt:
+        sys.exit(130)
