@@ -1,0 +1,71 @@
+// Accounts of the sandbox, and a thread's acting as one.
+#include <grp.h>
+#include <pwd.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "init.h"
+
+static bool parse_id(const char *text, unsigned *id) {
+    size_t digits = strspn(text, "0123456789");
+    if (!digits || digits > 9 || text[digits]) return false;
+    *id = (unsigned)atoi(text);
+    return true;
+}
+
+// Takes a name or a number, and ":group" after either. A number needs no entry in /etc/passwd.
+int account_find(const char *user, struct account *account) {
+    char name[sizeof account->name], storage[4096];
+    if (snprintf(name, sizeof name, "%s", user) >= (int)sizeof name) return ENOENT;
+    char *group = strchr(name, ':');
+    if (group) *group++ = 0;
+
+    struct passwd entry, *found = NULL;
+    unsigned id = 0;
+    bool numeric = parse_id(name, &id);
+    if (numeric) getpwuid_r(id, &entry, storage, sizeof storage, &found);
+    else getpwnam_r(name, &entry, storage, sizeof storage, &found);
+    if (!found && !numeric && strcmp(name, "root")) return ENOENT;
+
+    *account = (struct account){.uid = found ? found->pw_uid : id, .gid = found ? found->pw_gid : 0};
+    snprintf(account->name, sizeof account->name, "%s", found ? found->pw_name : name);
+    snprintf(account->home, sizeof account->home, "%s", found ? found->pw_dir : "/");
+    if (group && !parse_id(group, &account->gid)) {
+        struct group group_entry, *group_found = NULL;
+        getgrnam_r(group, &group_entry, storage, sizeof storage, &group_found);
+        if (!group_found) return ENOENT;
+        account->gid = group_found->gr_gid;
+    }
+    if (found && !group) {
+        account->group_count = MAX_GROUPS;
+        if (getgrouplist(account->name, account->gid, account->groups, &account->group_count) < 0)
+            account->group_count = account->group_count > MAX_GROUPS ? MAX_GROUPS : 0;
+    }
+    return 0;
+}
+
+// Raw system calls change this thread alone; libc's change every thread. gVisor has no setfsuid.
+// The real and saved ids stay root's, so the account cannot signal the thread.
+int op_act_as(struct call *call) {
+    struct account account;
+    const char *user = get_text(&call->in);
+    if (call->in.malformed) return EPROTO;
+    call->step = "user";
+    int error = account_find(user, &account);
+    if (error) return error;
+    TRY(syscall(SYS_setgroups, account.group_count, account.groups));
+    TRY(syscall(SYS_setresgid, -1, account.gid, -1));
+    TRY(syscall(SYS_setresuid, -1, account.uid, -1));
+    call->acting = true;
+    return 0;
+}
+
+void stop_acting(struct call *call) {
+    if (!call->acting) return;
+    must(syscall(SYS_setresuid, -1, 0, -1), "return to root");
+    must(syscall(SYS_setresgid, -1, 0, -1), "return to root's group");
+    call->acting = false;
+}

@@ -1,0 +1,25 @@
+"""Compiles init, statically against musl, with the C compiler of the `ziglang` package."""
+
+from __future__ import annotations
+
+import subprocess
+import sys
+from pathlib import Path
+
+MACHINES = ("x86_64", "aarch64")
+SOURCES = Path(__file__).parent
+OUTPUT = SOURCES.parent / "src" / "sandlot" / "node" / "bin"
+_FLAGS = ("-std=gnu11", "-D_GNU_SOURCE", "-Os", "-s", "-static", "-Wall", "-Wextra", "-Werror")
+
+
+def build(machine: str) -> None:
+    OUTPUT.mkdir(exist_ok=True)
+    partial = OUTPUT / f"partial-{machine}"
+    compiler = [sys.executable, "-m", "ziglang", "cc", "-target", f"{machine}-linux-musl"]
+    subprocess.run([*compiler, *_FLAGS, *sorted(SOURCES.glob("*.c")), "-o", partial], check=True)
+    partial.replace(OUTPUT / f"init-{machine}")
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or MACHINES:
+        build(name)

@@ -1,0 +1,37 @@
+// Keeps everything that init starts below init, and inside the limit on processes.
+#include <linux/capability.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+#include "init.h"
+
+#define LOAD(field) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, field))
+#define RETURN(action) BPF_STMT(BPF_RET | BPF_K, action)
+
+// A new user namespace would hand back the capabilities that exempt from RLIMIT_NPROC.
+// clone3 passes its flags in memory, where no filter can look; ENOSYS makes libc use clone.
+// gVisor has no 32-bit system calls, so the architecture needs no check.
+static struct sock_filter NO_USER_NAMESPACES[] = {
+    LOAD(nr),
+    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_clone3, 0, 1),
+    RETURN(SECCOMP_RET_ERRNO | ENOSYS),
+    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_clone, 1, 0),
+    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_unshare, 0, 3),
+    LOAD(args[0]),
+    BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, CLONE_NEWUSER, 0, 1),
+    RETURN(SECCOMP_RET_ERRNO | EPERM),
+    RETURN(SECCOMP_RET_ALLOW),
+};
+
+void confine_children(void) {
+    // The bounding set applies at exec, so init itself keeps both.
+    must(prctl(PR_CAPBSET_DROP, CAP_SYS_ADMIN), "drop CAP_SYS_ADMIN");
+    must(prctl(PR_CAPBSET_DROP, CAP_SYS_RESOURCE), "drop CAP_SYS_RESOURCE");
+    // Nobody in the sandbox has CAP_SYS_PTRACE, so this closes init's memory and files to all.
+    must(prctl(PR_SET_DUMPABLE, 0), "forbid tracing");
+    struct sock_fprog program = {sizeof NO_USER_NAMESPACES / sizeof *NO_USER_NAMESPACES, NO_USER_NAMESPACES};
+    must(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program), "seccomp");
+}

@@ -1,0 +1,103 @@
+// Init is process 1 of a sandbox. It carries out the host's requests and has no policy.
+// Each connection has a thread of its own, and answers its requests in order.
+#pragma once
+
+#include <errno.h>
+#include <limits.h>
+#include <sys/types.h>
+
+#include "wire.h"
+
+// Mounted by the host, and at the same path in the final root. Holds this program.
+#define TOOLS_FOLDER "/dev/.sandlot/bin"
+
+// Returns the errno of a failed call from a function that returns errno values.
+#define TRY(call) do { if ((call) < 0) return errno; } while (0)
+
+struct call {
+    int socket;
+    struct reader in;
+    struct buffer out;
+    const char *step;  // what failed, where an errno alone would be ambiguous
+    bool acting;       // the thread has the identity that `op_act_as` chose
+    int inotify;       // lives as long as the connection
+};
+
+// Returns 0 or an errno. It must not act on a malformed request.
+typedef int operation(struct call *);
+
+// main.c
+bool start_thread(void *(*run)(void *), void *argument);
+int64_t monotonic_ms(void);
+bool peer_left(short revents);
+
+// rootfs.c
+void must(long result, const char *step);
+int enter_overlay_root(void);  // returns the guest's cgroup hierarchy, which only init can reach
+
+// confine.c, cpus.c
+void confine_children(void);
+void show_one_cpu(void);
+
+// account.c
+#define MAX_GROUPS 64
+struct account {
+    uid_t uid;
+    gid_t gid, groups[MAX_GROUPS];
+    int group_count;
+    char name[256], home[1024];
+};
+int account_find(const char *user, struct account *);
+void stop_acting(struct call *);
+operation op_act_as;
+
+// process.c
+struct launch {
+    const char *program, *cwd, *tree;
+    char **argv, **env;
+    const struct account *account;
+    int stdio[3];
+    bool terminal;
+    mode_t umask;
+};
+struct process {
+    struct process *next;
+    _Atomic pid_t pid;
+    int wait_status;
+    _Atomic bool exited;
+    int exit_event;  // readable once `exited`
+};
+void start_reaper(void);
+int process_start(struct process *, const struct launch *, const char **step);
+void process_forget(struct process *);
+
+// tree.c: the descendants of one command, as a cgroup inside the guest
+#define TREE_NAME_BYTES 64
+void trees_begin(int hierarchy);
+int tree_create(const char *tree);
+int tree_open_members(const char *tree);
+bool tree_of(pid_t, char tree[TREE_NAME_BYTES]);
+int tree_signal(const char *tree, int signal);
+void tree_kill(const char *tree);
+uint64_t tree_cpu_ns(const char *tree);
+void tree_retire(const char *tree);
+uint64_t all_trees_cpu_ns(void);
+ssize_t read_small_file(int folder, const char *path, char *into, size_t size);
+
+// command.c, streams.c
+void command_note_oom_kill(const char *id);
+operation op_spawn, op_signal, op_release, op_read_output, op_write_stdin, op_resize;
+
+// files.c, upload.c, watch.c
+int make_parents(const char *path);
+int set_attributes(const char *path, uint64_t mode, uint64_t mtime_ns);
+operation op_stat, op_list, op_read_file, op_mkdir, op_move, op_remove, op_link, op_set_attributes;
+operation op_put_file, op_write_part, op_commit_file;
+operation op_watch, op_read_watch;
+
+// system.c
+operation op_status, op_kill_largest, op_probe_port;
+
+// sudo.c
+operation op_serve_sudo;
+int sudo_main(char **argv);

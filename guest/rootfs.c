@@ -1,0 +1,49 @@
+// Puts a sized, writable layer over the read-only template and makes the result the root.
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "init.h"
+
+#define DISK "/dev/.sandlot/disk"
+#define CGROUPS "/dev/.sandlot/cgroups"
+#define ROOT DISK "/root"
+
+void must(long result, const char *step) {
+    if (result >= 0) return;
+    fprintf(stderr, "init: %s: %s\n", step, strerror(errno));
+    exit(1);
+}
+
+int enter_overlay_root(void) {
+    must(mkdir(DISK "/upper", 0755), "mkdir upper");
+    must(mkdir(DISK "/work", 0700), "mkdir work");
+    must(mkdir(ROOT, 0755), "mkdir root");
+    must(mount("overlay", ROOT, "overlay", 0, "lowerdir=/,upperdir=" DISK "/upper,workdir=" DISK "/work"),
+         "mount overlay");
+
+    must(mkdir(CGROUPS, 0700), "mkdir cgroups");
+    must(mount("none", CGROUPS, "cgroup", 0, "cpuacct"), "mount cgroups");
+    int hierarchy = open(CGROUPS, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    must(hierarchy, "open cgroups");
+
+    // Not recursive, so that the disk and the cgroups stay behind in the old root.
+    static const char *const CARRIED[] = {"/proc", "/sys", "/dev", "/dev/pts", "/dev/shm", TOOLS_FOLDER};
+    for (size_t i = 0; i < sizeof CARRIED / sizeof *CARRIED; i++) {
+        char target[PATH_MAX];
+        snprintf(target, sizeof target, ROOT "%s", CARRIED[i]);
+        must(mount(CARRIED[i], target, NULL, MS_BIND, NULL), CARRIED[i]);
+    }
+
+    // The old root lands on top of the new one, from where it can be detached.
+    must(chdir(ROOT), "chdir root");
+    must(syscall(SYS_pivot_root, ".", "."), "pivot_root");
+    must(umount2(".", MNT_DETACH), "detach old root");
+    must(chdir("/"), "chdir /");
+    return hierarchy;
+}

@@ -1,0 +1,83 @@
+// The sandbox as a whole: what it uses, what listens in it, and whom to end when memory runs out.
+#include <arpa/inet.h>
+#include <dirent.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include "init.h"
+
+#define DEATH_PATIENCE_MS 2000
+
+// The next process other than init, or 0.
+static pid_t next_process(DIR *proc) {
+    for (struct dirent *entry; (entry = readdir(proc));)
+        if (atoi(entry->d_name) > 1) return atoi(entry->d_name);
+    return 0;
+}
+
+static uint64_t resident_bytes(pid_t pid) {
+    char path[64], sizes[128];
+    unsigned long long pages = 0;
+    snprintf(path, sizeof path, "/proc/%d/statm", pid);
+    read_small_file(AT_FDCWD, path, sizes, sizeof sizes);
+    sscanf(sizes, "%*s %llu", &pages);
+    return pages * (uint64_t)getpagesize();
+}
+
+int op_status(struct call *call) {
+    struct statvfs disk;
+    TRY(statvfs("/", &disk));
+    DIR *proc = opendir("/proc");
+    if (!proc) return errno;
+    uint64_t processes = 0;
+    while (next_process(proc)) processes++;
+    closedir(proc);
+    put_number(&call->out, processes);
+    put_number(&call->out, all_trees_cpu_ns());
+    put_number(&call->out, (disk.f_blocks - disk.f_bfree) * disk.f_frsize);
+    return 0;
+}
+
+// Replies once the victim has let go of its pages, so that the host does not ask for a second.
+int op_kill_largest(struct call *call) {
+    uint64_t largest = get_number(&call->in);
+    if (call->in.malformed) return EPROTO;
+    DIR *proc = opendir("/proc");
+    if (!proc) return errno;
+    pid_t victim = 0;
+    for (pid_t pid; (pid = next_process(proc));) {
+        uint64_t size = resident_bytes(pid);
+        if (size > largest) largest = size, victim = pid;
+    }
+    closedir(proc);
+    if (!victim) return ESRCH;
+
+    char tree[TREE_NAME_BYTES];
+    if (tree_of(victim, tree)) command_note_oom_kill(tree);
+    TRY(kill(victim, SIGKILL));
+    int64_t give_up = monotonic_ms() + DEATH_PATIENCE_MS;
+    while (resident_bytes(victim) && monotonic_ms() < give_up) usleep(2000);
+    return 0;
+}
+
+static bool accepts(const void *address, socklen_t size) {
+    int probe = socket(((const struct sockaddr *)address)->sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (probe < 0) return false;
+    setsockopt(probe, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){.tv_sec = 1}, sizeof(struct timeval));
+    bool connected = connect(probe, address, size) == 0;
+    close(probe);
+    return connected;
+}
+
+int op_probe_port(struct call *call) {
+    uint16_t port = htons((uint16_t)get_number(&call->in));
+    if (call->in.malformed) return EPROTO;
+    struct sockaddr_in v4 = {.sin_family = AF_INET, .sin_port = port, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    struct sockaddr_in6 v6 = {.sin6_family = AF_INET6, .sin6_port = port, .sin6_addr = IN6ADDR_LOOPBACK_INIT};
+    put_number(&call->out, accepts(&v4, sizeof v4) || accepts(&v6, sizeof v6));
+    return 0;
+}
