@@ -1,0 +1,1 @@
+"""Tar archives as streams, for the SDK, the node and templates alike."""

@@ -1,0 +1,75 @@
+"""The folders of a local server, and the files by which its clients find it."""
+
+from __future__ import annotations
+
+import json
+import os
+import struct
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from sandlot.model import codec
+
+ALREADY_RUNNING = 75  # the exit code of a server whose home has one
+_FLOCK = struct.Struct("hhqqi4x")
+
+
+def _folder(variable: str, xdg_variable: str, xdg_default: str) -> Path:
+    xdg = os.environ.get(xdg_variable) or xdg_default
+    return Path(os.environ.get(variable) or Path(xdg, "sandlot")).expanduser().resolve()
+
+
+def cache_folder() -> Path:
+    return _folder("SANDLOT_CACHE", "XDG_CACHE_HOME", "~/.cache")
+
+
+@dataclass(frozen=True)
+class ServerState:
+    """What a server last said of itself. It has a `url` only while it serves."""
+
+    pid: int
+    port: int | None = None
+    url: str | None = None
+    progress: str | None = None
+    warnings: list[str] = field(default_factory=list)
+    error: dict[str, Any] | None = None
+
+
+class Home:
+    def __init__(self, folder: Path | None = None) -> None:
+        self.folder = folder or _folder("SANDLOT_HOME", "XDG_DATA_HOME", "~/.local/share")
+        self.config = self.folder / "config.toml"
+        self.key = self.folder / "owner.key"
+        self.lock = self.folder / "server.lock"
+        self.log = self.folder / "server.log"
+        self.node = self.folder / "node"
+        self._state = self.folder / "server.json"
+
+    def server_pid(self) -> int | None:
+        """Who holds the lock. Unlike a file with a number in it, that cannot be stale."""
+        import fcntl  # not on Windows, where the SDK must import
+
+        try:
+            with self.lock.open("rb") as lock:
+                answer = fcntl.fcntl(lock, fcntl.F_GETLK, _FLOCK.pack(fcntl.F_WRLCK, 0, 0, 0, 0))
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        kind, *_, pid = _FLOCK.unpack(answer)
+        return None if kind == fcntl.F_UNLCK else int(pid)
+
+    def read_state(self) -> ServerState | None:
+        try:
+            return codec.load(ServerState, json.loads(self._state.read_bytes()))
+        except (OSError, ValueError):
+            return None
+
+    def write_state(self, state: ServerState) -> None:
+        partial = self._state.with_suffix(".partial")
+        partial.write_text(json.dumps(codec.dump(state)))
+        partial.replace(self._state)
+
+    def running_server(self) -> ServerState | None:
+        """Also one that is still starting."""
+        pid, state = self.server_pid(), self.read_state()
+        return state if state and state.pid == pid else None

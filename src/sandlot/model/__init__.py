@@ -1,0 +1,1 @@
+"""Specs, states, events, errors and the protocols of the seams. No I/O, no dependencies."""

@@ -1,0 +1,59 @@
+"""Dataclasses to and from JSON values, for data that Sandlot itself wrote.
+
+pydantic does this for requests. It is too slow to import for the SDK and the keeper.
+Unknown fields are dropped on reading, so that an old reader accepts a newer writer.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import functools
+import types
+import typing
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+def dump(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: dump(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [dump(item) for item in value]
+    if isinstance(value, datetime):
+        return value.isoformat()
+    if dataclasses.is_dataclass(value):
+        return dump(vars(value))
+    return value
+
+
+def load(kind: type[T], value: Any) -> T:
+    return typing.cast(T, _loader(typing.cast(Any, kind))(value))
+
+
+def moment(timestamp: float) -> datetime:
+    return datetime.fromtimestamp(timestamp, UTC)
+
+
+@functools.cache
+def _loader(kind: Any) -> Callable[[Any], Any]:
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if origin in (types.UnionType, typing.Union) and arguments[1:] == (type(None),):
+        present = _loader(arguments[0])
+        return lambda value: None if value is None else present(value)
+    if origin is list:
+        item = _loader(arguments[0])
+        return lambda values: [item(value) for value in values]
+    if kind is datetime:
+        return datetime.fromisoformat
+    if isinstance(kind, enum.EnumType):
+        # The enums are strings, so a member added by a newer writer can stay one.
+        members: dict[str, Any] = {member.value: member for member in list(kind)}  # type: ignore[var-annotated]
+        return lambda value: members.get(value, value)
+    if isinstance(kind, type) and dataclasses.is_dataclass(kind):
+        fields = {name: _loader(hint) for name, hint in typing.get_type_hints(kind).items()}
+        return lambda value: kind(**{k: fields[k](v) for k, v in value.items() if k in fields})
+    return lambda value: value

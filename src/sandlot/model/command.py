@@ -1,0 +1,139 @@
+"""What a command is asked to be, its output, and how it ended."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+from typing import Literal
+
+from sandlot.model.checks import (
+    MAX_PATH_BYTES,
+    Strict,
+    check_env,
+    check_seconds,
+    check_text,
+    check_whole,
+)
+from sandlot.model.errors import InvalidRequest, TooLarge
+from sandlot.model.files import ArtifactInfo, CollectError
+
+MAX_ARGUMENT_BYTES = 128 * 1024 - 1  # the kernel's limit for one argument
+MAX_COMMAND_BYTES = 1 << 20
+MAX_COLLECT_PATTERNS = 256
+
+
+class Status(StrEnum):
+    RUNNING = "running"
+    EXITED = "exited"
+    TIMED_OUT = "timed_out"
+    KILLED = "killed"
+    OUT_OF_MEMORY = "out_of_memory"
+    SANDBOX_ENDED = "sandbox_ended"
+
+
+class Stream(StrEnum):
+    STDOUT = "stdout"
+    STDERR = "stderr"
+
+
+@dataclass(frozen=True)
+class Pty(Strict):
+    rows: int = 24
+    cols: int = 80
+
+    def __post_init__(self) -> None:
+        check_whole("rows", self.rows, 1, 10_000)
+        check_whole("cols", self.cols, 1, 10_000)
+
+
+@dataclass(frozen=True)
+class CommandSpec(Strict):
+    cmd: str | list[str]
+    cwd: str | None = None
+    env: dict[str, str] = field(default_factory=dict)
+    user: str | None = None
+    timeout: float | None = None
+    cpu_time: float | None = None
+    login: bool = False
+    collect: list[str] = field(default_factory=list)
+    collect_on: Literal["always", "success"] = "always"
+    stdin: bool = False
+    pty: Pty | None = None
+
+    def __post_init__(self) -> None:
+        self._check_cmd()
+        if self.cwd is not None:
+            check_text("cwd", self.cwd, MAX_PATH_BYTES)
+        if self.user is not None:
+            check_text("user", self.user, 255)
+        check_env(self.env)
+        check_seconds("timeout", self.timeout)
+        check_seconds("cpu_time", self.cpu_time)
+        if len(self.collect) > MAX_COLLECT_PATTERNS:
+            raise TooLarge(f"collect takes at most {MAX_COLLECT_PATTERNS} patterns")
+        for pattern in self.collect:
+            check_text("a pattern in collect", pattern, MAX_PATH_BYTES)
+        if self.collect_on not in ("always", "success"):
+            raise InvalidRequest(
+                f"collect_on must be 'always' or 'success', not {self.collect_on!r}"
+            )
+
+    def _check_cmd(self) -> None:
+        if isinstance(self.cmd, str):
+            check_text("cmd", self.cmd, MAX_ARGUMENT_BYTES, empty=True)
+            return
+        if not self.cmd or not self.cmd[0]:
+            raise InvalidRequest("cmd must name a program")
+        sizes = (check_text("an item of cmd", a, MAX_ARGUMENT_BYTES, empty=True) for a in self.cmd)
+        if sum(sizes) + 8 * len(self.cmd) > MAX_COMMAND_BYTES:
+            raise TooLarge(f"cmd is longer than {MAX_COMMAND_BYTES} bytes")
+
+
+@dataclass(frozen=True)
+class CommandInfo:
+    """`exit_code` is 128 plus the signal's number after a signal, as in a shell."""
+
+    id: str
+    sandbox_id: str
+    cmd: str | list[str]
+    status: Status
+    exit_code: int | None
+    signal: int | None
+    message: str | None
+    truncated: bool
+    output_bytes: int
+    started_at: datetime
+    duration: float | None
+    artifacts: list[ArtifactInfo]
+    collect_errors: list[CollectError]
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """`seq` counts the bytes of both streams up to the end of this chunk."""
+
+    seq: int
+    stream: Stream
+    data: bytes
+
+
+# Output travels from init, and is stored, as records: this header, then the data. Format 1.
+_RECORD = struct.Struct("<BI")
+_STREAMS = (Stream.STDOUT, Stream.STDERR)
+
+
+def split_records(records: bytes, start: int) -> Iterator[Chunk]:
+    """Raises ValueError for anything but whole records."""
+    at, seq = 0, start
+    while at < len(records):
+        if len(records) - at < _RECORD.size:
+            raise ValueError("a cut record header")
+        stream, size = _RECORD.unpack_from(records, at)
+        at += _RECORD.size + size
+        if stream >= len(_STREAMS) or not size or at > len(records):
+            raise ValueError("a malformed record")
+        seq += size
+        yield Chunk(seq, _STREAMS[stream], records[at - size : at])

@@ -1,0 +1,149 @@
+"""Every error that Sandlot raises. The class is chosen by `code` on both sides of the API."""
+
+from __future__ import annotations
+
+import errno
+import os
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+_BY_CODE: dict[str, type[SandlotError]] = {}
+
+
+class SandlotError(Exception):
+    """`message` says what happened, and `hint`, where there is one, what to do."""
+
+    code: ClassVar[str] = "internal"
+    http_status: ClassVar[int] = 500
+    retryable: ClassVar[bool] = False
+    os_error: ClassVar[int | None] = None
+
+    def __init__(self, message: str, hint: str | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.hint = hint
+        if self.os_error is not None:
+            self.errno: int | None = self.os_error
+
+    def __init_subclass__(cls) -> None:
+        _BY_CODE.setdefault(cls.code, cls)
+
+    def __str__(self) -> str:
+        return f"{self.message} (hint: {self.hint})" if self.hint else self.message
+
+    def to_json(self) -> dict[str, Any]:
+        return {"code": self.code, "message": self.message, "hint": self.hint}
+
+    @staticmethod
+    def from_json(body: Mapping[str, Any]) -> SandlotError:
+        kind = _BY_CODE.get(body["code"], SandlotError)
+        error = kind(body["message"], body.get("hint"))
+        vars(error)["code"] = body["code"]  # a newer server may know more codes
+        return error
+
+
+class InvalidRequest(SandlotError):
+    code, http_status = "invalid_request", 400
+
+
+class InvalidSetting(InvalidRequest):
+    code = "invalid_setting"
+
+
+class TooLarge(InvalidRequest):
+    code, http_status = "too_large", 413
+
+
+class Unauthorized(SandlotError):
+    code, http_status = "unauthorized", 401
+
+
+class NotFound(SandlotError):
+    code, http_status = "not_found", 404
+
+
+class Conflict(SandlotError):
+    code, http_status = "conflict", 409
+
+
+class SandboxEnded(Conflict):
+    code = "sandbox_ended"
+
+
+class TimedOut(SandlotError, TimeoutError):
+    code, http_status, retryable = "timed_out", 408, True
+
+
+class NoCapacity(SandlotError):
+    code, http_status, retryable = "no_capacity", 503, True
+
+
+class Unavailable(SandlotError):
+    """The server, or the sandbox, cannot be reached just now."""
+
+    code, http_status, retryable = "unavailable", 503, True
+
+
+class HostNotReady(SandlotError):
+    """This machine cannot run sandboxes as it is set up."""
+
+    code, http_status = "host_not_ready", 503
+
+
+class CommandFailed(SandlotError):
+    """Raised by `check=True`. `result` is the command's `Result`."""
+
+    code = "command_failed"
+    result: Any
+
+
+class FileError(SandlotError, OSError):
+    code, http_status = "file_error", 400
+
+
+class FileNotFound(NotFound, FileError, FileNotFoundError):
+    code, os_error = "file_not_found", errno.ENOENT
+
+
+class ProgramNotFound(FileNotFound):
+    code = "program_not_found"
+
+
+class FileExists(Conflict, FileError, FileExistsError):
+    code, os_error = "file_exists", errno.EEXIST
+
+
+class IsADirectory(FileError, IsADirectoryError):
+    code, os_error = "is_a_directory", errno.EISDIR
+
+
+class NotADirectory(FileError, NotADirectoryError):
+    code, os_error = "not_a_directory", errno.ENOTDIR
+
+
+class PermissionDenied(FileError, PermissionError):
+    code, http_status, os_error = "permission_denied", 403, errno.EACCES
+
+
+class NotExecutable(PermissionDenied):
+    code = "not_executable"
+
+
+class DiskFull(FileError):
+    code, http_status, os_error = "disk_full", 409, errno.ENOSPC
+
+
+_FILE_ERRORS: Mapping[int, type[FileError]] = {
+    errno.ENOENT: FileNotFound,
+    errno.EEXIST: FileExists,
+    errno.EISDIR: IsADirectory,
+    errno.ENOTDIR: NotADirectory,
+    errno.EACCES: PermissionDenied,
+    errno.EPERM: PermissionDenied,
+    errno.ENOSPC: DiskFull,
+}
+
+
+def file_error(number: int, path: str) -> FileError:
+    cause = "Not a regular file" if number == errno.ENXIO else os.strerror(number)
+    return _FILE_ERRORS.get(number, FileError)(f"{cause}: {path!r}")

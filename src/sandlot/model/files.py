@@ -1,0 +1,64 @@
+"""Files in a sandbox, and the artifacts collected from them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+
+
+class FileType(StrEnum):
+    FILE = "file"
+    DIRECTORY = "directory"
+    SYMLINK = "symlink"
+    OTHER = "other"
+
+
+@dataclass(frozen=True)
+class FileInfo:
+    """`mode` holds the permission bits alone, and `target` is where a link points."""
+
+    name: str
+    path: str
+    type: FileType
+    size: int
+    mode: int
+    uid: int
+    gid: int
+    modified_at: datetime
+    target: str | None
+
+
+class Change(StrEnum):
+    CREATED = "created"
+    MODIFIED = "modified"
+    REMOVED = "removed"
+    OVERFLOW = "overflow"  # events were lost
+
+
+@dataclass(frozen=True)
+class FileEvent:
+    type: Change
+    path: str
+
+
+@dataclass(frozen=True)
+class ArtifactInfo:
+    id: str
+    sandbox_id: str
+    command_id: str
+    name: str
+    size: int
+    sha256: str
+    created_at: datetime
+
+
+@dataclass(frozen=True)
+class CollectError:
+    path: str
+    message: str
+
+
+def printable(name: str) -> str:
+    """A file's name may be any bytes. JSON and the database take only Unicode."""
+    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")

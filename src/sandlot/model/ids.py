@@ -1,0 +1,8 @@
+"""Identifiers: lower-case letters and digits, so that they fit host names and file names."""
+
+import base64
+import os
+
+
+def new_id(prefix: str) -> str:
+    return prefix + base64.b32encode(os.urandom(10)).decode().lower()

@@ -1,0 +1,158 @@
+"""The seam between control and a machine: plain values in, streams out.
+
+A call that names a sandbox raises SandboxEnded once it is gone, or its generation is stale.
+"""
+
+from __future__ import annotations
+
+from collections.abc import AsyncGenerator, AsyncIterable
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Protocol
+
+from sandlot.model.command import Pty
+from sandlot.model.files import FileEvent, FileInfo
+from sandlot.model.sandbox import EndReason, Metrics, Resources
+from sandlot.model.template import Template
+
+
+@dataclass(frozen=True)
+class Ref:
+    sandbox_id: str
+    generation: int
+
+
+@dataclass(frozen=True)
+class Placement:
+    template: Template
+    resources: Resources
+    ttl: float | None
+    idle_timeout: float | None = None
+    wait: float = 0
+
+
+@dataclass(frozen=True)
+class Ending:
+    reason: EndReason
+    at: float
+
+
+@dataclass(frozen=True)
+class Holding:
+    ref: Ref
+    expires_at: float | None
+    ending: Ending | None
+
+
+@dataclass(frozen=True)
+class Launch:
+    command_id: str
+    argv: list[str]
+    user: str
+    cwd: str
+    env: dict[str, str]
+    output_limit: int
+    stdin: bool = False
+    pty: Pty | None = None
+    timeout: float | None = None
+    cpu_time: float | None = None
+
+
+class Limit(StrEnum):
+    WALL_TIME = "wall_time"
+    CPU_TIME = "cpu_time"
+    MEMORY = "memory"
+
+
+@dataclass(frozen=True)
+class Exit:
+    code: int
+    signal: int | None
+    limit: Limit | None  # the one that ended the command, or one of its processes
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Output from `start` to `end`, as the records that `split_records` reads."""
+
+    start: int
+    end: int
+    records: bytes
+    truncated: bool
+    exit: Exit | None
+
+
+class Files(Protocol):
+    """A sandbox's files, as one of its users sees them. Paths are absolute."""
+
+    async def stat(self, path: str, *, follow: bool = False) -> FileInfo: ...
+
+    async def entries(self, path: str) -> list[FileInfo]: ...
+
+    def read(self, path: str) -> AsyncGenerator[bytes]: ...
+
+    async def write(self, path: str, content: AsyncIterable[bytes], mode: int | None) -> int:
+        """Makes missing parents, and returns the size. A failure leaves the old content."""
+
+    async def mkdir(self, path: str, *, exist_ok: bool) -> None: ...
+
+    async def move(self, source: str, target: str) -> None: ...
+
+    async def remove(self, path: str, *, recursive: bool) -> None: ...
+
+    def pack(self, path: str) -> AsyncGenerator[bytes]:
+        """A folder's contents as a tar archive."""
+
+    async def unpack(self, path: str, archive: AsyncIterable[bytes]) -> int:
+        """Returns how many entries were written."""
+
+    def watch(self, path: str, *, recursive: bool) -> AsyncGenerator[list[FileEvent]]:
+        """The first list is empty, and comes once the watch is in place."""
+
+
+class Node(Protocol):
+    async def start(self, ref: Ref, placement: Placement) -> Holding:
+        """Returns when the sandbox is ready. A failure leaves nothing."""
+
+    async def end(self, ref: Ref, reason: EndReason) -> Ending:
+        """Returns when nothing of it is left, with the earlier ending if it had one."""
+
+    async def forget(self, ref: Ref) -> None:
+        """The ending is stored, so the node need not report it again."""
+
+    async def holdings(self) -> list[Holding]: ...
+
+    async def wait_for_ending(self) -> None:
+        """Returns once a sandbox has ended by itself since the last return."""
+
+    async def set_expiry(self, ref: Ref, expires_at: float | None) -> None: ...
+
+    async def metrics(self, ref: Ref) -> Metrics: ...
+
+    async def port_is_open(self, ref: Ref, port: int) -> bool: ...
+
+    def files(self, ref: Ref, user: str) -> Files: ...
+
+    async def spawn(self, ref: Ref, launch: Launch) -> None:
+        """Repeating it with the same command id starts nothing new."""
+
+    async def set_deadline(self, ref: Ref, command_id: str, at: float) -> None: ...
+
+    def follow(self, ref: Ref, command_id: str, start: int, limit: int) -> AsyncGenerator[Batch]:
+        """Output up to the exit. Asking for the next batch says that the last one is stored.
+
+        Raises NotFound if the command never started.
+        """
+
+    async def release(self, ref: Ref, command_id: str) -> None:
+        """The exit is stored, so the sandbox need not remember it."""
+
+    async def write_stdin(
+        self, ref: Ref, command_id: str, data: bytes, *, offset: int | None, close: bool
+    ) -> None:
+        """With an offset, what the command has already been given is skipped."""
+
+    async def resize(self, ref: Ref, command_id: str, size: Pty) -> None: ...
+
+    async def signal(self, ref: Ref, command_id: str, signal: int) -> None:
+        """Reaches the command and all its descendants."""

@@ -1,0 +1,52 @@
+"""The seam to what isolates a sandbox."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from sandlot.model.sandbox import Resources
+
+
+@dataclass(frozen=True)
+class BootPlan:
+    runtime: str  # the program's path
+    tools: str  # the folder that holds init
+    root: str  # the template's files
+    resources: Resources
+
+
+@dataclass(frozen=True)
+class Berth:
+    """The part of the machine that the keeper has set aside for one sandbox."""
+
+    folder: Path
+    network_namespace: int  # a file descriptor
+    cpus: Sequence[int]
+    cgroup_entries: Sequence[Path]  # a process joins by writing 0 to each
+    token: str
+
+
+class Instance(Protocol):
+    def memory_bytes(self) -> int:
+        """What the sandbox's processes use. Cheap enough to call every few milliseconds."""
+
+    def overhead_bytes(self) -> int:
+        """What its kernel uses on their behalf."""
+
+    def freeze(self) -> None:
+        """Stops it from using CPU. Only for a sandbox in which init is alone and at rest."""
+
+    def thaw(self) -> None: ...
+
+    def kill(self) -> None: ...
+
+    async def wait(self) -> str:
+        """Returns once no process of it is left, with whatever it said as it died."""
+
+
+class Runtime(Protocol):
+    async def boot(self, plan: BootPlan, berth: Berth) -> Instance:
+        """Starts init. A failure raises HostNotReady and leaves no process."""

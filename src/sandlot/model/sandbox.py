@@ -1,0 +1,114 @@
+"""What a sandbox is asked to be, and the states it goes through."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+from typing import Literal
+
+from sandlot.model.checks import Strict, check_env, check_seconds, check_text, check_whole
+from sandlot.model.errors import InvalidRequest, SandboxEnded, TooLarge
+
+MIB = 1 << 20
+MAX_METADATA_KEYS = 64
+
+
+class State(StrEnum):
+    STARTING = "starting"
+    RUNNING = "running"
+    ENDING = "ending"
+    ENDED = "ended"
+
+
+TRANSITIONS: Mapping[State, frozenset[State]] = {
+    State.STARTING: frozenset({State.RUNNING}),  # a failed start leaves no record
+    State.RUNNING: frozenset({State.ENDING, State.ENDED}),
+    State.ENDING: frozenset({State.ENDED}),
+    State.ENDED: frozenset(),
+}
+
+
+class EndReason(StrEnum):
+    KILLED = "killed"
+    EXPIRED = "expired"
+    IDLE = "idle"
+    OUT_OF_MEMORY = "out_of_memory"
+    CRASHED = "crashed"
+
+
+def ended_error(sandbox_id: str, reason: EndReason | None) -> SandboxEnded:
+    return SandboxEnded(f"sandbox {sandbox_id} has ended: {reason or EndReason.KILLED}")
+
+
+@dataclass(frozen=True)
+class Resources(Strict):
+    """Ceilings, not reservations. `processes` counts threads too."""
+
+    cpus: int = 1
+    memory_mib: int = 1024
+    disk_mib: int = 4096
+    processes: int = 512
+
+    def __post_init__(self) -> None:
+        check_whole("cpus", self.cpus, 1, 1024)
+        check_whole("memory_mib", self.memory_mib, 64, 1 << 24)
+        check_whole("disk_mib", self.disk_mib, 16, 1 << 26)
+        check_whole("processes", self.processes, 16, 32768)
+
+
+@dataclass(frozen=True)
+class SandboxSpec(Strict):
+    template: str = "base"
+    ttl: float | None = 900
+    idle_timeout: float | None = None
+    on_expiry: Literal["kill"] = "kill"
+    wait: float = 0
+    resources: Resources = field(default_factory=Resources)
+    env: dict[str, str] = field(default_factory=dict)
+    metadata: dict[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        check_text("template", self.template, 256)
+        check_seconds("ttl", self.ttl)
+        check_seconds("idle_timeout", self.idle_timeout)
+        check_seconds("wait", self.wait, zero=True)
+        if self.on_expiry != "kill":
+            raise InvalidRequest(f"on_expiry must be 'kill', not {self.on_expiry!r}")
+        check_env(self.env)
+        check_metadata(self.metadata)
+
+
+def check_metadata(metadata: Mapping[str, str]) -> None:
+    if len(metadata) > MAX_METADATA_KEYS:
+        raise TooLarge(f"metadata has {len(metadata)} keys; the limit is {MAX_METADATA_KEYS}")
+    for key, value in metadata.items():
+        check_text("a key in metadata", key, 256)
+        check_text(f"metadata[{key!r}]", value, 2048, empty=True)
+
+
+@dataclass(frozen=True)
+class SandboxInfo:
+    id: str
+    state: State
+    template: str
+    template_version: str
+    resources: Resources
+    metadata: dict[str, str]
+    idle_timeout: float | None
+    created_at: datetime
+    expires_at: datetime | None
+    ended_at: datetime | None
+    end_reason: EndReason | None
+
+
+@dataclass(frozen=True)
+class Metrics:
+    """The host measures the memory. The rest is as the sandbox reports it."""
+
+    at: datetime
+    cpu_seconds: float
+    memory_used_bytes: int
+    disk_used_bytes: int
+    processes: int
