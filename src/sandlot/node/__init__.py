@@ -1,0 +1,1 @@
+"""One machine: its keeper, pool, runtime and network, and the link to init in each sandbox."""

@@ -1,0 +1,5 @@
+"""Every sandbox has the same addresses, each in namespaces of its own."""
+
+GATEWAY = "169.254.77.1"
+GUEST = "169.254.77.2"
+INIT_PORT = 4  # unassigned, so that no user's server wants it

@@ -1,0 +1,89 @@
+"""Whether the machine has room for one more sandbox, and the queue of those that wait."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import os
+import shutil
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from sandlot.model.errors import InvalidRequest, NoCapacity
+from sandlot.model.sandbox import MIB, Resources
+from sandlot.node import linux
+
+_RECHECK_SECONDS = 0.5  # free memory and disk change without notice
+
+
+@dataclass(frozen=True)
+class Capacity:
+    max_sandboxes: int
+    overcommit: float
+    min_free_memory_mib: int
+    min_free_disk_mib: int
+
+
+class Admission:
+    def __init__(self, capacity: Capacity, folder: Path) -> None:
+        self._capacity, self._folder = capacity, folder
+        self._memory_mib = linux.meminfo_bytes("MemTotal") // MIB
+        self._cpus = len(os.sched_getaffinity(0))
+        self._count = 0
+        self._promised_mib = 0
+        self._queue: list[asyncio.Event] = []
+
+    def host_shortage(self) -> str | None:
+        if linux.meminfo_bytes("MemAvailable") < self._capacity.min_free_memory_mib * MIB:
+            return f"less than {self._capacity.min_free_memory_mib} MiB of memory is free (min_free_memory_mib)"
+        if shutil.disk_usage(self._folder).free < self._capacity.min_free_disk_mib * MIB:
+            return f"less than {self._capacity.min_free_disk_mib} MiB of disk is free (min_free_disk_mib)"
+        return None
+
+    def _shortage(self, resources: Resources) -> str | None:
+        if self._count >= self._capacity.max_sandboxes:
+            return f"it already runs {self._count} sandboxes (max_sandboxes)"
+        ceiling = int(self._memory_mib * self._capacity.overcommit)
+        if self._promised_mib + resources.memory_mib > ceiling:
+            return f"its sandboxes have {self._promised_mib} of the {ceiling} MiB it may promise (overcommit)"
+        return self.host_shortage()
+
+    async def enter(self, resources: Resources, wait: float) -> None:
+        """First come, first served. Pair it with `leave`."""
+        if resources.cpus > self._cpus:
+            raise InvalidRequest(f"cpus is {resources.cpus}, and this machine has {self._cpus}")
+        if resources.memory_mib > self._memory_mib:
+            raise InvalidRequest(
+                f"memory_mib is {resources.memory_mib}, and this machine has {self._memory_mib}"
+            )
+        give_up, turn = time.monotonic() + wait, asyncio.Event()
+        self._queue.append(turn)
+        try:
+            while shortage := self._shortage(resources) or (
+                self._queue[0] is not turn and "others wait"
+            ):
+                if (left := give_up - time.monotonic()) <= 0:
+                    hint = "kill a sandbox, or pass wait= to queue for room"
+                    raise NoCapacity(f"this machine has no room: {shortage}", hint)
+                turn.clear()
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(turn.wait(), min(left, _RECHECK_SECONDS))
+            self.count(resources)
+        finally:
+            self._queue.remove(turn)
+            self._call_next()
+
+    def count(self, resources: Resources) -> None:
+        """For a sandbox that runs, room or not."""
+        self._count += 1
+        self._promised_mib += resources.memory_mib
+
+    def leave(self, resources: Resources) -> None:
+        self._count -= 1
+        self._promised_mib -= resources.memory_mib
+        self._call_next()
+
+    def _call_next(self) -> None:
+        if self._queue:
+            self._queue[0].set()

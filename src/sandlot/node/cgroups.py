@@ -1,0 +1,142 @@
+"""The kernel's limits behind the keeper's own, on cgroup v1 and v2.
+
+Sandlot makes cgroups only below the one that it was started in.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+CONTROLLERS = ("cpu", "memory", "pids")
+_OWN_LEAF = "sandlot-self"
+_PERIOD_US = 100_000
+
+
+@dataclass(frozen=True)
+class Delegation:
+    """Per usable controller, the folder that holds the sandboxes' cgroups."""
+
+    version: int
+    folders: dict[str, str]
+
+
+NONE = Delegation(0, {})
+
+
+def _own_cgroups() -> Iterator[tuple[str, Path]]:
+    """The folder of this process for each v1 controller, and under "" for v2."""
+    memberships = [
+        line.split(":", 2) for line in Path("/proc/self/cgroup").read_text().splitlines()
+    ]
+    own = {name: path for _, names, path in memberships for name in names.split(",")}
+    for line in Path("/proc/self/mountinfo").read_text().splitlines():
+        fields = line.split()
+        root, mount_point, kind, options = fields[3], fields[4], fields[-3], fields[-1]
+        names = {"cgroup": options.split(","), "cgroup2": [""]}.get(kind, [])
+        for name in names:
+            if name in ("", *CONTROLLERS) and name in own and Path(own[name]).is_relative_to(root):
+                yield name, Path(mount_point, Path(own[name]).relative_to(root))
+
+
+def find(name: str) -> Delegation:
+    """What could be used, with `name` as the sandboxes' folder. Changes nothing."""
+    own = dict(_own_cgroups())
+    unified = own.pop("", None)
+    if own or unified is None:
+        return Delegation(1, {c: str(f / name) for c, f in own.items() if os.access(f, os.W_OK)})
+    if unified.name == _OWN_LEAF:
+        unified = unified.parent
+    # Below the true root, which has no type, a cgroup holds either processes or controllers.
+    strangers = set((unified / "cgroup.procs").read_text().split()) - {str(os.getpid())}
+    if not os.access(unified, os.W_OK) or (strangers and (unified / "cgroup.type").exists()):
+        return Delegation(2, {})
+    offered = (unified / "cgroup.controllers").read_text().split()
+    return Delegation(2, {c: str(unified / name) for c in CONTROLLERS if c in offered})
+
+
+def take(name: str) -> Delegation:
+    """Makes the folders that `find` names, and leaves out those that cannot be made."""
+    found = find(name)
+    taken = {}
+    for controller, folder in found.folders.items():
+        with contextlib.suppress(OSError):
+            Path(folder).mkdir(exist_ok=True)
+            if found.version == 2:
+                _enable(controller, Path(folder))
+            taken[controller] = folder
+    return Delegation(found.version, taken)
+
+
+def _enable(controller: str, folder: Path) -> None:
+    if (folder.parent / "cgroup.type").exists():
+        leaf = folder.parent / _OWN_LEAF
+        leaf.mkdir(exist_ok=True)
+        (leaf / "cgroup.procs").write_text("0")
+    for level in folder.parent, folder:
+        (level / "cgroup.subtree_control").write_text(f"+{controller}")
+
+
+def clear(delegation: Delegation, *, and_folders: bool = False) -> None:
+    """Removes the cgroups that no process is in."""
+    for folder in map(Path, set(delegation.folders.values())):
+        for child in [*folder.glob("*/"), *([folder] if and_folders else [])]:
+            with contextlib.suppress(OSError):
+                child.rmdir()
+
+
+class Cgroup:
+    def __init__(self, delegation: Delegation, name: str) -> None:
+        self._v2 = delegation.version == 2
+        self._folders = {c: Path(folder, name) for c, folder in delegation.folders.items()}
+
+    def create(self, *, cpus: int, memory_bytes: int, tasks: int) -> None:
+        for folder in self._folders.values():
+            folder.mkdir(exist_ok=True)
+        self._set("pids", "pids.max", tasks)
+        if self._v2:
+            self._set("cpu", "cpu.max", f"{cpus * _PERIOD_US} {_PERIOD_US}")
+            self._set("memory", "memory.max", memory_bytes)
+            self._set("memory", "memory.oom.group", 1)
+            swap = "memory.swap.max", 0
+        else:
+            self._set("memory", "memory.limit_in_bytes", memory_bytes)
+            swap = "memory.memsw.limit_in_bytes", memory_bytes
+            # v1 refuses a quota above the parent's, which then holds in its place.
+            with contextlib.suppress(OSError):
+                self._set("cpu", "cpu.cfs_quota_us", cpus * _PERIOD_US)
+        with contextlib.suppress(FileNotFoundError, PermissionError):  # no swap accounting
+            self._set("memory", *swap)
+
+    def _set(self, controller: str, file: str, value: int | str) -> None:
+        if controller in self._folders:
+            (self._folders[controller] / file).write_text(str(value))
+
+    @property
+    def entries(self) -> list[Path]:
+        # Moving one thread, which v1 allows, spares the kernel a lock that takes milliseconds.
+        file = "cgroup.procs" if self._v2 else "tasks"
+        return [folder / file for folder in set(self._folders.values())]
+
+    def tasks_under_quota(self) -> list[int]:
+        if "cpu" not in self._folders:
+            return []
+        listing = self._folders["cpu"] / ("cgroup.threads" if self._v2 else "tasks")
+        return [int(task) for task in listing.read_text().split()]
+
+    def ran_out_of_memory(self) -> bool:
+        if "memory" not in self._folders:
+            return False
+        counters = self._folders["memory"] / ("memory.events" if self._v2 else "memory.oom_control")
+        lines = counters.read_text().splitlines()
+        return any(line.startswith("oom_kill ") and line != "oom_kill 0" for line in lines)
+
+    def remove(self) -> bool:
+        """False while a dying process is still in it."""
+        for folder in self._folders.values():
+            with contextlib.suppress(OSError):
+                folder.rmdir()
+        return not any(folder.exists() for folder in self._folders.values())

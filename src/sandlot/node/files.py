@@ -1,0 +1,173 @@
+"""A sandbox's files, as requests to its init. No path from here is ever used on the host."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import posixpath
+import stat
+from collections.abc import AsyncGenerator, AsyncIterable, Sequence
+
+from sandlot.model import codec
+from sandlot.model.errors import Conflict, InvalidRequest, SandlotError, TooLarge, file_error
+from sandlot.model.files import FileInfo, FileType
+from sandlot.node import wire
+from sandlot.node.guest import Guest
+from sandlot.node.wire import CHUNK_BYTES, Garbled, Op, Reply
+
+MAX_LISTED = 200_000
+_TYPES = {
+    stat.S_IFREG: FileType.FILE,
+    stat.S_IFDIR: FileType.DIRECTORY,
+    stat.S_IFLNK: FileType.SYMLINK,
+}
+_MAX_LISTING_BYTES = 64 << 20
+
+
+def _entry(reply: Reply, folder: str | None) -> FileInfo:
+    name, mode, size, mtime_ns = (
+        reply.text(),
+        reply.number(0xFFFF),
+        reply.number(1 << 63),
+        reply.number(),
+    )
+    uid, gid, target = reply.number(1 << 32), reply.number(1 << 32), reply.text()
+    if folder is not None and ("/" in name or name in ("", ".", "..")):
+        raise Garbled("a file name that is a path")
+    return FileInfo(
+        name=posixpath.basename(name),
+        path=name if folder is None else posixpath.join(folder, name),
+        type=_TYPES.get(stat.S_IFMT(mode), FileType.OTHER),
+        size=size,
+        mode=stat.S_IMODE(mode),
+        uid=uid,
+        gid=gid,
+        modified_at=codec.moment(mtime_ns / 1e9),
+        target=target or None,
+    )
+
+
+def checked(reply: Reply, path: str) -> Reply:
+    if reply.error:
+        raise file_error(reply.error, path)
+    return reply
+
+
+class Upload:
+    """One file on its way in. Its last request is left to the caller, who may send many at once."""
+
+    def __init__(self, files: UserFiles, path: str) -> None:
+        self._files, self._path = files, path
+        self._parts = posixpath.join(posixpath.dirname(path), f".sandlot-{os.urandom(6).hex()}")
+        self._held = bytearray()
+        self._sent = 0
+        self._begun = False
+
+    @property
+    def size(self) -> int:
+        return self._sent + len(self._held)
+
+    @property
+    def in_parts(self) -> bool:
+        return self._begun
+
+    async def add(self, data: bytes) -> None:
+        self._held += data
+        while len(self._held) > CHUNK_BYTES:
+            await self._send_part()
+
+    async def _send_part(self) -> None:
+        part = bytes(memoryview(self._held)[:CHUNK_BYTES])
+        del self._held[:CHUNK_BYTES]
+        self._begun = True
+        await self._files.ask(
+            self._path, wire.request(Op.WRITE_PART, self._parts, self._sent, part)
+        )
+        self._sent += len(part)
+
+    async def last_request(self, *, replace: bool, mode: int | None, mtime_ns: int | None) -> bytes:
+        if not self._begun:
+            return wire.request(Op.PUT_FILE, self._path, replace, mode, mtime_ns, bytes(self._held))
+        await self._send_part()
+        return wire.request(Op.COMMIT_FILE, self._parts, self._path, replace, mode, mtime_ns)
+
+    async def discard(self) -> None:
+        if self._begun:
+            with contextlib.suppress(SandlotError):
+                await self._files.remove(self._parts, recursive=False)
+
+
+class UserFiles:
+    """Single files and folders. `GuestFiles` adds what works on whole trees."""
+
+    def __init__(self, guest: Guest, user: str) -> None:
+        self.guest, self.user = guest, user
+
+    def check_identity(self, reply: Reply) -> None:
+        if reply.error:
+            raise InvalidRequest(f"the sandbox has no user {self.user!r}")
+
+    async def exchange(self, requests: Sequence[bytes], *, repeat: bool = True) -> list[Reply]:
+        with self.guest.visit():
+            identity = wire.request(Op.ACT_AS, self.user)
+            acting, *replies = await self.guest.link.exchange([identity, *requests], repeat=repeat)
+        self.check_identity(acting)
+        return replies
+
+    async def ask(self, path: str, request: bytes, *, repeat: bool = True) -> Reply:
+        return checked((await self.exchange([request], repeat=repeat))[0], path)
+
+    async def stat(self, path: str, *, follow: bool = False) -> FileInfo:
+        return _entry(await self.ask(path, wire.request(Op.STAT, path, follow)), None)
+
+    async def entries(self, path: str) -> list[FileInfo]:
+        entries, skip = [], 0
+        for _ in range(_MAX_LISTING_BYTES // CHUNK_BYTES):
+            reply = await self.ask(path, wire.request(Op.LIST, path, skip))
+            skip = reply.number()
+            while not reply.exhausted:
+                entries.append(_entry(reply, path))
+            if len(entries) > MAX_LISTED:
+                break
+            if not skip:
+                return sorted(entries, key=lambda entry: entry.name)
+        raise TooLarge(f"{path!r} has too many entries to list; the limit is {MAX_LISTED}")
+
+    async def read(self, path: str) -> AsyncGenerator[bytes]:
+        with self.guest.visit():
+            offset, first = 0, None
+            while True:
+                reply = await self.ask(path, wire.request(Op.READ_FILE, path, offset, CHUNK_BYTES))
+                inode, size, data = reply.number(), reply.number(), reply.data(CHUNK_BYTES)
+                first = first or (inode, size)
+                if inode != first[0]:
+                    raise Conflict(f"{path!r} was replaced while it was being read")
+                offset += len(data)
+                yield data
+                # Stopping at the first size gives an end to a file that keeps growing.
+                if len(data) < CHUNK_BYTES or offset >= first[1]:
+                    return
+
+    async def write(self, path: str, content: AsyncIterable[bytes], mode: int | None) -> int:
+        upload = Upload(self, path)
+        with self.guest.visit():
+            try:
+                async for data in content:
+                    await upload.add(data)
+                await self.ask(
+                    path, await upload.last_request(replace=False, mode=mode, mtime_ns=None)
+                )
+            except BaseException:
+                await upload.discard()
+                raise
+        return upload.size
+
+    async def mkdir(self, path: str, *, exist_ok: bool) -> None:
+        await self.ask(path, wire.request(Op.MKDIR, path, exist_ok), repeat=exist_ok)
+
+    async def move(self, source: str, target: str) -> None:
+        (reply,) = await self.exchange([wire.request(Op.MOVE, source, target)], repeat=False)
+        checked(reply, target if reply.step == "target" else source)
+
+    async def remove(self, path: str, *, recursive: bool) -> None:
+        await self.ask(path, wire.request(Op.REMOVE, path, recursive), repeat=False)

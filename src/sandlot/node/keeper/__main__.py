@@ -1,0 +1,54 @@
+"""`python -m sandlot.node.keeper FOLDER CGROUPS`: returns once the keeper is listening.
+
+The keeper is process 1 of a process namespace. If it is killed, the kernel ends every
+sandbox, so none ever runs without its limits.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import fcntl
+import json
+import logging
+import os
+import resource
+import sys
+from pathlib import Path
+
+from sandlot.model import codec
+from sandlot.node import linux
+from sandlot.node.cgroups import Delegation
+from sandlot.node.keeper import protocol
+
+
+def main(folder: Path, delegation: Delegation) -> None:
+    lock = os.open(folder / "keeper.lock", os.O_RDWR | os.O_CREAT, 0o600)
+    fcntl.flock(lock, fcntl.LOCK_EX)  # the last keeper may still be leaving
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    os.umask(0o022)
+    try:
+        rootless = linux.enter_namespaces()
+    except OSError as error:
+        sys.exit(f"namespaces cannot be made: {error.strerror}")
+
+    listener = protocol.new_socket()
+    (folder / "keeper.sock").unlink(missing_ok=True)
+    with protocol.address(folder) as address:
+        listener.bind(address)
+    listener.listen()
+    if os.fork():
+        return
+
+    from sandlot.node.keeper.service import Keeper  # slow to import, and the parent needs none
+
+    async def serve() -> None:
+        linux.mount("proc", "/proc", "proc", linux.MS_NOSUID_NODEV_NOEXEC)
+        await Keeper(folder, delegation, rootless=rootless).serve(listener)
+
+    logging.basicConfig(format="%(asctime)s keeper %(levelname)s %(message)s")
+    asyncio.run(serve())
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), codec.load(Delegation, json.loads(sys.argv[2])))

@@ -1,0 +1,146 @@
+"""The server's end of the keeper's socket. It starts a keeper if none is running."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import fcntl
+import hashlib
+import itertools
+import json
+import os
+import socket
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from sandlot.model import codec
+from sandlot.model.errors import HostNotReady, SandlotError, Unavailable
+from sandlot.model.node import Ending
+from sandlot.node import cgroups
+from sandlot.node.keeper import protocol
+from sandlot.node.keeper.protocol import Channel, Message
+
+_ATTEMPTS = 4
+_LEAVING_POLLS = 500
+
+
+def cgroup_name(folder: Path) -> str:
+    return "sandlot-" + hashlib.sha256(os.fsencode(folder)).hexdigest()[:12]
+
+
+class KeeperClient:
+    def __init__(
+        self,
+        folder: Path,
+        on_gone: Callable[[str, Ending], None],
+        on_lost: Callable[[], None],
+        *,
+        use_cgroups: bool,
+    ) -> None:
+        self._folder, self._on_gone, self._on_lost = folder, on_gone, on_lost
+        self._use_cgroups = use_cgroups
+        self._channel: Channel | None = None
+        self._greeted = False
+        self._ids = itertools.count()
+        self._waiting: dict[int, asyncio.Future[Any]] = {}
+
+    async def connect(self) -> Message:
+        """Returns the keeper's greeting."""
+        self._folder.mkdir(mode=0o700, exist_ok=True)
+        for _ in range(_ATTEMPTS):
+            try:
+                self._channel = Channel(self._dial(), self._receive, self._closed)
+                hello: Message = await self.call("hello")
+            except (FileNotFoundError, ConnectionRefusedError):
+                await asyncio.to_thread(self._start_keeper)
+            except Unavailable:
+                pass  # it was just leaving
+            else:
+                if hello["version"] > protocol.VERSION:
+                    raise HostNotReady("the running sandboxes belong to a newer version of Sandlot")
+                self._greeted = True
+                return hello
+        raise self._failure()
+
+    def _dial(self) -> socket.socket:
+        endpoint = protocol.new_socket()
+        try:
+            with protocol.address(self._folder) as address:
+                endpoint.connect(address)
+        except OSError:
+            endpoint.close()
+            raise
+        return endpoint
+
+    def _start_keeper(self) -> None:
+        taken = cgroups.take(cgroup_name(self._folder)) if self._use_cgroups else cgroups.NONE
+        delegation = json.dumps(codec.dump(taken))
+        with open(self._folder / "keeper.log", "ab") as log:
+            started = subprocess.run(
+                [sys.executable, "-P", "-m", "sandlot.node.keeper", self._folder, delegation],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                cwd="/",
+                start_new_session=True,
+                check=False,
+            )
+        if started.returncode:
+            raise self._failure()
+
+    def _failure(self) -> HostNotReady:
+        said = (self._folder / "keeper.log").read_text(errors="replace").strip().splitlines()
+        return HostNotReady(f"the keeper did not start: {''.join(said[-1:])}", "sandlot doctor")
+
+    def tell(self, op: str, **arguments: object) -> None:
+        """Sends a request whose outcome does not matter. It keeps its place in the order."""
+        if self._channel:
+            self._channel.send({"op": op, "arguments": codec.dump(arguments)})
+
+    async def call(self, op: str, **arguments: object) -> Any:
+        if not self._channel:
+            raise Unavailable("the keeper is not running")
+        number = next(self._ids)
+        reply = self._waiting[number] = asyncio.get_running_loop().create_future()
+        self._channel.send({"id": number, "op": op, "arguments": codec.dump(arguments)})
+        return await reply
+
+    def _receive(self, message: Message, passenger: socket.socket | None) -> None:
+        if "gone" in message:
+            self._on_gone(message["gone"], codec.load(Ending, message["ending"]))
+            return
+        reply = self._waiting.pop(message["id"])
+        if reply.cancelled():
+            if passenger:
+                passenger.close()
+        elif "error" in message:
+            reply.set_exception(SandlotError.from_json(message["error"]))
+        else:
+            reply.set_result(passenger or message["result"])
+
+    def _closed(self) -> None:
+        self._channel = None
+        for reply in self._waiting.values():
+            if not reply.cancelled():
+                reply.set_exception(Unavailable("the keeper has stopped"))
+        self._waiting.clear()
+        if self._greeted:
+            self._greeted = False
+            self._on_lost()
+
+    def close(self) -> None:
+        self._greeted = False
+        if self._channel:
+            self._channel.close()
+
+    async def wait_until_gone(self) -> None:
+        """A keeper with no server and no sandbox leaves by itself."""
+        with open(self._folder / "keeper.lock", "ab") as lock:
+            for _ in range(_LEAVING_POLLS):
+                with contextlib.suppress(BlockingIOError):
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    return
+                await asyncio.sleep(0.02)

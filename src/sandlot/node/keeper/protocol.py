@@ -1,0 +1,129 @@
+"""What the server and the keeper say to each other: one JSON object per packet.
+
+    request:  {"id": 7, "op": "boot", "arguments": {...}}      without an id, no reply
+    reply:    {"id": 7, "result": ...} or {"id": 7, "error": {...}}, perhaps with a socket
+    notice:   {"gone": "SLOT", "ending": {...}}                nothing is left of a sandbox
+
+A keeper outlives upgrades of the server, so a new server must speak every older VERSION.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import collections
+import contextlib
+import json
+import os
+import socket
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from sandlot.model.node import Ending, Ref
+from sandlot.model.sandbox import Resources
+
+VERSION = 1
+_MAX_PACKET_BYTES = 64 * 1024
+
+Message = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Claim:
+    ref: Ref
+    token: str
+    expires_at: float | None
+    idle_timeout: float | None
+
+
+@dataclass(frozen=True)
+class SlotInfo:
+    id: str
+    resources: Resources
+    claim: Claim
+    ending: Ending | None
+
+
+@contextlib.contextmanager
+def address(folder: Path) -> Iterator[str]:
+    """A socket's path may have 107 bytes, and a home's may have more."""
+    descriptor = os.open(folder, os.O_PATH)
+    try:
+        yield f"/proc/self/fd/{descriptor}/keeper.sock"
+    finally:
+        os.close(descriptor)
+
+
+def new_socket() -> socket.socket:
+    endpoint = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    endpoint.setblocking(False)
+    return endpoint
+
+
+class Channel:
+    """Messages arrive, and are handled, in the order in which they were sent."""
+
+    def __init__(
+        self,
+        endpoint: socket.socket,
+        on_message: Callable[[Message, socket.socket | None], None],
+        on_close: Callable[[], None],
+    ) -> None:
+        self._socket, self._on_message, self._on_close = endpoint, on_message, on_close
+        self._loop = asyncio.get_running_loop()
+        self._outbox: collections.deque[tuple[bytes, socket.socket | None]] = collections.deque()
+        self._blocked = False
+        self.closed = False
+        self._loop.add_reader(endpoint.fileno(), self._receive)
+
+    def send(self, message: Message, passenger: socket.socket | None = None) -> None:
+        """Takes over `passenger`, and closes it here once it is sent."""
+        self._outbox.append((json.dumps(message).encode(), passenger))
+        self._flush()
+
+    def _flush(self) -> None:
+        while self._outbox:
+            packet, passenger = self._outbox[0]
+            try:
+                if passenger:
+                    socket.send_fds(self._socket, [packet], [passenger.fileno()])
+                else:
+                    self._socket.send(packet)
+            except BlockingIOError:
+                self._blocked = True
+                self._loop.add_writer(self._socket.fileno(), self._flush)
+                return
+            except OSError:
+                pass  # the other side is gone, which the reader reports
+            self._outbox.popleft()
+            if passenger:
+                passenger.close()
+        if self._blocked and not self.closed:
+            self._blocked = False
+            self._loop.remove_writer(self._socket.fileno())
+
+    def _receive(self) -> None:
+        try:
+            packet, descriptors, _, _ = socket.recv_fds(self._socket, _MAX_PACKET_BYTES, 1)
+        except BlockingIOError:
+            return
+        except OSError:
+            packet = b""
+        if not packet:
+            self.close()
+            return
+        passenger = socket.socket(fileno=descriptors[0]) if descriptors else None
+        if passenger:
+            passenger.set_inheritable(False)
+        self._on_message(json.loads(packet), passenger)
+
+    def close(self) -> None:
+        if self.closed:
+            return
+        self.closed = True
+        self._loop.remove_reader(self._socket.fileno())
+        self._loop.remove_writer(self._socket.fileno())
+        self._socket.close()
+        self._flush()
+        self._on_close()

@@ -1,0 +1,222 @@
+"""The keeper's requests, and its life: it stays while it has a server or a sandbox."""
+
+from __future__ import annotations
+
+import asyncio
+import collections
+import inspect
+import itertools
+import json
+import logging
+import os
+import shutil
+import signal
+import socket
+from pathlib import Path
+from typing import Any
+
+from sandlot.model import codec
+from sandlot.model.errors import SandboxEnded, SandlotError
+from sandlot.model.ids import new_id
+from sandlot.model.runtime import BootPlan
+from sandlot.model.sandbox import EndReason
+from sandlot.model.tasks import Tasks
+from sandlot.node import cgroups
+from sandlot.node.children import Children
+from sandlot.node.gvisor import Gvisor
+from sandlot.node.keeper import protocol
+from sandlot.node.keeper.protocol import Channel, Claim, Message, SlotInfo
+from sandlot.node.keeper.slot import Slot
+
+log = logging.getLogger(__name__)
+
+_MEMORY_CHECK_SECONDS = 0.02
+_OVERHEAD_EVERY = 10
+_FIRST_SERVER_SECONDS = 60
+_ENDINGS_FORMAT = 1
+
+
+class Keeper:
+    def __init__(self, folder: Path, delegation: cgroups.Delegation, *, rootless: bool) -> None:
+        self._folder, self._delegation, self._rootless = folder, delegation, rootless
+        self._runtime = Gvisor(Children())
+        self._tasks = Tasks()
+        self._server: Channel | None = None
+        self._booting: set[Slot] = set()
+        self._slots: dict[str, Slot] = {}
+        self._ended = {info.id: info for info in self._load_endings()}
+        self._stopping = False
+        self._done = asyncio.Event()
+        self._awake = asyncio.Event()
+
+    async def serve(self, listener: socket.socket) -> None:
+        shutil.rmtree(self._folder / "slots", ignore_errors=True)  # of a keeper that was killed
+        (self._folder / "slots").mkdir()
+        cgroups.clear(self._delegation)
+        loop = asyncio.get_running_loop()
+        loop.add_signal_handler(signal.SIGTERM, self._stop)
+        loop.add_reader(listener, self._accept, listener)
+        loop.call_later(_FIRST_SERVER_SECONDS, self._leave_if_unneeded)
+        self._tasks.start(self._watch_memory())
+        await self._done.wait()
+        loop.remove_reader(listener)
+        (self._folder / "keeper.sock").unlink()
+        cgroups.clear(self._delegation, and_folders=True)
+        self._save_endings()
+
+    def _load_endings(self) -> list[SlotInfo]:
+        """Why sandboxes ended while no server was there to hear it."""
+        try:
+            saved = json.loads((self._folder / "endings.json").read_text())
+        except (OSError, ValueError):
+            return []
+        (self._folder / "endings.json").unlink()
+        return codec.load(list[SlotInfo], saved["slots"])
+
+    def _save_endings(self) -> None:
+        if self._ended:
+            saved = {"format": _ENDINGS_FORMAT, "slots": codec.dump(list(self._ended.values()))}
+            (self._folder / "endings.json").write_text(json.dumps(saved))
+
+    def _stop(self) -> None:
+        self._stopping = True
+        for slot in self._slots.values():
+            slot.end(EndReason.CRASHED)
+        self._leave_if_unneeded()
+
+    def _leave_if_unneeded(self) -> None:
+        if (self._stopping or not self._server) and not self._slots and not self._booting:
+            self._done.set()
+
+    def _accept(self, listener: socket.socket) -> None:
+        if self._done.is_set():
+            return
+        endpoint, _ = listener.accept()
+        endpoint.setblocking(False)
+        channel: Channel = Channel(
+            endpoint, lambda message, _: self._handle(channel, message), lambda: self._lost(channel)
+        )
+        previous, self._server = self._server, channel
+        if previous:
+            previous.close()
+
+    def _lost(self, channel: Channel) -> None:
+        if self._server is channel:
+            self._server = None
+        for slot in self._slots.values():
+            if not slot.claim:  # the pool is the server's, and goes with it
+                slot.end(EndReason.KILLED)
+        self._leave_if_unneeded()
+
+    def _handle(self, channel: Channel, message: Message) -> None:
+        self._tasks.start(self._answer(channel, message))
+
+    async def _answer(self, channel: Channel, message: Message) -> None:
+        reply: Message = {"id": message.get("id")}
+        passenger = None
+        try:
+            result = getattr(self, f"op_{message['op']}")(**message["arguments"])
+            if inspect.isawaitable(result):
+                result = await result
+            if isinstance(result, socket.socket):
+                passenger, result = result, None
+            reply["result"] = codec.dump(result)
+        except SandlotError as error:
+            reply["error"] = error.to_json()
+        except Exception as error:
+            log.exception("%s failed", message["op"])
+            reply["error"] = SandlotError(f"the keeper failed: {error!r}").to_json()
+        if reply["id"] is not None:
+            channel.send(reply, passenger)
+
+    async def _watch_memory(self) -> None:
+        for tick in itertools.count():
+            awake = [s for s in self._slots.values() if s.claim and not s.frozen and not s.ending]
+            for slot in awake:
+                slot.check_memory(with_overhead=tick % _OVERHEAD_EVERY == 0)
+            if not awake:
+                self._awake.clear()
+                await self._awake.wait()
+            await asyncio.sleep(_MEMORY_CHECK_SECONDS)
+
+    async def _attend(self, slot: Slot) -> None:
+        await slot.attend()
+        del self._slots[slot.id]
+        if slot.claim:
+            self._ended[slot.id] = slot.info()
+        if self._server:
+            self._server.send({"gone": slot.id, "ending": codec.dump(slot.ending)})
+        self._leave_if_unneeded()
+
+    def _live(self, slot: str) -> Slot:
+        if slot not in self._slots or self._slots[slot].ending:
+            raise SandboxEnded("the sandbox has ended")
+        return self._slots[slot]
+
+    def _choose_cpus(self, count: int) -> list[int]:
+        if "cpu" in self._delegation.folders:
+            count = max(
+                count, 2
+            )  # the quota is the limit, and guest/cpus.c says why two are better
+        load = collections.Counter(
+            c for s in (*self._slots.values(), *self._booting) for c in s.cpus
+        )
+        return sorted(os.sched_getaffinity(0), key=lambda cpu: load[cpu])[:count]
+
+    def op_hello(self) -> Message:
+        return {
+            "version": protocol.VERSION,
+            "rootless": self._rootless,
+            "cgroups": self._delegation,
+            "slots": [*self._ended, *(slot.id for slot in self._slots.values() if slot.claim)],
+        }
+
+    def op_describe(self, slot: str) -> SlotInfo:
+        return self._ended.get(slot) or self._slots[slot].info()
+
+    async def op_boot(self, plan: Any) -> Message:
+        boot_plan, name, asker = codec.load(BootPlan, plan), new_id("s"), self._server
+        cgroup = cgroups.Cgroup(self._delegation, name)
+        cpus = self._choose_cpus(boot_plan.resources.cpus)
+        slot = Slot(self._folder / "slots" / name, boot_plan, cgroup, cpus)
+        self._booting.add(slot)
+        try:
+            await slot.boot(self._runtime)
+            self._slots[slot.id] = slot
+            self._tasks.start(self._attend(slot))
+        finally:
+            self._booting.remove(slot)
+            self._leave_if_unneeded()
+        if self._stopping or not asker or asker.closed:
+            slot.end(EndReason.KILLED)
+        return {"slot": slot.id, "token": slot.berth.token}
+
+    async def op_try_checkpoint(self, slot: str) -> None:
+        live = self._live(slot)
+        await self._runtime.try_checkpoint(live.plan, live.berth)
+
+    def op_socket(self, slot: str) -> socket.socket:
+        return self._live(slot).network.new_socket()
+
+    def op_claim(self, slot: str, claim: Any) -> None:
+        self._live(slot).take(codec.load(Claim, claim))
+        self._awake.set()
+
+    def op_set_frozen(self, slot: str, frozen: bool) -> None:
+        self._live(slot).set_frozen(frozen)
+        self._awake.set()
+
+    def op_set_expiry(self, slot: str, at: float | None) -> None:
+        self._live(slot).set_expiry(at)
+
+    def op_set_deadline(self, slot: str, command_id: str, at: float | None) -> None:
+        self._live(slot).set_deadline(command_id, at)
+
+    def op_memory(self, slot: str) -> int:
+        return self._live(slot).instance.memory_bytes()
+
+    def op_end(self, slot: str, reason: str) -> None:
+        self._live(slot).end(EndReason(reason))
+
+    def op_forget(self, slot: str) -> None:
+        self._ended.pop(slot, None)

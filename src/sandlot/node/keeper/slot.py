@@ -1,0 +1,198 @@
+"""One sandbox as the keeper holds it: its share of the machine, its limits and its deadlines."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import dataclasses
+import logging
+import os
+import shutil
+import signal
+import socket
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from sandlot.model.errors import HostNotReady, SandboxEnded, SandlotError, Unavailable
+from sandlot.model.node import Ending
+from sandlot.model.runtime import Berth, BootPlan, Instance, Runtime
+from sandlot.model.sandbox import MIB, EndReason
+from sandlot.model.tasks import Tasks
+from sandlot.node import linux
+from sandlot.node.cgroups import Cgroup
+from sandlot.node.keeper.protocol import Claim, SlotInfo
+from sandlot.node.link import Link
+from sandlot.node.network import Network
+from sandlot.node.wire import Cause, Op
+
+log = logging.getLogger(__name__)
+
+_SMALLEST_VICTIM = 16 * MIB
+_RECLAIM_SECONDS = 1.0
+_INIT_PATIENCE = 30.0
+
+
+def hard_limit(memory_bytes: int) -> int:
+    """Where the whole sandbox ends. One system call can overshoot, and gVisor needs room too."""
+    return memory_bytes + max(512 * MIB, memory_bytes // 2)
+
+
+class Slot:
+    network: Network
+    berth: Berth
+    instance: Instance
+    _link: Link
+
+    def __init__(self, folder: Path, plan: BootPlan, cgroup: Cgroup, cpus: Sequence[int]) -> None:
+        self.id = folder.name
+        self.plan = plan
+        self.cpus = cpus
+        self.claim: Claim | None = None
+        self.ending: Ending | None = None
+        self.frozen = False
+        self._folder = folder
+        self._cgroup = cgroup
+        self._memory_limit = plan.resources.memory_mib * MIB
+        self._tasks = Tasks()
+        self._timers: dict[str, asyncio.TimerHandle] = {}
+        self._relief: asyncio.Task[None] | None = None
+
+    def info(self) -> SlotInfo:
+        assert self.claim
+        return SlotInfo(self.id, self.plan.resources, self.claim, self.ending)
+
+    async def boot(self, runtime: Runtime) -> None:
+        sizes = self.plan.resources
+        try:
+            self._folder.mkdir()
+            # Reaching the host's limit on tasks crashes gVisor, which needs several per process.
+            tasks = (sizes.cpus + 3) * sizes.processes + 256
+            self._cgroup.create(
+                cpus=sizes.cpus, memory_bytes=hard_limit(self._memory_limit), tasks=tasks
+            )
+            self.network = await linux.in_own_thread(Network)
+            token = os.urandom(16).hex()
+            self.berth = Berth(
+                self._folder, self.network.guest, self.cpus, self._cgroup.entries, token
+            )
+            self.instance = await runtime.boot(self.plan, self.berth)
+        except Exception as error:
+            await self._vacate()
+            if isinstance(error, SandlotError):
+                raise
+            raise HostNotReady(
+                f"a sandbox could not be set up: {error}", "sandlot doctor"
+            ) from error
+        self._link = Link(self._new_socket, token)
+        self._unpin()
+
+    def _unpin(self) -> None:
+        """Under a CPU quota the sandbox may use any core. Without one, its affinity is the limit."""
+        anywhere = os.sched_getaffinity(0)
+        done: set[int] = set()
+        while len(anywhere) > len(self.cpus) and (
+            tasks := set(self._cgroup.tasks_under_quota()) - done
+        ):
+            for task in tasks - {0}:
+                with contextlib.suppress(OSError):
+                    os.sched_setaffinity(task, anywhere)
+            done |= tasks
+
+    async def _new_socket(self) -> socket.socket:
+        return self.network.new_socket()
+
+    async def attend(self) -> None:
+        """Waits for the sandbox to die, for whatever reason, and clears up after it."""
+        last_words = await self.instance.wait()
+        if not self.ending:
+            starved = self._cgroup.ran_out_of_memory()
+            self.end(EndReason.OUT_OF_MEMORY if starved else EndReason.CRASHED)
+            log.warning("%s died: %r", self.claim.ref if self.claim else self.id, last_words)
+        await self._tasks.stop()
+        await self._vacate()
+
+    async def _vacate(self) -> None:
+        if hasattr(self, "network"):
+            self.network.close()
+        await asyncio.to_thread(shutil.rmtree, self._folder, ignore_errors=True)
+        for _ in range(500):
+            if self._cgroup.remove():
+                return
+            await asyncio.sleep(0.01)
+        log.error("the cgroup of %s is still in use", self.id)
+
+    def end(self, reason: EndReason) -> None:
+        if self.ending:
+            return
+        self.ending = Ending(reason, time.time())
+        self.instance.kill()
+        self._link.close(lambda: SandboxEnded("the sandbox has ended"))
+        for timer in self._timers.values():
+            timer.cancel()
+
+    def set_frozen(self, frozen: bool) -> None:
+        self.frozen = frozen
+        if frozen:
+            self._link.drop_spares()
+            self.instance.freeze()
+        else:
+            self.instance.thaw()
+
+    def take(self, claim: Claim) -> None:
+        self.claim = claim
+        self._link.token = claim.token
+        self.set_frozen(False)
+        self.set_expiry(claim.expires_at)
+
+    def set_expiry(self, at: float | None) -> None:
+        assert self.claim
+        self.claim = dataclasses.replace(self.claim, expires_at=at)
+        self._set_timer("", at, lambda: self.end(EndReason.EXPIRED))
+
+    def set_deadline(self, command_id: str, at: float | None) -> None:
+        self._set_timer(command_id, at, lambda: self._tasks.start(self._time_out(command_id)))
+
+    def _set_timer(self, name: str, at: float | None, act: Callable[[], object]) -> None:
+        if old := self._timers.pop(name, None):
+            old.cancel()
+        if at is not None and not self.ending:
+            self._timers[name] = asyncio.get_running_loop().call_later(at - time.time(), act)
+
+    async def _time_out(self, command_id: str) -> None:
+        if not self.frozen:  # a frozen sandbox has no process but init
+            await self._enforce(
+                EndReason.CRASHED, Op.SIGNAL, command_id, signal.SIGKILL, Cause.WALL_TIME
+            )
+
+    async def _enforce(self, otherwise: EndReason, op: Op, *fields: int | str) -> bool:
+        """Has init enforce a limit. If init does not answer, the whole sandbox ends."""
+        try:
+            return not (await self._link.call(op, *fields, patience=_INIT_PATIENCE)).error
+        except SandboxEnded:
+            pass
+        except Unavailable:
+            if not self.frozen:
+                self.end(otherwise)
+        return False
+
+    def check_memory(self, *, with_overhead: bool) -> None:
+        used = self.instance.memory_bytes()
+        overhead = self.instance.overhead_bytes() if with_overhead else 0
+        if used + overhead > hard_limit(self._memory_limit):
+            self.end(EndReason.OUT_OF_MEMORY)
+        elif used > self._memory_limit and (not self._relief or self._relief.done()):
+            self._relief = self._tasks.start(self._relieve(used))
+
+    async def _relieve(self, used: int) -> None:
+        # Just above the limit a small process is hardly the cause. Well above it, any will do.
+        smallest = _SMALLEST_VICTIM if used < self._memory_limit * 1.25 else 0
+        if not await self._enforce(EndReason.OUT_OF_MEMORY, Op.KILL_LARGEST, smallest):
+            await asyncio.sleep(0.05)
+            return
+        # gVisor hands the victim's pages back in the background. Wait, unless use is still growing.
+        peak, give_up = self.instance.memory_bytes(), time.monotonic() + _RECLAIM_SECONDS
+        while time.monotonic() < give_up:
+            if not self._memory_limit < self.instance.memory_bytes() <= peak + _SMALLEST_VICTIM:
+                return
+            await asyncio.sleep(0.01)

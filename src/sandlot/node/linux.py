@@ -1,0 +1,85 @@
+"""System calls that Python 3.11 lacks, under the kernel's names."""
+
+from __future__ import annotations
+
+import asyncio
+import concurrent.futures
+import ctypes
+import os
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+T = TypeVar("T")
+
+CLONE_NEWNS = 0x00020000
+CLONE_NEWUSER = 0x10000000
+CLONE_NEWPID = 0x20000000
+CLONE_NEWNET = 0x40000000
+MS_NOSUID_NODEV_NOEXEC = 0xE
+MS_BIND = 0x1000
+MS_REC = 0x4000
+MS_PRIVATE = 0x40000
+
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def _check(result: int, step: str) -> None:
+    if result < 0:
+        number = ctypes.get_errno()
+        raise OSError(number, f"{step}: {os.strerror(number)}")
+
+
+def unshare(flags: int) -> None:
+    _check(_libc.unshare(flags), "unshare")
+
+
+def setns(namespace: int, kind: int) -> None:
+    _check(_libc.setns(namespace, kind), "setns")
+
+
+def mount(source: str, target: str, kind: str = "", flags: int = 0) -> None:
+    paths = os.fsencode(source), os.fsencode(target)
+    _check(_libc.mount(*paths, kind.encode(), ctypes.c_ulong(flags), None), f"mount {target}")
+
+
+def enter_namespaces() -> bool:
+    """Leaves the host's mounts and network, and gives the next child a process namespace.
+
+    Returns whether that took a user namespace. The process must have a single thread.
+    """
+    flags = CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWPID
+    uid, gid = os.geteuid(), os.getegid()
+    try:
+        unshare(flags)
+        rootless = False
+    except PermissionError:
+        unshare(flags | CLONE_NEWUSER)
+        Path("/proc/self/setgroups").write_text("deny")
+        Path("/proc/self/uid_map").write_text(f"0 {uid} 1")
+        Path("/proc/self/gid_map").write_text(f"0 {gid} 1")
+        rootless = True
+    # Otherwise mounts made here would appear on the host.
+    mount("none", "/", flags=MS_REC | MS_PRIVATE)
+    return rootless
+
+
+def meminfo_bytes(field: str) -> int:
+    with open("/proc/meminfo") as lines:
+        return next(int(line.split()[1]) * 1024 for line in lines if line.startswith(field + ":"))
+
+
+async def in_own_thread(work: Callable[[], T]) -> T:
+    """Namespaces and affinity belong to a thread, so work that changes them gets a fresh one."""
+    outcome: concurrent.futures.Future[T] = concurrent.futures.Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    outcome.set_running_or_notify_cancel()
+    threading.Thread(target=run, daemon=True).start()
+    return await asyncio.wrap_future(outcome)
