@@ -1,0 +1,144 @@
+"""Downloads from the host's Debian mirror, with the host's apt and none of its state.
+
+Needs no root, and only the standard library: `scripts/bootstrap.py` uses it to get pip.
+"""
+
+from __future__ import annotations
+
+import os
+import platform
+import shutil
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+from sandlot.model.errors import HostNotReady
+
+KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
+_PATIENCE = 1800
+# The host's hooks would act on the system, and its preferences have no place here.
+_CLEARED = (
+    "APT::Update::Pre-Invoke",
+    "APT::Update::Post-Invoke",
+    "APT::Update::Post-Invoke-Success",
+    "APT::Default-Release",
+    "APT::Architectures",
+    "AptCli::Hooks",
+    "Acquire::IndexTargets::deb::DEP-11",
+    "Acquire::IndexTargets::deb::Contents-deb",
+    "Acquire::IndexTargets::deb::CNF",
+)
+
+
+def _run(argv: Sequence[str | Path], cwd: Path | None = None) -> subprocess.CompletedProcess[str]:
+    env = {**os.environ, "LC_ALL": "C.UTF-8"}
+    try:
+        return subprocess.run(
+            argv, cwd=cwd, env=env, capture_output=True, text=True, timeout=_PATIENCE, check=False
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise HostNotReady(f"{argv[0]} failed: {error}") from None
+
+
+def _complaints(result: subprocess.CompletedProcess[str]) -> str:
+    return "; ".join(result.stderr.strip().splitlines()[-4:])
+
+
+def host_release() -> str:
+    """The host's Debian codename."""
+    try:
+        system = platform.freedesktop_os_release()
+    except OSError:
+        system = {}
+    if system.get("ID") != "debian" or not shutil.which("apt-get") or not KEYRING.exists():
+        raise HostNotReady(
+            f"this step needs Debian and its apt, and the host is {system.get('PRETTY_NAME', 'unknown')}",
+            "run the server on Debian 12 or 13, and point SANDLOT_URL at it",
+        )
+    return system["VERSION_CODENAME"]
+
+
+def host_sources(release: str) -> list[tuple[str, str]]:
+    """The host's mirrors of `release` and of its fixes, each with its suite."""
+    listing = _run(
+        [
+            "apt-get",
+            "indextargets",
+            "--no-release-info",
+            "--format",
+            "$(REPO_URI) $(RELEASE) $(COMPONENT)",
+        ]
+    )
+    sources = set()
+    for uri, suite, *component in filter(None, map(str.split, listing.stdout.splitlines())):
+        base, dash, pocket = suite.partition("-")
+        ours = base in (release, "stable", "oldstable") and pocket in ("", "updates", "security")
+        if ours and component == ["main"] and not uri.startswith("cdrom:"):
+            sources.add((uri, release + dash + pocket))
+    if not any(suite == release for _, suite in sources):
+        raise HostNotReady(
+            f"apt has no source for Debian {release}", "add one in /etc/apt/sources.list.d"
+        )
+    return sorted(sources)
+
+
+def unpack(package: Path, folder: Path) -> list[str]:
+    """Returns the names of its files."""
+    result = _run(["dpkg-deb", "--vextract", package, folder])
+    if result.returncode:
+        raise HostNotReady(f"{package.name} could not be unpacked: {_complaints(result)}")
+    return result.stdout.splitlines()
+
+
+class PrivateApt:
+    """Only what Debian's own keys have signed is accepted."""
+
+    def __init__(self, folder: Path, sources: Sequence[tuple[str, str]]) -> None:
+        self._folder = folder
+        self._config = folder / "apt.conf"
+        for name in "lists/partial", "archives/partial", "empty":
+            (folder / name).mkdir(parents=True)
+        (folder / "status").touch()
+        lines = [f"deb [signed-by={KEYRING}] {uri} {suite} main\n" for uri, suite in sources]
+        (folder / "sources.list").write_text("".join(lines))
+        self._config.write_text("".join(f"#clear {name};\n" for name in _CLEARED))
+        # A source that is not Debian's fails here, which is harmless while another has the packages.
+        update = self._apt_get("update")
+        self.update_problems = _complaints(update) if update.returncode else ""
+
+    def _apt_get(self, *arguments: str) -> subprocess.CompletedProcess[str]:
+        options = {
+            "Dir::State": self._folder,
+            "Dir::State::lists": self._folder / "lists",
+            "Dir::State::status": self._folder / "status",
+            "Dir::Cache": self._folder,
+            "Dir::Cache::archives": self._folder / "archives",
+            "Dir::Cache::pkgcache": "pkgcache.bin",
+            "Dir::Log": self._folder,
+            "Dir::Etc::SourceList": self._folder / "sources.list",
+            "Dir::Etc::SourceParts": self._folder / "empty",
+            "Dir::Etc::Preferences": self._folder / "empty" / "none",
+            "Dir::Etc::PreferencesParts": self._folder / "empty",
+            "Acquire::AllowInsecureRepositories": "false",
+            "Acquire::Languages": "none",
+            "Acquire::Retries": "3",
+            "APT::Get::AllowUnauthenticated": "false",
+            "APT::Install-Recommends": "false",
+            "APT::Install-Suggests": "false",
+            "APT::Update::Error-Mode": "any",
+            "APT::Sandbox::User": "root",  # apt's own account cannot enter the cache
+        }
+        flags = [f"-o{name}={value}" for name, value in options.items()]
+        argv: list[str | Path] = ["apt-get", "-c", self._config, *flags, "-qy", *arguments]
+        return _run(argv, cwd=self._folder / "archives")
+
+    def download(self, packages: Sequence[str], *, with_dependencies: bool) -> list[Path]:
+        """Returns every package that this object has downloaded so far."""
+        verb = ["install", "--download-only"] if with_dependencies else ["download"]
+        result = self._apt_get(*verb, *packages)
+        if result.returncode:
+            cause = "; ".join(filter(None, (self.update_problems, _complaints(result))))
+            raise HostNotReady(
+                f"the Debian mirror did not deliver: {cause}", "check that apt-get update works"
+            )
+        return sorted((self._folder / "archives").glob("*.deb"))

@@ -1,0 +1,136 @@
+"""Builds the `base` template from the host's Debian mirror, without root.
+
+The host unpacks what it can. dpkg does the rest inside a sandbox, where it may change owners
+and run the packages' scripts, and what it changed there is laid over the unpacked files.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import dataclasses
+import hashlib
+import os
+import platform
+import re
+from importlib import resources
+from pathlib import Path
+
+from sandlot.archive.folder import PIECE_BYTES, Extractor
+from sandlot.images import apt, cache, stage, templates
+from sandlot.images.cache import Progress
+from sandlot.model.command import Stream, split_records
+from sandlot.model.errors import HostNotReady
+from sandlot.model.files import FileType
+from sandlot.model.ids import new_id
+from sandlot.model.node import Launch, Node, Placement, Ref
+from sandlot.model.sandbox import EndReason, Resources
+from sandlot.model.template import Owner, Template
+
+_ESSENTIAL = ("?essential", "mawk")
+_PACKAGES = (
+    *("apt", "ca-certificates", "netbase", "passwd", "sudo", "tzdata"),
+    *("python3", "python3-pip", "python3-venv", "python-is-python3", "nodejs", "npm"),
+    *("git", "openssh-client", "curl", "ripgrep", "procps", "iproute2"),
+    *("jq", "less", "nano", "patch", "unzip", "xz-utils"),
+)
+_SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_DEFAULTS = Template(
+    name="base",
+    version="",
+    user="user",
+    workdir="/workspace",
+    shell="/bin/bash",
+    env={"PATH": f"/home/user/.local/bin:{_SYSTEM_PATH}", "LANG": "C.UTF-8"},
+    sudo_gid=27,  # fixed by Debian's base-passwd
+)
+_BUILD_SECONDS = 3600
+_MAX_TAR_BYTES = 4 << 30
+
+
+def _script() -> str:
+    return (resources.files("sandlot.images") / "base.sh").read_text()
+
+
+def version(release: str) -> str:
+    recipe = repr(
+        (_ESSENTIAL, _PACKAGES, _DEFAULTS, _script(), platform.machine(), templates.FORMAT)
+    )
+    return f"base-{release}-{hashlib.sha256(recipe.encode()).hexdigest()[:12]}"
+
+
+async def ensure(
+    folder: Path, node: Node, progress: Progress, release: str | None = None
+) -> Template:
+    """`folder` is where `node` looks for templates. `release` defaults to the host's."""
+    release = release or apt.host_release()
+    name = version(release)
+
+    async def make(scratch: Path) -> None:
+        progress(f"Building the base template from Debian {release}. This happens once.")
+        root, changes = scratch / "root", scratch / "changes.tar"
+        await asyncio.to_thread(_stage, scratch, release, progress)
+        staged = Template("stage", scratch.name, "root", "/", "/bin/sh", {"PATH": _SYSTEM_PATH})
+        await _install(node, staged, changes, progress)
+        owners = await asyncio.to_thread(_apply, changes, root)
+        root.rename(scratch / "result" / "root")
+        templates.save(
+            scratch / "result", dataclasses.replace(_DEFAULTS, version=name, owners=owners)
+        )
+
+    return templates.load(await cache.ensure(folder / name, make, progress))
+
+
+def _stage(scratch: Path, release: str, progress: Progress) -> None:
+    progress("base: downloading packages")
+    mirror = apt.PrivateApt(scratch / "apt", apt.host_sources(release))
+    if mirror.update_problems:
+        progress(f"base: going on without a source that failed: {mirror.update_problems}")
+    # usr-is-merged says that /usr needs no conversion. Later releases have no such choice.
+    wanted = [*_ESSENTIAL, *(["usr-is-merged"] if release == "bookworm" else [])]
+    essential = set(mirror.download(wanted, with_dependencies=True))
+    everything = mirror.download([*wanted, *_PACKAGES], with_dependencies=True)
+    progress(f"base: unpacking {len(everything)} packages")
+    stage.lay_out(scratch / "root", everything, essential)
+    templates.add_mount_points(scratch / "root")
+
+
+async def _install(node: Node, staged: Template, changes: Path, progress: Progress) -> None:
+    ref = Ref(new_id("build"), 1)
+    sizes = Resources(cpus=min(2, len(os.sched_getaffinity(0))))
+    launch = Launch(
+        "build", [staged.shell, "-c", _script()], "root", "/", staged.env, _MAX_TAR_BYTES
+    )
+    said = ""
+    await node.start(ref, Placement(staged, sizes, ttl=_BUILD_SECONDS))
+    try:
+        await node.spawn(ref, launch)
+        with changes.open("wb") as archive:
+            async for batch in node.follow(ref, launch.command_id, 0, _MAX_TAR_BYTES):
+                for chunk in split_records(batch.records, batch.start):
+                    if chunk.stream == Stream.STDOUT:
+                        archive.write(chunk.data)
+                        continue
+                    text = chunk.data.decode(errors="replace")
+                    said = (said + text)[-3000:]
+                    for step in re.findall(r"^progress: (.*)", text, re.MULTILINE):
+                        progress(f"base: {step}")
+                if batch.exit and batch.exit.code:
+                    raise HostNotReady(f"the base template could not be built:\n{said}")
+    finally:
+        await node.end(ref, EndReason.KILLED)
+        await node.forget(ref)
+
+
+def _apply(changes: Path, root: Path) -> list[Owner]:
+    for folder in root / "var/run", root / "var/lock":  # base-files has turned them into links
+        cache.remove_tree(folder)
+    extractor, owners = Extractor(root, mode_mask=0o7777), []
+    with changes.open("rb") as archive:
+        while data := archive.read(PIECE_BYTES):
+            for member in extractor.feed(data):
+                if member.uid or member.gid:
+                    mode = None if member.type == FileType.SYMLINK else member.mode
+                    owners.append(Owner("/" + member.name, member.uid, member.gid, mode))
+    extractor.finish()
+    cache.remove_tree(root / "debs")
+    return owners

@@ -1,0 +1,48 @@
+"""A template on disk: `root/`, and `manifest.json` beside it."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+
+from sandlot.images import cache
+from sandlot.model import codec
+from sandlot.model.errors import HostNotReady
+from sandlot.model.template import Template
+
+FORMAT = 1
+
+
+def add_mount_points(root: Path) -> None:
+    """runsc would otherwise make them in the template, which all sandboxes share."""
+    for name in "dev", "proc", "sys":
+        cache.remove_tree(root / name)
+    for name in "proc", "sys", "dev/.sandlot/bin", "dev/.sandlot/disk":
+        (root / name).mkdir(parents=True)
+    root.chmod(0o755)
+
+
+async def empty(folder: Path) -> Template:
+    """A template with no files, in which init alone can run."""
+
+    async def make(scratch: Path) -> None:
+        add_mount_points(scratch / "result" / "root")
+
+    entry = await cache.ensure(folder / f"empty-{FORMAT}", make, lambda _: None)
+    return Template("empty", entry.name, "root", "/", "/bin/sh", {})
+
+
+def save(folder: Path, template: Template) -> None:
+    (folder / "manifest.json").write_text(json.dumps({"format": FORMAT, **codec.dump(template)}))
+
+
+def load(folder: Path) -> Template:
+    try:
+        manifest = json.loads((folder / "manifest.json").read_text())
+    except (OSError, ValueError) as error:
+        raise HostNotReady(
+            f"the template in {folder} is damaged: {error}", "delete that folder"
+        ) from None
+    if manifest["format"] > FORMAT:
+        raise HostNotReady(f"the template in {folder} was made by a newer version of Sandlot")
+    return codec.load(Template, manifest)
