@@ -1,0 +1,1 @@
+"""The REST door. It translates, and decides nothing."""

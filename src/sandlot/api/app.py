@@ -1,0 +1,37 @@
+"""Puts the routes together."""
+
+from collections.abc import Awaitable, Callable
+
+from fastapi import FastAPI
+
+import sandlot
+from sandlot.api import commands, errors, files, routing, sandboxes, terminal
+from sandlot.api.inputs import Caller
+from sandlot.control.lot import Lot
+from sandlot.model.status import ServerStatus
+
+
+def create_app(lot: Lot, status: Callable[[], Awaitable[ServerStatus]]) -> FastAPI:
+    # The pages that FastAPI offers would load scripts from other hosts.
+    app = FastAPI(
+        title="Sandlot",
+        version=sandlot.__version__,
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+    )
+    app.state.lot = lot
+    errors.install(app)
+    server = routing.router("", "server")
+
+    @server.get("/health")
+    async def health() -> dict[str, str]:
+        return {"status": "ok"}
+
+    @server.get("/v1/status")
+    async def get_status(caller: Caller) -> ServerStatus:
+        return await status()
+
+    for router in commands.router, sandboxes.router, files.router, terminal.router, server:
+        app.include_router(router)
+    return app

@@ -1,0 +1,143 @@
+"""/v1/sandboxes/{id}/commands"""
+
+import dataclasses
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import Header, Request, Response
+
+from sandlot.api import routing, streams
+from sandlot.api.inputs import Caller, Cursor, IdempotencyKey, Lot, PageSize
+from sandlot.model.checks import Strict
+from sandlot.model.command import Chunk, CommandInfo, CommandSpec, Pty, Stream
+from sandlot.model.paging import Page
+from sandlot.model.payload import Payload
+
+INLINE_OUTPUT_BYTES = 1 << 20
+
+router = routing.router("/v1/sandboxes/{sandbox_id}/commands", "commands")
+
+
+@dataclass(frozen=True)
+class CommandRequest(CommandSpec):
+    input: Payload | None = None
+    wait: bool = False
+
+    def spec(self) -> CommandSpec:
+        return CommandSpec(
+            **{field.name: getattr(self, field.name) for field in dataclasses.fields(CommandSpec)}
+        )
+
+
+@dataclass(frozen=True)
+class CommandReply(CommandInfo):
+    """After `wait`, the streams are here if they fit 1 MiB together. Otherwise read `output`."""
+
+    stdout: Payload | None = None
+    stderr: Payload | None = None
+
+
+@dataclass(frozen=True)
+class SignalRequest(Strict):
+    signal: int = 9
+
+
+@router.post("", status_code=201)
+async def start_command(
+    sandbox_id: str,
+    body: CommandRequest,
+    caller: Caller,
+    lot: Lot,
+    idempotency_key: IdempotencyKey = None,
+) -> CommandReply:
+    """A string goes to the shell, and a list is executed directly."""
+    given = body.input.to_bytes() if body.input else b""
+    info = await lot.commands.start(
+        caller,
+        sandbox_id,
+        body.spec(),
+        input=given,
+        wait=body.wait,
+        idempotency_key=idempotency_key,
+    )
+    if not body.wait or info.output_bytes > INLINE_OUTPUT_BYTES:
+        return CommandReply(**vars(info))
+    output = {stream: bytearray() for stream in Stream}
+    if info.output_bytes:
+        async for item in lot.commands.output(caller, sandbox_id, info.id):
+            if isinstance(item, Chunk):
+                output[item.stream] += item.data
+    stdout, stderr = (Payload.of(bytes(output[stream])) for stream in Stream)
+    return CommandReply(**vars(info), stdout=stdout, stderr=stderr)
+
+
+@router.get("")
+async def list_commands(
+    sandbox_id: str, caller: Caller, lot: Lot, cursor: Cursor = None, limit: PageSize = 100
+) -> Page[CommandInfo]:
+    return await lot.commands.page(caller, sandbox_id, cursor, limit)
+
+
+@router.get("/{command_id}")
+async def get_command(sandbox_id: str, command_id: str, caller: Caller, lot: Lot) -> CommandInfo:
+    return await lot.commands.get(caller, sandbox_id, command_id)
+
+
+@router.get("/{command_id}/output", response_class=Response)
+async def read_output(
+    sandbox_id: str,
+    command_id: str,
+    caller: Caller,
+    lot: Lot,
+    after: int = 0,
+    follow: bool = True,
+    last_event_id: Annotated[int | None, Header()] = None,
+) -> Response:
+    """Server-sent events: `output`, each with the count of bytes so far as its id, and last `end`."""
+    start = after if last_event_id is None else last_event_id
+
+    async def events() -> AsyncGenerator[bytes]:
+        async with aclosing(
+            lot.commands.output(caller, sandbox_id, command_id, after=start, follow=follow)
+        ) as items:
+            async for item in items:
+                if isinstance(item, Chunk):
+                    chunk = {"seq": item.seq, "stream": item.stream, **vars(Payload.of(item.data))}
+                    yield streams.event("output", chunk, item.seq)
+                else:
+                    yield streams.event("end", item) if item else streams.KEEP_ALIVE
+
+    return streams.event_stream(events())
+
+
+@router.post("/{command_id}/stdin", status_code=204, openapi_extra=routing.raw_body(streams.BYTES))
+async def write_stdin(
+    sandbox_id: str,
+    command_id: str,
+    request: Request,
+    caller: Caller,
+    lot: Lot,
+    offset: int | None = None,
+    close: bool = False,
+) -> None:
+    """`offset` counts the bytes given before, and makes it safe to repeat the request."""
+    await lot.commands.write_stdin(
+        caller, sandbox_id, command_id, await request.body(), offset=offset, close=close
+    )
+
+
+@router.post("/{command_id}/resize", status_code=204)
+async def resize_terminal(
+    sandbox_id: str, command_id: str, size: Pty, caller: Caller, lot: Lot
+) -> None:
+    await lot.commands.resize(caller, sandbox_id, command_id, size)
+
+
+@router.post("/{command_id}/signal", status_code=204)
+async def signal_command(
+    sandbox_id: str, command_id: str, body: SignalRequest, caller: Caller, lot: Lot
+) -> None:
+    """Reaches the command and all its descendants."""
+    await lot.commands.signal(caller, sandbox_id, command_id, body.signal)

@@ -1,0 +1,124 @@
+"""/v1/sandboxes/{id}/files and /artifacts"""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from dataclasses import dataclass
+from typing import Annotated
+from urllib.parse import quote
+
+from fastapi import Depends, Request, Response
+
+from sandlot.api import routing, streams
+from sandlot.api.inputs import Caller, Cursor, Lot, PageSize
+from sandlot.archive import tar
+from sandlot.control.files import SandboxFiles
+from sandlot.model.checks import Strict
+from sandlot.model.files import ArtifactInfo, FileInfo
+from sandlot.model.paging import Page
+
+TAR = "application/x-tar"
+
+router = routing.router("/v1/sandboxes/{sandbox_id}", "files")
+
+
+async def _files(
+    sandbox_id: str, caller: Caller, lot: Lot, user: str | None = None
+) -> SandboxFiles:
+    return await lot.files(caller, sandbox_id, user)
+
+
+Files = Annotated[SandboxFiles, Depends(_files)]
+
+
+@dataclass(frozen=True)
+class MkdirRequest(Strict):
+    path: str
+    exist_ok: bool = True
+
+
+@dataclass(frozen=True)
+class MoveRequest(Strict):
+    source: str
+    target: str
+
+
+@router.get("/files/content", response_class=Response)
+async def read_file(path: str, files: Files) -> Response:
+    return streams.Streamed(files.read(path), streams.BYTES)
+
+
+@router.put("/files/content", status_code=204, openapi_extra=routing.raw_body(streams.BYTES))
+async def write_file(path: str, request: Request, files: Files, mode: int | None = None) -> None:
+    """Makes missing folders. A failure leaves the old content."""
+    size = request.headers.get("content-length")
+    await files.write(path, request.stream(), size=int(size) if size else None, mode=mode)
+
+
+@router.get("/files/stat")
+async def stat_file(path: str, files: Files, follow_symlinks: bool = True) -> FileInfo:
+    return await files.stat(path, follow=follow_symlinks)
+
+
+@router.get("/files")
+async def list_files(files: Files, path: str = ".") -> Page[FileInfo]:
+    """One page has the whole folder."""
+    return Page(await files.entries(path), None)
+
+
+@router.delete("/files", status_code=204)
+async def remove_file(path: str, files: Files, recursive: bool = False) -> None:
+    await files.remove(path, recursive=recursive)
+
+
+@router.post("/files/mkdir", status_code=204)
+async def make_folder(body: MkdirRequest, files: Files) -> None:
+    await files.mkdir(body.path, exist_ok=body.exist_ok)
+
+
+@router.post("/files/move", status_code=204)
+async def move_file(body: MoveRequest, files: Files) -> None:
+    await files.move(body.source, body.target)
+
+
+@router.get("/files/archive", response_class=Response)
+async def download_folder(path: str, files: Files) -> Response:
+    """The folder's contents as a tar."""
+    return streams.Streamed(files.pack(path), TAR, on_error=tar.failure)
+
+
+@router.put("/files/archive", status_code=204, openapi_extra=routing.raw_body(TAR))
+async def upload_folder(path: str, request: Request, files: Files) -> None:
+    """Unpacks an uncompressed tar into the folder."""
+    await files.unpack(path, request.stream())
+
+
+@router.get("/files/watch", response_class=Response)
+async def watch_files(files: Files, path: str = ".", recursive: bool = False) -> Response:
+    """Server-sent events: `ready`, then a `change` for each."""
+
+    async def events() -> AsyncGenerator[bytes]:
+        async with aclosing(files.watch(path, recursive=recursive)) as batches:
+            async for batch in batches:
+                yield b"".join(
+                    streams.event("change", change) for change in batch
+                ) or streams.event("ready", {})
+
+    return streams.event_stream(events())
+
+
+@router.get("/artifacts")
+async def list_artifacts(
+    sandbox_id: str, caller: Caller, lot: Lot, cursor: Cursor = None, limit: PageSize = 100
+) -> Page[ArtifactInfo]:
+    return await lot.artifacts.page(caller, sandbox_id, cursor, limit)
+
+
+@router.get("/artifacts/{artifact_id}/content", response_class=Response)
+async def read_artifact(sandbox_id: str, artifact_id: str, caller: Caller, lot: Lot) -> Response:
+    info, content = await lot.artifacts.open(caller, sandbox_id, artifact_id)
+    disposition = f"attachment; filename*=UTF-8''{quote(info.name.rpartition('/')[2], safe='')}"
+    return streams.Streamed(
+        content,
+        streams.BYTES,
+        headers={"Content-Length": str(info.size), "Content-Disposition": disposition},
+    )

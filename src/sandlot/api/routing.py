@@ -1,0 +1,67 @@
+"""Routes that refuse unknown query parameters and oversized bodies, which FastAPI lets pass."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from fastapi.routing import APIRoute
+
+from sandlot.api.errors import ErrorBody
+from sandlot.model.errors import InvalidRequest, TooLarge
+
+MAX_BODY_BYTES = 8 << 20
+
+
+async def bounded_body(request: Request) -> bytes:
+    body = bytearray()
+    async for data in request.stream():
+        body += data
+        if len(body) > MAX_BODY_BYTES:
+            raise TooLarge(
+                f"the body is larger than {MAX_BODY_BYTES} bytes", "send large data as a file"
+            )
+    return bytes(body)
+
+
+class _BoundedRequest(Request):
+    async def body(self) -> bytes:
+        if not hasattr(self, "_body"):
+            self._body = await bounded_body(self)
+        return self._body
+
+
+class _StrictRoute(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+        known = {
+            field.alias
+            for part in (self.dependant, *self.dependant.dependencies)
+            for field in part.query_params
+        }
+
+        async def handle_strictly(request: Request) -> Response:
+            if request.scope["query_string"] and (unknown := request.query_params.keys() - known):
+                hint = f"this route takes: {', '.join(sorted(known)) or 'none'}"
+                raise InvalidRequest(f"unknown query parameter {min(unknown)!r}", hint)
+            request = _BoundedRequest(request.scope, request.receive)
+            if self.body_field:
+                await request.body()  # FastAPI would hide the cause of a failure here
+            return await handle(request)
+
+        return handle_strictly
+
+
+def router(prefix: str, tag: str) -> APIRouter:
+    failures: dict[int | str, dict[str, Any]] = {
+        "default": {"model": ErrorBody, "description": "A failure"}
+    }
+    return APIRouter(prefix=prefix, tags=[tag], route_class=_StrictRoute, responses=failures)
+
+
+def raw_body(media_type: str) -> dict[str, Any]:
+    """For `openapi_extra`, where a route reads the body itself."""
+    return {
+        "requestBody": {"content": {media_type: {"schema": {"type": "string", "format": "binary"}}}}
+    }

@@ -1,0 +1,100 @@
+"""/v1/sandboxes"""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import Body, Query, Response
+
+from sandlot.api import routing, streams
+from sandlot.api.inputs import Caller, Cursor, IdempotencyKey, Lot, PageSize
+from sandlot.model.checks import Strict
+from sandlot.model.errors import InvalidRequest
+from sandlot.model.events import Event
+from sandlot.model.paging import Page
+from sandlot.model.sandbox import Metrics, SandboxInfo, SandboxSpec, State
+
+router = routing.router("/v1/sandboxes", "sandboxes")
+
+
+@dataclass(frozen=True)
+class ExtendRequest(Strict):
+    ttl: float | None
+
+
+@router.post("", status_code=201)
+async def create_sandbox(
+    caller: Caller,
+    lot: Lot,
+    spec: Annotated[SandboxSpec | None, Body()] = None,
+    idempotency_key: IdempotencyKey = None,
+) -> SandboxInfo:
+    return await lot.sandboxes.create(caller, spec or SandboxSpec(), idempotency_key)
+
+
+@router.get("")
+async def list_sandboxes(
+    caller: Caller,
+    lot: Lot,
+    state: State | None = None,
+    metadata: Annotated[list[str] | None, Query(description="`KEY=VALUE`; all must match.")] = None,
+    cursor: Cursor = None,
+    limit: PageSize = 100,
+) -> Page[SandboxInfo]:
+    """Newest first."""
+    if not all("=" in pair for pair in metadata or ()):
+        raise InvalidRequest("metadata must have the form KEY=VALUE")
+    wanted = dict(pair.split("=", 1) for pair in metadata or ())
+    return await lot.sandboxes.page(caller, state, wanted, cursor, limit)
+
+
+@router.get("/{sandbox_id}")
+async def get_sandbox(sandbox_id: str, caller: Caller, lot: Lot) -> SandboxInfo:
+    return await lot.sandboxes.get(caller, sandbox_id)
+
+
+@router.delete("/{sandbox_id}", status_code=204)
+async def kill_sandbox(sandbox_id: str, caller: Caller, lot: Lot) -> None:
+    """Its record, logs and artifacts stay. Killing it twice is fine."""
+    await lot.sandboxes.kill(caller, sandbox_id)
+
+
+@router.post("/{sandbox_id}/extend")
+async def extend_sandbox(
+    sandbox_id: str, body: ExtendRequest, caller: Caller, lot: Lot
+) -> SandboxInfo:
+    """Counts from now, and never shortens."""
+    return await lot.sandboxes.extend(caller, sandbox_id, body.ttl)
+
+
+@router.post("/{sandbox_id}/tether", response_class=Response)
+async def tether_sandbox(sandbox_id: str, caller: Caller, lot: Lot) -> Response:
+    """The sandbox does not expire while this stream is open, and is killed when the client closes it."""
+
+    async def beats() -> AsyncGenerator[bytes]:
+        async with aclosing(lot.sandboxes.tether(caller, sandbox_id)) as source:
+            async for _ in source:
+                yield streams.event("held", {})
+
+    return streams.event_stream(beats(), on_leave=lambda: lot.sandboxes.kill(caller, sandbox_id))
+
+
+@router.get("/{sandbox_id}/metrics")
+async def get_metrics(sandbox_id: str, caller: Caller, lot: Lot) -> Metrics:
+    return await lot.sandboxes.metrics(caller, sandbox_id)
+
+
+@router.get("/{sandbox_id}/ports/{port}", status_code=204)
+async def wait_for_port(
+    sandbox_id: str, port: int, caller: Caller, lot: Lot, timeout: float = 0
+) -> None:
+    """Succeeds once something in the sandbox listens on the port."""
+    await lot.sandboxes.wait_for_port(caller, sandbox_id, port, timeout)
+
+
+@router.get("/{sandbox_id}/events")
+async def list_events(
+    sandbox_id: str, caller: Caller, lot: Lot, cursor: Cursor = None, limit: PageSize = 100
+) -> Page[Event]:
+    return await lot.sandboxes.events(caller, sandbox_id, cursor, limit)

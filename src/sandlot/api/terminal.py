@@ -1,0 +1,69 @@
+"""A command's input and output over one WebSocket.
+
+Binary messages carry bytes, both ways. The client's text messages are sizes, as `{"rows", "cols"}`.
+The server's one text message comes last: `{"end": COMMAND}` or `{"error": ERROR}`.
+"""
+
+import asyncio
+import contextlib
+import json
+from collections.abc import AsyncGenerator
+
+from fastapi import APIRouter, WebSocket, WebSocketDisconnect
+
+from sandlot.api.inputs import Caller, Lot
+from sandlot.model import codec
+from sandlot.model.command import Chunk, CommandInfo, Pty
+from sandlot.model.errors import Conflict, InvalidRequest, SandlotError
+
+router = APIRouter()
+
+
+def _size(text: str) -> Pty:
+    try:
+        return Pty(**json.loads(text))
+    except (ValueError, TypeError):
+        raise InvalidRequest('a text message must be {"rows": N, "cols": N}') from None
+
+
+async def _send_output(
+    socket: WebSocket, output: AsyncGenerator[Chunk | CommandInfo | None]
+) -> None:
+    async with contextlib.aclosing(output):
+        async for item in output:
+            if isinstance(item, Chunk):
+                await socket.send_bytes(item.data)
+            elif item:
+                await socket.send_json({"end": codec.dump(item)})
+
+
+@router.websocket("/v1/sandboxes/{sandbox_id}/commands/{command_id}/terminal")
+async def terminal(
+    socket: WebSocket, sandbox_id: str, command_id: str, caller: Caller, lot: Lot, after: int = 0
+) -> None:
+    async def take_input() -> None:
+        while (message := await socket.receive())["type"] == "websocket.receive":
+            with contextlib.suppress(Conflict):  # it has just ended, which the output will tell
+                if message.get("text") is not None:
+                    await lot.commands.resize(
+                        caller, sandbox_id, command_id, _size(message["text"])
+                    )
+                else:
+                    await lot.commands.write_stdin(
+                        caller, sandbox_id, command_id, message["bytes"], offset=None, close=False
+                    )
+
+    output = lot.commands.output(caller, sandbox_id, command_id, after=after)
+    await anext(output)  # an unknown command is refused before the handshake
+    await socket.accept()
+    sides = [asyncio.create_task(take_input()), asyncio.create_task(_send_output(socket, output))]
+    with contextlib.suppress(WebSocketDisconnect, RuntimeError):  # the client has left
+        try:
+            for side in (await asyncio.wait(sides, return_when=asyncio.FIRST_COMPLETED))[0]:
+                side.result()
+        except SandlotError as error:
+            await socket.send_json({"error": error.to_json()})
+        finally:
+            for side in sides:
+                side.cancel()
+        await socket.close()

@@ -1,0 +1,274 @@
+"""Starting commands, steering them, and reading what they wrote."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import dataclasses
+import hashlib
+import time
+from collections.abc import AsyncGenerator
+
+from sqlalchemy import Connection
+
+from sandlot.control.context import Context, InFlight, guest_path, running_sandbox
+from sandlot.control.recorder import Recorder
+from sandlot.model.checks import check_whole
+from sandlot.model.command import Chunk, CommandInfo, CommandSpec, Pty, Status, split_records
+from sandlot.model.errors import Conflict, NotFound, SandlotError, Unavailable
+from sandlot.model.events import Caller
+from sandlot.model.ids import new_id
+from sandlot.model.node import Launch
+from sandlot.model.paging import Page
+from sandlot.model.sandbox import State
+from sandlot.model.tasks import Tasks
+from sandlot.store import commands, events, idempotency, sandboxes
+from sandlot.store.commands import CommandRecord, Segment
+from sandlot.store.idempotency import Attempt
+from sandlot.store.sandboxes import SandboxRecord
+
+QUIET_SECONDS = 15.0
+_MAX_SIGNAL = 64
+
+
+def _launch(
+    sandbox: SandboxRecord, command: CommandRecord, spec: CommandSpec, has_input: bool
+) -> Launch:
+    shell = [sandbox.template.shell, *(["-l"] if spec.login else []), "-c"]
+    if isinstance(spec.cmd, str):
+        argv = [*shell, "--", spec.cmd]
+    else:
+        argv = [*shell, 'exec -- "$@"', shell[0], *spec.cmd] if spec.login else spec.cmd
+    terminal = {"TERM": "xterm-256color"} if spec.pty else {}
+    env = {**sandbox.template.env, **terminal, **sandbox.spec.env, **spec.env}
+    assert command.spec.user and command.spec.cwd
+    return Launch(
+        command.id,
+        argv,
+        command.spec.user,
+        command.spec.cwd,
+        env,
+        command.output_limit,
+        stdin=spec.stdin or has_input,
+        pty=spec.pty,
+        timeout=spec.timeout,
+        cpu_time=spec.cpu_time,
+    )
+
+
+class Commands:
+    def __init__(self, context: Context, recorder: Recorder) -> None:
+        self._context, self._db, self._node = context, context.db, context.node
+        self._recorder = recorder
+        self._in_flight = InFlight()
+        self._tasks = Tasks()
+
+    async def stop(self) -> None:
+        await self._tasks.stop()
+
+    async def start(
+        self,
+        caller: Caller,
+        sandbox_id: str,
+        spec: CommandSpec,
+        *,
+        input: bytes = b"",
+        wait: bool = False,
+        idempotency_key: str | None = None,
+    ) -> CommandInfo:
+        """With `wait`, returns when the command has ended."""
+        command_id = new_id("cmd")
+        attempt = Attempt.of(
+            caller.project_id, idempotency_key, sandbox_id, spec, hashlib.sha256(input).hexdigest()
+        )
+
+        def intend(connection: Connection) -> tuple[SandboxRecord, CommandRecord]:
+            if earlier := idempotency.find(connection, attempt):
+                sandbox = sandboxes.get(connection, caller.project_id, sandbox_id)
+                return sandbox, commands.get(connection, sandbox.ref, earlier)
+            sandbox = running_sandbox(connection, caller, sandbox_id)
+            user, cwd = (
+                spec.user or sandbox.template.user,
+                guest_path(sandbox.template.workdir, spec.cwd or "."),
+            )
+            kept = dataclasses.replace(spec, user=user, cwd=cwd, env={})  # values may be secret
+            limit = self._context.quotas.output_bytes
+            command = CommandRecord(
+                sandbox.id, sandbox.generation, command_id, kept, limit, time.time()
+            )
+            commands.insert(connection, command)
+            idempotency.remember(connection, attempt, sandbox.id, command_id)
+            facts = {"cmd": spec.cmd, "user": user, "cwd": cwd, "env": sorted(spec.env)}
+            events.append(
+                connection, sandbox, caller.key_id, "command.started", id=command_id, **facts
+            )
+            return sandbox, command
+
+        with self._in_flight.holding(command_id):
+            sandbox, command = await self._db.write(intend, flush=not wait)
+            if command.id == command_id:
+                await self._spawn(sandbox, command, _launch(sandbox, command, spec, bool(input)))
+        if command.id != command_id and command.id in self._in_flight:
+            await self._in_flight.wait_for(command.id)  # and then it may have failed
+            return await self.start(
+                caller, sandbox_id, spec, input=input, wait=wait, idempotency_key=idempotency_key
+            )
+        if input and command.status == Status.RUNNING:
+            self._tasks.start(self._feed(command, input))
+        return await self._describe(command, wait=wait)
+
+    async def _spawn(self, sandbox: SandboxRecord, command: CommandRecord, launch: Launch) -> None:
+        try:
+            await self._node.spawn(command.ref, launch)
+        except Unavailable:
+            raise  # it may have started, which repair will find out
+        except SandlotError as error:
+            await self._recorder.discard(sandbox, command, error)
+            raise
+        self._recorder.record(sandbox, command)
+
+    async def _feed(self, command: CommandRecord, data: bytes) -> None:
+        with contextlib.suppress(SandlotError):  # a command need not read its input
+            await self._node.write_stdin(
+                command.ref, command.id, data, offset=0, close=not command.spec.stdin
+            )
+
+    async def take_up_unrecorded(self) -> None:
+        """Goes on with the commands that an earlier server, or a failed recording, left."""
+        for stale in await self._db.read(commands.running):
+            if stale.id in self._in_flight or self._recorder.is_recording(stale):
+                continue
+            with self._in_flight.holding(stale.id), contextlib.suppress(NotFound, Conflict):
+                await self._take_up(stale)
+
+    async def _take_up(self, stale: CommandRecord) -> None:
+        sandbox, command = await self._db.read(
+            lambda c: (sandboxes.find(c, stale.sandbox_id), commands.get(c, stale.ref, stale.id))
+        )
+        if sandbox and sandbox.state == State.RUNNING and command.status == Status.RUNNING:
+            if command.spec.timeout:
+                await self._node.set_deadline(
+                    command.ref, command.id, command.started_at + command.spec.timeout
+                )
+            self._recorder.record(sandbox, command)
+
+    async def _find(self, caller: Caller, sandbox_id: str, command_id: str) -> CommandRecord:
+        return await self._db.read(
+            lambda c: commands.get(
+                c, sandboxes.get(c, caller.project_id, sandbox_id).ref, command_id
+            )
+        )
+
+    async def _describe(self, command: CommandRecord, *, wait: bool) -> CommandInfo:
+        while True:
+            news = self._recorder.next_news(command.sandbox_id)
+            info = await self._db.read(
+                lambda c: commands.describe(c, commands.get(c, command.ref, command.id))
+            )
+            if not wait or info.status != Status.RUNNING:
+                return info
+            await news.wait()
+
+    async def get(self, caller: Caller, sandbox_id: str, command_id: str) -> CommandInfo:
+        return await self._describe(await self._find(caller, sandbox_id, command_id), wait=False)
+
+    async def page(
+        self, caller: Caller, sandbox_id: str, cursor: str | None, limit: int
+    ) -> Page[CommandInfo]:
+        sandbox = await self._context.sandbox(caller, sandbox_id)
+        return await self._db.read(lambda c: commands.page(c, sandbox.ref, cursor, limit))
+
+    async def output(
+        self,
+        caller: Caller,
+        sandbox_id: str,
+        command_id: str,
+        *,
+        after: int = 0,
+        follow: bool = True,
+    ) -> AsyncGenerator[Chunk | CommandInfo | None]:
+        """Chunks from any byte on, and last the command's state. None means that nothing is new."""
+        check_whole("after", after, 0, 1 << 62)
+        found = await self._find(caller, sandbox_id, command_id)
+        yield None
+
+        def look(connection: Connection) -> tuple[CommandInfo, list[Segment]]:
+            command = commands.get(connection, found.ref, command_id)
+            return commands.describe(connection, command), commands.segments_after(
+                connection, command, after
+            )
+
+        while True:
+            news = self._recorder.next_news(sandbox_id)
+            info, segments = await self._db.read(look)
+            for segment in segments:
+                for chunk in split_records(await self._records(segment), segment.start_offset):
+                    if chunk.seq > after:
+                        yield Chunk(chunk.seq, chunk.stream, chunk.data[after - chunk.seq :])
+                        after = chunk.seq
+            if after < info.output_bytes:
+                continue
+            if info.status != Status.RUNNING or not follow:
+                yield info
+                return
+            try:
+                await asyncio.wait_for(news.wait(), QUIET_SECONDS)
+            except TimeoutError:
+                yield None
+
+    async def _records(self, segment: Segment) -> bytes:
+        if segment.blob_key is None:
+            return segment.records or b""
+        return b"".join([data async for data in self._context.blobs.get(segment.blob_key)])
+
+    async def _steerable(self, caller: Caller, sandbox_id: str, command_id: str) -> CommandRecord:
+        return await self._db.read(
+            lambda c: commands.get(c, running_sandbox(c, caller, sandbox_id).ref, command_id)
+        )
+
+    async def write_stdin(
+        self,
+        caller: Caller,
+        sandbox_id: str,
+        command_id: str,
+        data: bytes,
+        *,
+        offset: int | None,
+        close: bool,
+    ) -> None:
+        if offset is not None:
+            check_whole("offset", offset, 0, 1 << 62)
+        command = await self._steerable(caller, sandbox_id, command_id)
+        if command.status != Status.RUNNING:
+            if data:
+                raise Conflict(f"command {command_id} has ended, and takes no more input")
+        elif data and not (command.spec.stdin or command.spec.pty):
+            raise Conflict(f"command {command_id} takes no input", "start it with stdin=True")
+        else:
+            await self._node.write_stdin(command.ref, command_id, data, offset=offset, close=close)
+
+    async def resize(self, caller: Caller, sandbox_id: str, command_id: str, size: Pty) -> None:
+        command = await self._steerable(caller, sandbox_id, command_id)
+        await self._node.resize(command.ref, command_id, size)
+
+    async def signal(self, caller: Caller, sandbox_id: str, command_id: str, signal: int) -> None:
+        """Reaches all that is left of the command's tree. In an ended sandbox that is nothing."""
+        check_whole("signal", signal, 1, _MAX_SIGNAL)
+
+        def note(connection: Connection) -> CommandRecord | None:
+            sandbox = sandboxes.get(connection, caller.project_id, sandbox_id)
+            command = commands.get(connection, sandbox.ref, command_id)
+            if sandbox.state != State.RUNNING:
+                return None
+            events.append(
+                connection,
+                sandbox,
+                caller.key_id,
+                "command.signalled",
+                id=command_id,
+                signal=signal,
+            )
+            return command
+
+        if command := await self._db.write(note):
+            await self._node.signal(command.ref, command_id, signal)

@@ -1,0 +1,85 @@
+"""What all parts of control stand on."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import posixpath
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from sqlalchemy import Connection
+
+from sandlot.model.blobs import Blobs
+from sandlot.model.checks import MAX_PATH_BYTES, check_text
+from sandlot.model.errors import Conflict
+from sandlot.model.events import Caller
+from sandlot.model.node import Node
+from sandlot.model.sandbox import State, ended_error
+from sandlot.store import sandboxes
+from sandlot.store.database import Database
+from sandlot.store.sandboxes import SandboxRecord
+
+
+@dataclass(frozen=True)
+class Quotas:
+    output_bytes: int  # per command
+    artifact_bytes: int  # per command
+    retention: float
+
+
+@dataclass(frozen=True)
+class Context:
+    db: Database
+    blobs: Blobs
+    node: Node
+    quotas: Quotas
+
+    async def sandbox(self, caller: Caller, sandbox_id: str) -> SandboxRecord:
+        return await self.db.read(lambda c: sandboxes.get(c, caller.project_id, sandbox_id))
+
+    async def running_sandbox(self, caller: Caller, sandbox_id: str) -> SandboxRecord:
+        return await self.db.read(lambda c: running_sandbox(c, caller, sandbox_id))
+
+
+def running_sandbox(connection: Connection, caller: Caller, sandbox_id: str) -> SandboxRecord:
+    sandbox = sandboxes.get(connection, caller.project_id, sandbox_id)
+    if sandbox.state == State.STARTING:
+        raise Conflict(f"sandbox {sandbox_id} is still starting")
+    if sandbox.state != State.RUNNING:
+        raise ended_error(sandbox_id, sandbox.end_reason)
+    return sandbox
+
+
+def guest_path(folder: str, path: str) -> str:
+    """`..` is left for the sandbox to resolve, since only it knows the links."""
+    check_text("path", path, MAX_PATH_BYTES)
+    return "/" + "/".join(
+        part for part in posixpath.join(folder, path).split("/") if part not in ("", ".")
+    )
+
+
+def blob_folder(sandbox_id: str) -> str:
+    return f"sandboxes/{sandbox_id}"
+
+
+class InFlight:
+    """The ids that a request is working on. Repair leaves them alone, and a repeat waits."""
+
+    def __init__(self) -> None:
+        self._done: dict[str, asyncio.Event] = {}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._done
+
+    @contextlib.contextmanager
+    def holding(self, name: str) -> Iterator[None]:
+        self._done[name] = asyncio.Event()
+        try:
+            yield
+        finally:
+            self._done.pop(name).set()
+
+    async def wait_for(self, name: str) -> None:
+        while name in self._done:
+            await self._done[name].wait()

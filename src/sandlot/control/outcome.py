@@ -1,0 +1,31 @@
+"""How a command's end is told to its user."""
+
+from __future__ import annotations
+
+from sandlot.model.command import CommandSpec, Status
+from sandlot.model.node import Exit, Limit
+from sandlot.model.sandbox import EndReason, Resources
+
+
+def of_exit(end: Exit, spec: CommandSpec, resources: Resources) -> tuple[Status, str | None]:
+    if end.limit == Limit.MEMORY:
+        # A shell may carry on after losing a child, and even succeed.
+        status = Status.OUT_OF_MEMORY if end.code else Status.EXITED
+        return (
+            status,
+            f"a process was killed at the sandbox's memory limit of {resources.memory_mib} MiB",
+        )
+    if end.limit == Limit.WALL_TIME and spec.timeout:
+        return Status.TIMED_OUT, f"the command ran past its timeout of {spec.timeout:g} s"
+    if end.limit == Limit.CPU_TIME and spec.cpu_time:
+        return Status.TIMED_OUT, f"the command used more than its {spec.cpu_time:g} s of CPU time"
+    if end.signal:
+        return Status.KILLED, f"the command was ended by signal {end.signal}"
+    return Status.EXITED, None
+
+
+def of_sandbox_end(reason: EndReason, resources: Resources) -> tuple[Status, str]:
+    if reason == EndReason.OUT_OF_MEMORY:
+        limit = f"its memory limit of {resources.memory_mib} MiB"
+        return Status.OUT_OF_MEMORY, f"the sandbox has ended, since it went far past {limit}"
+    return Status.SANDBOX_ENDED, f"the sandbox has ended: {reason}"

@@ -1,0 +1,186 @@
+"""Stores each running command's output and result, whether or not a client is listening."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import logging
+import time
+import weakref
+from collections.abc import AsyncIterator
+from typing import Any
+
+from sqlalchemy import Connection
+
+from sandlot.control import outcome
+from sandlot.control.collect import Collection
+from sandlot.control.context import Context, blob_folder
+from sandlot.model.errors import NotFound, SandboxEnded, SandlotError, Unavailable
+from sandlot.model.events import SYSTEM
+from sandlot.model.node import Batch, Ending, Exit
+from sandlot.model.tasks import Tasks
+from sandlot.store import artifacts, commands, events, idempotency
+from sandlot.store.commands import CommandRecord, Segment
+from sandlot.store.sandboxes import SandboxRecord
+
+log = logging.getLogger(__name__)
+
+_INLINE_BYTES = 32 * 1024
+# Past a burst, small batches are taken this far apart, so that chatter cannot flood the database.
+_PACE_SECONDS = 0.02
+_BURST_SECONDS = 1.0
+
+
+class Recorder:
+    def __init__(self, context: Context) -> None:
+        self._context, self._db, self._node = context, context.db, context.node
+        self._tasks = Tasks()
+        self._recording: dict[str, dict[str, asyncio.Task[None]]] = {}
+        self._news: weakref.WeakValueDictionary[str, asyncio.Event] = weakref.WeakValueDictionary()
+
+    async def stop(self) -> None:
+        await self._tasks.stop()
+
+    def next_news(self, sandbox_id: str) -> asyncio.Event:
+        """Set once more is stored about a command of the sandbox. Take it before you read."""
+        return self._news.setdefault(sandbox_id, asyncio.Event())
+
+    def announce(self, sandbox_id: str) -> None:
+        if news := self._news.pop(sandbox_id, None):
+            news.set()
+
+    def is_recording(self, command: CommandRecord) -> bool:
+        return command.id in self._recording.get(command.sandbox_id, ())
+
+    def record(self, sandbox: SandboxRecord, command: CommandRecord) -> None:
+        of_sandbox = self._recording.setdefault(sandbox.id, {})
+        of_sandbox[command.id] = self._tasks.start(self._record(sandbox, command))
+
+    async def drain(self, sandbox_id: str) -> None:
+        """Waits until what was read from a sandbox that has ended is stored."""
+        if tasks := list(self._recording.get(sandbox_id, {}).values()):
+            await asyncio.wait(tasks)
+
+    def close_commands(
+        self, connection: Connection, sandbox: SandboxRecord, ending: Ending
+    ) -> None:
+        status, message = outcome.of_sandbox_end(ending.reason, sandbox.spec.resources)
+        for command in commands.running(connection, sandbox.id):
+            _close(connection, sandbox, command, status=status, message=message, ended_at=ending.at)
+
+    async def discard(
+        self, sandbox: SandboxRecord, command: CommandRecord, error: SandlotError
+    ) -> None:
+        """For a command that never started. Only the event log keeps the attempt."""
+
+        def delete(connection: Connection) -> None:
+            if commands.delete_if_running(connection, command):
+                idempotency.forget(connection, sandbox.id, command.id)
+                events.append(
+                    connection,
+                    sandbox,
+                    SYSTEM,
+                    "command.refused",
+                    id=command.id,
+                    error=error.message,
+                )
+
+        await self._db.write(delete)
+        self.announce(sandbox.id)
+
+    async def _record(self, sandbox: SandboxRecord, command: CommandRecord) -> None:
+        try:
+            await self._follow(sandbox, command)
+        except SandboxEnded:
+            pass  # the sandbox's tombstone closes its commands
+        except NotFound as error:
+            await self.discard(sandbox, command, error)
+        except Unavailable as error:
+            log.warning("command %s will be taken up again: %s", command.id, error)
+        finally:
+            del self._recording[sandbox.id][command.id]
+            if not self._recording[sandbox.id]:
+                del self._recording[sandbox.id]
+
+    async def _follow(self, sandbox: SandboxRecord, command: CommandRecord) -> None:
+        source = self._node.follow(
+            command.ref, command.id, command.output_bytes, command.output_limit
+        )
+        due = 0.0
+        async with contextlib.aclosing(source) as batches:
+            async for batch in batches:
+                await self._store(sandbox, command, batch)
+                self.announce(sandbox.id)
+                if not batch.exit and len(batch.records) < _INLINE_BYTES:
+                    due = max(due, time.monotonic() - _BURST_SECONDS) + _PACE_SECONDS
+                    await asyncio.sleep(due - time.monotonic())
+        await self._node.release(command.ref, command.id)
+
+    async def _store(self, sandbox: SandboxRecord, command: CommandRecord, batch: Batch) -> None:
+        ended_at = time.time()
+        segment = Segment(batch.start, batch.end, batch.records, None)
+        if len(batch.records) > _INLINE_BYTES:
+            key = (
+                f"{blob_folder(sandbox.id)}/output/{command.generation}-{command.id}-{batch.start}"
+            )
+            await self._context.blobs.put(key, _once(batch.records))
+            segment = Segment(batch.start, batch.end, None, key)
+        collection = await self._collect(command, batch.exit)
+        progress: dict[str, Any] = {"output_bytes": batch.end, "truncated": batch.truncated}
+
+        def save(connection: Connection) -> None:
+            if batch.exit:
+                status, message = outcome.of_exit(batch.exit, command.spec, sandbox.spec.resources)
+                progress.update(status=status, message=message, ended_at=ended_at)
+                progress.update(exit_code=batch.exit.code, signal=batch.exit.signal)
+                saved = _close(connection, sandbox, command, collection, **progress)
+            else:
+                saved = commands.update(connection, command, **progress)
+            if saved and batch.records:
+                commands.add_segment(connection, command, segment)
+
+        await self._db.write(save)
+
+    async def _collect(self, command: CommandRecord, end: Exit | None) -> Collection | None:
+        if (
+            not end
+            or not command.spec.collect
+            or (command.spec.collect_on == "success" and end.code)
+        ):
+            return None
+        collection = Collection(self._context, command)
+        await collection.gather()
+        return collection
+
+
+def _close(
+    connection: Connection,
+    sandbox: SandboxRecord,
+    command: CommandRecord,
+    collection: Collection | None = None,
+    **result: Any,
+) -> CommandRecord | None:
+    closed = commands.update(
+        connection, command, collect_errors=collection.errors if collection else [], **result
+    )
+    if not closed:
+        return None
+    facts = {"status": closed.status, "exit_code": closed.exit_code, "message": closed.message}
+    events.append(connection, sandbox, SYSTEM, "command.ended", id=command.id, **facts)
+    for info, blob_key in collection.artifacts if collection else []:
+        artifacts.insert(connection, info, blob_key)
+        events.append(
+            connection,
+            sandbox,
+            SYSTEM,
+            "artifact.collected",
+            id=info.id,
+            name=info.name,
+            size=info.size,
+            sha256=info.sha256,
+        )
+    return closed
+
+
+async def _once(data: bytes) -> AsyncIterator[bytes]:
+    yield data

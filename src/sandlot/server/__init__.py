@@ -1,0 +1,1 @@
+"""The server: the one place where the parts are wired together."""

@@ -1,0 +1,53 @@
+"""The index of artifacts. Their content is in the blobs."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from sqlalchemy import Connection, Row, select
+
+from sandlot.model import codec
+from sandlot.model.errors import NotFound
+from sandlot.model.files import ArtifactInfo
+from sandlot.model.paging import Page
+from sandlot.store import database
+from sandlot.store.schema import artifacts
+
+
+def _info(row: Row[Any]) -> ArtifactInfo:
+    created_at = codec.moment(row.created_at)
+    return ArtifactInfo(
+        row.id, row.sandbox_id, row.command_id, row.name, row.size, row.sha256, created_at
+    )
+
+
+def insert(connection: Connection, info: ArtifactInfo, blob_key: str) -> None:
+    connection.execute(
+        artifacts.insert(),
+        {**vars(info), "created_at": info.created_at.timestamp(), "blob_key": blob_key},
+    )
+
+
+def get(connection: Connection, sandbox_id: str, artifact_id: str) -> tuple[ArtifactInfo, str]:
+    """Also returns the key of its blob."""
+    query = select(artifacts).where(
+        artifacts.c.sandbox_id == sandbox_id, artifacts.c.id == artifact_id
+    )
+    row = connection.execute(query).first()
+    if not row:
+        raise NotFound(f"sandbox {sandbox_id} has no artifact {artifact_id!r}")
+    return _info(row), row.blob_key
+
+
+def of_command(connection: Connection, sandbox_id: str, command_id: str) -> list[ArtifactInfo]:
+    query = select(artifacts).where(
+        artifacts.c.sandbox_id == sandbox_id, artifacts.c.command_id == command_id
+    )
+    return [_info(row) for row in connection.execute(query.order_by(artifacts.c.number))]
+
+
+def page(
+    connection: Connection, sandbox_id: str, cursor: str | None, limit: int
+) -> Page[ArtifactInfo]:
+    query = select(artifacts).where(artifacts.c.sandbox_id == sandbox_id)
+    return database.page(connection, query, artifacts.c.number, _info, cursor=cursor, limit=limit)

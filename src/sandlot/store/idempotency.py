@@ -1,0 +1,59 @@
+"""Idempotency keys. Each is written with the resource that it made, and deleted with it."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from dataclasses import dataclass
+
+from sqlalchemy import Connection, bindparam, select
+
+from sandlot.model import codec
+from sandlot.model.checks import check_text
+from sandlot.model.errors import Conflict
+from sandlot.store.schema import idempotency_keys as keys
+
+_FIND = select(keys.c.fingerprint, keys.c.resource_id).where(
+    keys.c.project_id == bindparam("project_id"), keys.c.key == bindparam("key")
+)
+_INSERT = keys.insert()
+
+
+@dataclass(frozen=True)
+class Attempt:
+    project_id: str
+    key: str
+    fingerprint: str
+
+    @staticmethod
+    def of(project_id: str, key: str | None, *request: object) -> Attempt | None:
+        if key is None:
+            return None
+        check_text("Idempotency-Key", key, 255)
+        canonical = json.dumps(codec.dump(request), sort_keys=True)
+        return Attempt(project_id, key, hashlib.sha256(canonical.encode()).hexdigest())
+
+
+def find(connection: Connection, attempt: Attempt | None) -> str | None:
+    """The id of what an earlier attempt made."""
+    row = attempt and connection.execute(_FIND, vars(attempt)).first()
+    if not attempt or not row:
+        return None
+    if row.fingerprint != attempt.fingerprint:
+        raise Conflict(f"the idempotency key {attempt.key!r} was used for a different request")
+    return str(row.resource_id)
+
+
+def remember(
+    connection: Connection, attempt: Attempt | None, sandbox_id: str, resource_id: str
+) -> None:
+    if attempt:
+        connection.execute(
+            _INSERT, {**vars(attempt), "sandbox_id": sandbox_id, "resource_id": resource_id}
+        )
+
+
+def forget(connection: Connection, sandbox_id: str, resource_id: str) -> None:
+    connection.execute(
+        keys.delete().where(keys.c.sandbox_id == sandbox_id, keys.c.resource_id == resource_id)
+    )

@@ -1,0 +1,164 @@
+"""The tables as they are now. Each change to them needs a migration."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    UniqueConstraint,
+)
+
+REVISION = "0001"
+
+metadata = MetaData()
+
+
+def _number() -> Column[int]:
+    """The order of creation, and the cursor of listings."""
+    return Column("number", BigInteger().with_variant(Integer, "sqlite"), primary_key=True)
+
+
+def _project() -> Column[str]:
+    return Column("project_id", Text, ForeignKey("projects.id"), nullable=False)
+
+
+def _sandbox(**options: Any) -> Column[str]:
+    parent = ForeignKey("sandboxes.id", ondelete="CASCADE")
+    return Column("sandbox_id", Text, parent, nullable=False, **options)
+
+
+projects = Table(
+    "projects",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("created_at", Double, nullable=False),
+)
+
+api_keys = Table(
+    "api_keys",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _project(),
+    Column("name", Text, nullable=False),
+    Column("digest", Text, nullable=False, unique=True),
+    Column("created_at", Double, nullable=False),
+)
+
+sandboxes = Table(
+    "sandboxes",
+    metadata,
+    _number(),
+    Column("id", Text, nullable=False, unique=True),
+    _project(),
+    Column("state", Text, nullable=False),
+    Column("generation", Integer, nullable=False),
+    Column("spec", JSON, nullable=False),
+    Column("template", JSON, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("expires_at", Double),
+    Column("ended_at", Double),
+    Column("end_reason", Text),
+    Index("sandboxes_by_project", "project_id", "number"),
+    Index("sandboxes_by_state", "state", "number"),
+    Index("sandboxes_by_end", "ended_at"),
+)
+
+sandbox_metadata = Table(
+    "sandbox_metadata",
+    metadata,
+    _sandbox(primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("value", Text, nullable=False),
+    Index("sandbox_metadata_by_pair", "key", "value"),
+)
+
+commands = Table(
+    "commands",
+    metadata,
+    _number(),
+    _sandbox(),
+    Column("generation", Integer, nullable=False),
+    Column("id", Text, nullable=False),
+    Column("spec", JSON, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("exit_code", Integer),
+    Column("signal", Integer),
+    Column("message", Text),
+    Column("truncated", Boolean, nullable=False),
+    Column("output_bytes", BigInteger, nullable=False),
+    Column("output_limit", BigInteger, nullable=False),
+    Column("collect_errors", JSON, nullable=False),
+    Column("started_at", Double, nullable=False),
+    Column("ended_at", Double),
+    UniqueConstraint("sandbox_id", "id", "generation", name="commands_by_id"),
+    Index("commands_by_sandbox", "sandbox_id", "number"),
+    Index("commands_by_status", "status", "sandbox_id"),
+)
+
+# A segment of a command's output. Without `records`, they are in a blob.
+output = Table(
+    "output",
+    metadata,
+    _sandbox(primary_key=True),
+    Column("generation", Integer, primary_key=True),
+    Column("command_id", Text, primary_key=True),
+    Column("end_offset", BigInteger, primary_key=True),
+    Column("start_offset", BigInteger, nullable=False),
+    Column("records", LargeBinary),
+    Column("blob_key", Text),
+)
+
+artifacts = Table(
+    "artifacts",
+    metadata,
+    _number(),
+    Column("id", Text, nullable=False, unique=True),
+    _sandbox(),
+    Column("command_id", Text, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("size", BigInteger, nullable=False),
+    Column("sha256", Text, nullable=False),
+    Column("blob_key", Text, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Index("artifacts_by_sandbox", "sandbox_id", "number"),
+    Index("artifacts_by_command", "sandbox_id", "command_id"),
+)
+
+# An event about a project as a whole has no sandbox.
+events = Table(
+    "events",
+    metadata,
+    _number(),
+    _project(),
+    Column("sandbox_id", Text, ForeignKey("sandboxes.id", ondelete="CASCADE")),
+    Column("seq", Integer, nullable=False),
+    Column("at", Double, nullable=False),
+    Column("type", Text, nullable=False),
+    Column("actor", Text, nullable=False),
+    Column("data", JSON, nullable=False),
+    Column("hash", Text, nullable=False),
+    UniqueConstraint("sandbox_id", "seq", name="events_by_sandbox"),
+)
+
+idempotency_keys = Table(
+    "idempotency_keys",
+    metadata,
+    Column("project_id", Text, ForeignKey("projects.id"), primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("fingerprint", Text, nullable=False),
+    _sandbox(),
+    Column("resource_id", Text, nullable=False),
+    Index("idempotency_keys_by_sandbox", "sandbox_id", "resource_id"),
+)
