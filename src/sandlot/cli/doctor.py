@@ -1,0 +1,118 @@
+"""`sandlot doctor`."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import click
+
+from sandlot.cli import options, show
+from sandlot.cli.server import local_status
+from sandlot.client.endpoint import require_linux
+from sandlot.client.sync.client import Client
+from sandlot.home import Home
+from sandlot.model.errors import SandlotError
+from sandlot.model.status import ServerStatus
+
+if TYPE_CHECKING:
+    from sandlot.server.checkup import Checkup
+
+_DELEGATE = (
+    "give the server a cgroup of its own, on cgroup v2 with "
+    "`systemd-run --user --scope -p Delegate=yes sandlot serve`, and leave the setting `cgroups` on"
+)
+# For each limit: its controller, how it is kept with that, and how without.
+_LIMITS = (
+    (
+        "cpu",
+        "cpu",
+        "a quota in the sandbox's cgroup",
+        "the sandbox is pinned to as many cores as it has CPUs",
+    ),
+    (
+        "memory",
+        "memory",
+        "checked every 20 ms, and the largest process is killed; a cgroup stops what overshoots",
+        "checked every 20 ms, and the largest process is killed; with no cgroup, a burst can overshoot between checks",
+    ),
+    (
+        "processes",
+        "pids",
+        "per user inside the sandbox, and in all by a cgroup",
+        "per user inside the sandbox; with no cgroup, its root can multiply that until its memory runs out",
+    ),
+)
+
+
+@dataclass(frozen=True)
+class Finding:
+    topic: str
+    state: str  # ok, warning or failed
+    detail: str
+    remedy: str | None = None
+
+
+def _describe(host: ServerStatus | Checkup) -> list[Finding]:
+    where = "in a user namespace, without root" if host.rootless else "started by root"
+    runsc = (
+        f"runsc {host.runsc_version}"
+        if host.runsc_version
+        else "runsc is fetched at the first start"
+    )
+    findings = [Finding("isolation", "ok", f"gVisor ({runsc}): a kernel per sandbox, {where}")]
+    findings += [Finding("runsc", "warning", warning) for warning in host.warnings]
+    findings.append(
+        Finding("network", "ok", "closed: each sandbox has namespaces of its own, with no uplink")
+    )
+    for topic, controller, with_it, without in _LIMITS:
+        if controller in host.cgroup_controllers:
+            findings.append(Finding(topic, "ok", f"{with_it} (cgroup v{host.cgroup_version})"))
+        else:
+            findings.append(Finding(topic, "warning", without, _DELEGATE))
+    return [*findings, Finding("disk", "ok", "a writable layer of a fixed size per sandbox")]
+
+
+def _examine() -> list[Finding]:
+    if url := os.environ.get("SANDLOT_URL"):
+        return [Finding("server", "ok", f"at {url}"), *_describe(Client().status())]
+    require_linux()
+    home = Home()
+    if status := local_status(home):
+        return [Finding("server", "ok", f"running, in {home.folder}"), *_describe(status)]
+    from sandlot.server import checkup  # only on Linux
+
+    found = checkup.examine(home)
+    first_use = "starts on first use" + (
+        "" if found.base_is_built else ", and builds the base template then"
+    )
+    findings = [
+        Finding("server", "ok", f"not running in {home.folder}; it {first_use}"),
+        *_describe(found),
+    ]
+    if (last := home.read_state()) and last.error:
+        findings.append(Finding("last start", "warning", last.error["message"], last.error["hint"]))
+    return findings
+
+
+@click.command("doctor")
+@options.as_json
+def doctor_command(as_json: bool) -> int:
+    """State the isolation and limits in force, and the remedy for what is missing."""
+    try:
+        findings = _examine()
+    except SandlotError as error:
+        findings = [Finding("server", "failed", error.message, error.hint)]
+    if as_json:
+        show.as_json(findings)
+    else:
+        _print(findings)
+    return int(any(finding.state == "failed" for finding in findings))
+
+
+def _print(findings: list[Finding]) -> None:
+    remedies = dict.fromkeys(finding.remedy for finding in findings if finding.remedy)
+    show.table([(finding.state, finding.topic, finding.detail) for finding in findings])
+    for remedy in remedies:
+        print(f"\nRemedy: {show.plain(remedy)}")

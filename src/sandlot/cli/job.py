@@ -1,0 +1,57 @@
+"""`sandlot run`: the main job."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+import time
+from pathlib import Path
+from typing import Any
+
+import click
+
+from sandlot.cli import attend, options
+from sandlot.client.replies import Unreached
+from sandlot.client.sync.client import Sandboxes
+from sandlot.client.sync.transport import Transport
+from sandlot.model.command import CommandSpec
+from sandlot.model.errors import SandlotError
+
+# All that a sandbox has left if this process and the server die together.
+_UNTETHERED_TTL = 30
+
+
+def _tether(transport: Transport, sandbox_id: str) -> None:
+    """The sandbox lasts for as long as this thread does, through restarts of the server."""
+    with contextlib.suppress(SandlotError):
+        while True:
+            with contextlib.suppress(Unreached):
+                for _ in transport.events("POST", f"/sandboxes/{sandbox_id}/tether"):
+                    pass
+            time.sleep(1)
+
+
+@click.command("run", context_settings=options.TAKES_A_COMMAND)
+@click.option(
+    "--copy",
+    multiple=True,
+    type=click.Path(exists=True, path_type=Path),
+    help="Copy this folder's contents, or this file, to the sandbox's folder.",
+)
+@options.new_sandbox
+@options.new_command
+@click.argument("cmd", nargs=-1, required=True)
+def run_command(cmd: tuple[str, ...], copy: tuple[Path, ...], out: str, **given: Any) -> int:
+    """Run CMD in a new sandbox, collect its files, and kill the sandbox.
+
+    Exits with the command's code: 124 after a timeout, 125 for a failure of Sandlot's own,
+    126 or 127 if the program cannot be run or found.
+    """
+    creation = options.creation(given)
+    CommandSpec(list(cmd), **given)  # refuses bad options before anything is made
+    transport = Transport(None, None)
+    with Sandboxes(transport).create(ttl=_UNTETHERED_TTL, **creation) as sandbox:
+        threading.Thread(target=_tether, args=(transport, sandbox.id), daemon=True).start()
+        for path in copy:
+            sandbox.files.upload(path, "." if path.is_dir() else path.name)
+        return attend.attend(sandbox, sandbox.start(cmd, stdin=True, **given), Path(out))

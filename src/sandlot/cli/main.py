@@ -1,0 +1,61 @@
+"""The entry point. A command's module is imported only when it is called."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+
+import click
+
+import sandlot
+from sandlot.cli import show
+from sandlot.model.errors import NotExecutable, ProgramNotFound, SandlotError
+
+_MODULES = {
+    "run": "job",
+    **dict.fromkeys(("create", "ls", "extend", "kill"), "sandboxes"),
+    **dict.fromkeys(("exec", "logs"), "commands"),
+    "shell": "shell",
+    **dict.fromkeys(("cp", "artifacts"), "files"),
+    **dict.fromkeys(("serve", "server", "env"), "server"),
+    "doctor": "doctor",
+    "bench": "bench",
+}
+# These exit with their command's code, so a failure of Sandlot's needs codes that commands avoid.
+_WRAPPERS = ("run", "exec", "shell")
+_OWN_FAILURE = 125
+_EXIT_CODES: dict[type[Exception], int] = {NotExecutable: 126, ProgramNotFound: 127}
+_INTERRUPTED = 130
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULES:
+            return None
+        module = importlib.import_module(f"sandlot.cli.{_MODULES[cmd_name]}")
+        command: click.Command = getattr(module, f"{cmd_name}_command")
+        return command
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(sandlot.__version__, prog_name="sandlot")
+def group() -> None:
+    """Sandboxes for AI agents, on your own machine."""
+
+
+def main() -> None:
+    wraps = sys.argv[1:2] != [] and sys.argv[1] in _WRAPPERS
+    try:
+        code = group.main(prog_name="sandlot", standalone_mode=False)
+    except click.ClickException as error:
+        error.show()
+        code = _OWN_FAILURE if wraps else error.exit_code
+    except click.Abort:
+        code = _INTERRUPTED
+    except SandlotError as error:
+        show.note(error.message, error.hint)
+        code = _EXIT_CODES.get(type(error), _OWN_FAILURE) if wraps else 1
+    sys.exit(code)

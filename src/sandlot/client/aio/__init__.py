@@ -1,0 +1,1 @@
+"""The SDK in one of its two flavours."""

@@ -1,0 +1,95 @@
+"""A connection to one server."""
+
+from __future__ import annotations
+
+import builtins
+import os
+from collections.abc import Mapping
+from typing import Literal, Self
+
+from sandlot.client.aio.flavour import scope
+from sandlot.client.aio.sandbox import AsyncSandbox
+from sandlot.client.aio.transport import AsyncTransport
+from sandlot.model import codec
+from sandlot.model.sandbox import Resources, SandboxSpec
+from sandlot.model.status import ServerStatus
+
+_SETTINGS = ("SANDLOT_URL", "SANDLOT_API_KEY", "SANDLOT_HOME", "XDG_DATA_HOME")
+
+
+class AsyncSandboxes:
+    def __init__(self, transport: AsyncTransport) -> None:
+        self._transport = transport
+
+    async def create(
+        self,
+        template: str = "base",
+        *,
+        ttl: float | None = 900,
+        idle_timeout: float | None = None,
+        on_expiry: Literal["kill"] = "kill",
+        wait: float = 0,
+        resources: Resources | None = None,
+        env: Mapping[str, str] | None = None,
+        metadata: Mapping[str, str] | None = None,
+    ) -> AsyncSandbox:
+        """`ttl` counts from when it is ready, and None is no end. `wait` is how long to queue for room."""
+        spec = SandboxSpec(
+            template,
+            ttl,
+            idle_timeout,
+            on_expiry,
+            wait,
+            resources or Resources(),
+            dict(env or {}),
+            dict(metadata or {}),
+        )
+        info = await self._transport.call("POST", "/sandboxes", codec.dump(spec), creates=True)
+        return AsyncSandbox(self._transport, info["id"], owned=True)
+
+    async def get(self, id: str) -> AsyncSandbox:
+        """Also of a sandbox that has ended."""
+        sandbox = AsyncSandbox(self._transport, id, owned=False)
+        await sandbox.info()
+        return sandbox
+
+    async def list(
+        self, state: str | None = None, metadata: Mapping[str, str] | None = None
+    ) -> builtins.list[AsyncSandbox]:
+        """Newest first, the ended ones too unless `state` says otherwise."""
+        pairs = [f"{key}={value}" for key, value in (metadata or {}).items()]
+        items = await self._transport.all_pages("/sandboxes", {"state": state, "metadata": pairs})
+        return [AsyncSandbox(self._transport, item["id"], owned=False) for item in items]
+
+
+class AsyncClient:
+    """Without `url` or SANDLOT_URL it uses the local server, and starts that at the first call."""
+
+    def __init__(self, url: str | None = None, api_key: str | None = None) -> None:
+        self._transport = AsyncTransport(url, api_key)
+        self.sandboxes = AsyncSandboxes(self._transport)
+
+    async def status(self) -> ServerStatus:
+        return codec.load(ServerStatus, await self._transport.call("GET", "/status"))
+
+    async def close(self) -> None:
+        """Closes its connections. Sandboxes go on."""
+        await self._transport.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+
+_default: tuple[object, AsyncClient] | None = None
+
+
+def default_client() -> AsyncClient:
+    """One client is shared for as long as the settings stay the same, and with it its connections."""
+    global _default
+    key, known = (scope(), *map(os.environ.get, _SETTINGS)), _default
+    if not known or known[0] != key:
+        known = _default = key, AsyncClient()
+    return known[1]

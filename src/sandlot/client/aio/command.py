@@ -1,0 +1,166 @@
+"""A command in a sandbox, and its result."""
+
+from __future__ import annotations
+
+import codecs
+import functools
+from collections.abc import AsyncGenerator, Callable
+from typing import Any
+
+from sandlot.client.aio.artifact import AsyncArtifact
+from sandlot.client.aio.flavour import aclosing, call_back, sleep
+from sandlot.client.aio.transport import RETRY_DELAYS, AsyncTransport, segment
+from sandlot.client.replies import Unreached
+from sandlot.model import codec
+from sandlot.model.command import Chunk, CommandInfo, Pty, Status, Stream
+from sandlot.model.errors import CommandFailed
+from sandlot.model.payload import Payload
+
+STDIN_PIECE_BYTES = 1 << 20
+_SIGKILL = 9  # not in Windows' `signal`
+
+OnOutput = Callable[[str], object]
+
+
+class AsyncResult:
+    """`message` says why, where the command did not simply exit."""
+
+    def __init__(
+        self, transport: AsyncTransport, info: CommandInfo, stdout: bytes, stderr: bytes
+    ) -> None:
+        self.id = info.id
+        self.status = info.status
+        self.exit_code = info.exit_code
+        self.signal = info.signal
+        self.message = info.message
+        self.stdout_bytes = stdout
+        self.stderr_bytes = stderr
+        self.truncated = info.truncated
+        self.duration = info.duration or 0.0
+        self.artifacts = [AsyncArtifact(transport, artifact) for artifact in info.artifacts]
+        self.collect_errors = info.collect_errors
+
+    @functools.cached_property
+    def stdout(self) -> str:
+        return self.stdout_bytes.decode(errors="replace")
+
+    @functools.cached_property
+    def stderr(self) -> str:
+        return self.stderr_bytes.decode(errors="replace")
+
+    def __repr__(self) -> str:
+        output = f"stdout={self.stdout[:200]!r} stderr={self.stderr[:200]!r}"
+        return f"<Result {self.status} exit_code={self.exit_code} {output}>"
+
+
+def checked(result: AsyncResult, check: bool) -> AsyncResult:
+    if check and (result.status != Status.EXITED or result.exit_code):
+        cause = result.message or f"the command exited with {result.exit_code}"
+        error = CommandFailed(f"{cause}: {result.stderr.strip()[-1000:]}".removesuffix(": "))
+        error.result = result
+        raise error
+    return result
+
+
+class AsyncCommand:
+    def __init__(self, transport: AsyncTransport, sandbox_id: str, command_id: str) -> None:
+        self._transport = transport
+        self._path = f"/sandboxes/{segment(sandbox_id)}/commands/{segment(command_id)}"
+        self.id = command_id
+
+    def __repr__(self) -> str:
+        return f"<Command {self.id}>"
+
+    async def info(self) -> CommandInfo:
+        return codec.load(CommandInfo, await self._transport.call("GET", self._path))
+
+    async def _items(self, after: int, follow: bool) -> AsyncGenerator[Chunk | CommandInfo]:
+        """Takes up a broken stream where it left off."""
+        delays = iter(RETRY_DELAYS)
+        while True:
+            connected = False
+            try:
+                params = {"after": after, "follow": follow}
+                async with aclosing(
+                    self._transport.events("GET", f"{self._path}/output", params)
+                ) as events:
+                    async for name, data in events:
+                        connected = True
+                        if name == "end":
+                            yield codec.load(CommandInfo, data)
+                        elif name == "output":
+                            after, delays = data["seq"], iter(RETRY_DELAYS)
+                            yield _chunk(data)
+                return
+            except Unreached:
+                if not connected:
+                    raise
+                await sleep(next(delays, RETRY_DELAYS[-1]))
+
+    async def output(
+        self, after: int | None = None, *, follow: bool = True
+    ) -> AsyncGenerator[Chunk]:
+        """From the start, or `after` a chunk's `seq`. It ends with the command, or without `follow` at once."""
+        async with aclosing(self._items(after or 0, follow)) as items:
+            async for item in items:
+                if isinstance(item, Chunk):
+                    yield item
+
+    async def wait(
+        self,
+        *,
+        on_stdout: OnOutput | None = None,
+        on_stderr: OnOutput | None = None,
+        check: bool = False,
+    ) -> AsyncResult:
+        """The callbacks get all the output as text, as it comes."""
+        callbacks = {Stream.STDOUT: on_stdout, Stream.STDERR: on_stderr}
+        decoders = {stream: codecs.getincrementaldecoder("utf-8")("replace") for stream in Stream}
+        pieces: dict[Stream, list[bytes]] = {stream: [] for stream in Stream}
+
+        async def tell(stream: Stream, data: bytes) -> None:
+            if (callback := callbacks[stream]) and (
+                text := decoders[stream].decode(data, final=not data)
+            ):
+                await call_back(callback, text)
+
+        async with aclosing(self._items(0, True)) as items:
+            async for item in items:
+                if isinstance(item, CommandInfo):
+                    info = item
+                else:
+                    pieces[item.stream].append(item.data)
+                    await tell(item.stream, item.data)
+        for stream in Stream:
+            await tell(stream, b"")
+        return checked(
+            AsyncResult(self._transport, info, *(b"".join(pieces[stream]) for stream in Stream)),
+            check,
+        )
+
+    async def write(self, data: str | bytes) -> None:
+        """Returns once the command's stdin has taken it all."""
+        content = data.encode() if isinstance(data, str) else data
+        for at in range(0, len(content), STDIN_PIECE_BYTES):
+            piece = bytes(content[at : at + STDIN_PIECE_BYTES])
+            await self._transport.call(
+                "POST", f"{self._path}/stdin", content=piece, repeatable=False
+            )
+
+    async def close_stdin(self) -> None:
+        await self._transport.call("POST", f"{self._path}/stdin", params={"close": True})
+
+    async def resize(self, rows: int, cols: int) -> None:
+        await self._transport.call("POST", f"{self._path}/resize", codec.dump(Pty(rows, cols)))
+
+    async def kill(self, signal: int = _SIGKILL) -> None:
+        """Signals the command and all its descendants, also those that have outlived it."""
+        await self._transport.call(
+            "POST", f"{self._path}/signal", {"signal": int(signal)}, repeatable=signal == _SIGKILL
+        )
+
+
+def _chunk(data: Any) -> Chunk:
+    return Chunk(
+        data["seq"], Stream(data["stream"]), Payload(data["data"], data["encoding"]).to_bytes()
+    )

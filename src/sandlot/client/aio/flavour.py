@@ -1,0 +1,34 @@
+"""What differs between the async SDK and the sync one. Each has its own, written by hand."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import aclosing
+from typing import Any, TypeVar
+
+__all__ = ["aclosing", "call_back", "off_loop", "pieces_of", "scope", "sleep"]
+
+T = TypeVar("T")
+
+sleep = asyncio.sleep
+
+
+def scope() -> object:
+    """Connections can be shared within one event loop."""
+    return asyncio.get_running_loop()
+
+
+async def off_loop(work: Callable[..., T], *arguments: Any) -> T:
+    return await asyncio.to_thread(work, *arguments)
+
+
+async def pieces_of(source: Iterator[bytes]) -> AsyncIterator[bytes]:
+    while (piece := await asyncio.to_thread(next, source, None)) is not None:
+        yield piece
+
+
+async def call_back(callback: Callable[[str], object], text: str) -> None:
+    if inspect.isawaitable(outcome := callback(text)):
+        await outcome

@@ -1,0 +1,42 @@
+"""Files on the client's own machine."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from sandlot.archive.folder import PIECE_BYTES, Replacement
+from sandlot.model.errors import SandlotError, file_error
+
+
+@contextlib.contextmanager
+def local_errors() -> Iterator[None]:
+    """Makes a local failure one of Sandlot's errors, as well as the built-in kind."""
+    try:
+        yield
+    except OSError as error:
+        if isinstance(error, SandlotError) or error.errno is None:
+            raise
+        failure = file_error(error.errno, os.fsdecode(error.filename2 or error.filename or ""))
+        raise type(failure)(f"{failure.message}, on this machine") from None
+
+
+def open_replacement(path: Path) -> Replacement:
+    if path.is_dir():
+        raise OSError(errno.EISDIR, "", str(path))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return Replacement(path)
+
+
+def read_pieces(path: Path) -> Iterator[bytes]:
+    """Opens the file now, so that a failure comes before any request."""
+    file = path.open("rb")
+
+    def pieces() -> Iterator[bytes]:
+        with file:
+            yield from iter(lambda: file.read(PIECE_BYTES), b"")
+
+    return pieces()

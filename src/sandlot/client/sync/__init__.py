@@ -1,0 +1,2 @@
+# Generated from ../aio by scripts/generate_sync.py.
+"""The SDK in one of its two flavours."""

@@ -1,0 +1,96 @@
+# Generated from ../aio by scripts/generate_sync.py.
+"""A connection to one server."""
+
+from __future__ import annotations
+
+import builtins
+import os
+from collections.abc import Mapping
+from typing import Literal, Self
+
+from sandlot.client.sync.flavour import scope
+from sandlot.client.sync.sandbox import Sandbox
+from sandlot.client.sync.transport import Transport
+from sandlot.model import codec
+from sandlot.model.sandbox import Resources, SandboxSpec
+from sandlot.model.status import ServerStatus
+
+_SETTINGS = ("SANDLOT_URL", "SANDLOT_API_KEY", "SANDLOT_HOME", "XDG_DATA_HOME")
+
+
+class Sandboxes:
+    def __init__(self, transport: Transport) -> None:
+        self._transport = transport
+
+    def create(
+        self,
+        template: str = "base",
+        *,
+        ttl: float | None = 900,
+        idle_timeout: float | None = None,
+        on_expiry: Literal["kill"] = "kill",
+        wait: float = 0,
+        resources: Resources | None = None,
+        env: Mapping[str, str] | None = None,
+        metadata: Mapping[str, str] | None = None,
+    ) -> Sandbox:
+        """`ttl` counts from when it is ready, and None is no end. `wait` is how long to queue for room."""
+        spec = SandboxSpec(
+            template,
+            ttl,
+            idle_timeout,
+            on_expiry,
+            wait,
+            resources or Resources(),
+            dict(env or {}),
+            dict(metadata or {}),
+        )
+        info = self._transport.call("POST", "/sandboxes", codec.dump(spec), creates=True)
+        return Sandbox(self._transport, info["id"], owned=True)
+
+    def get(self, id: str) -> Sandbox:
+        """Also of a sandbox that has ended."""
+        sandbox = Sandbox(self._transport, id, owned=False)
+        sandbox.info()
+        return sandbox
+
+    def list(
+        self, state: str | None = None, metadata: Mapping[str, str] | None = None
+    ) -> builtins.list[Sandbox]:
+        """Newest first, the ended ones too unless `state` says otherwise."""
+        pairs = [f"{key}={value}" for key, value in (metadata or {}).items()]
+        items = self._transport.all_pages("/sandboxes", {"state": state, "metadata": pairs})
+        return [Sandbox(self._transport, item["id"], owned=False) for item in items]
+
+
+class Client:
+    """Without `url` or SANDLOT_URL it uses the local server, and starts that at the first call."""
+
+    def __init__(self, url: str | None = None, api_key: str | None = None) -> None:
+        self._transport = Transport(url, api_key)
+        self.sandboxes = Sandboxes(self._transport)
+
+    def status(self) -> ServerStatus:
+        return codec.load(ServerStatus, self._transport.call("GET", "/status"))
+
+    def close(self) -> None:
+        """Closes its connections. Sandboxes go on."""
+        self._transport.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+_default: tuple[object, Client] | None = None
+
+
+def default_client() -> Client:
+    """One client is shared for as long as the settings stay the same, and with it its connections."""
+    global _default
+    key, known = (scope(), *map(os.environ.get, _SETTINGS)), _default
+    if not known or known[0] != key:
+        known = _default = key, Client()
+    return known[1]

@@ -1,0 +1,179 @@
+# Generated from ../aio by scripts/generate_sync.py.
+"""A sandbox's files. Relative paths start in its folder, and `user` defaults to its own."""
+
+from __future__ import annotations
+
+import builtins
+import os
+import stat
+from collections.abc import Generator, Iterator
+from pathlib import Path, PurePath
+from typing import Any, Self
+
+from sandlot.archive import folder
+from sandlot.client.local_files import local_errors, open_replacement, read_pieces
+from sandlot.client.specs import text
+from sandlot.client.sync.flavour import closing, off_loop, pieces_of
+from sandlot.client.sync.transport import Transport
+from sandlot.model import codec
+from sandlot.model.errors import InvalidRequest
+from sandlot.model.files import FileEvent, FileInfo, FileType
+
+RemotePath = str | PurePath
+LocalPath = str | os.PathLike[str]
+
+
+def save(content: Generator[bytes], path: Path, mode: int | None = None) -> None:
+    with local_errors():
+        file = off_loop(open_replacement, path)
+        try:
+            with closing(content):
+                for data in content:
+                    off_loop(file.write, data)
+            off_loop(file.commit, mode)
+        except BaseException:
+            file.discard()
+            raise
+
+
+class Watch:
+    """Iterates over changes, from the moment `watch` returned until it is closed."""
+
+    def __init__(self, events: Generator[tuple[str, Any]]) -> None:
+        self._events = events
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> FileEvent:
+        while True:
+            name, data = next(self._events)
+            if name == "change":
+                return codec.load(FileEvent, data)
+
+    def close(self) -> None:
+        self._events.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class Files:
+    def __init__(self, transport: Transport, sandbox_path: str) -> None:
+        self._transport, self._path = transport, f"{sandbox_path}/files"
+
+    def _read(self, route: str, path: RemotePath, user: str | None) -> Generator[bytes]:
+        return self._transport.stream("GET", self._path + route, {"path": text(path), "user": user})
+
+    def read_bytes(self, path: RemotePath, *, user: str | None = None) -> bytes:
+        return b"".join([data for data in self._read("/content", path, user)])
+
+    def read_text(
+        self,
+        path: RemotePath,
+        encoding: str = "utf-8",
+        errors: str = "strict",
+        *,
+        user: str | None = None,
+    ) -> str:
+        return (self.read_bytes(path, user=user)).decode(encoding, errors)
+
+    def write(
+        self,
+        path: RemotePath,
+        data: str | bytes,
+        *,
+        mode: int | None = None,
+        user: str | None = None,
+    ) -> None:
+        """Makes missing folders. Text is written as UTF-8. A failure leaves the old content."""
+        if not isinstance(data, str | bytes | bytearray | memoryview):
+            raise InvalidRequest(
+                f"data must be str or bytes, not {type(data).__name__}",
+                "upload() sends a local file",
+            )
+        content = data.encode() if isinstance(data, str) else bytes(data)
+        params = {"path": text(path), "mode": mode, "user": user}
+        self._transport.call("PUT", f"{self._path}/content", params=params, content=content)
+
+    def list(self, path: RemotePath = ".", *, user: str | None = None) -> builtins.list[FileInfo]:
+        """Sorted by name. Links are shown as links."""
+        page = self._transport.call("GET", self._path, params={"path": text(path), "user": user})
+        return [codec.load(FileInfo, item) for item in page["items"]]
+
+    def stat(
+        self, path: RemotePath, *, follow_symlinks: bool = True, user: str | None = None
+    ) -> FileInfo:
+        params = {"path": text(path), "follow_symlinks": follow_symlinks, "user": user}
+        return codec.load(
+            FileInfo, self._transport.call("GET", f"{self._path}/stat", params=params)
+        )
+
+    def mkdir(self, path: RemotePath, *, exist_ok: bool = True, user: str | None = None) -> None:
+        """Makes missing parents too."""
+        body = {"path": text(path), "exist_ok": exist_ok}
+        self._transport.call(
+            "POST", f"{self._path}/mkdir", body, params={"user": user}, repeatable=exist_ok
+        )
+
+    def move(self, source: RemotePath, target: RemotePath, *, user: str | None = None) -> None:
+        """Renames, replacing a file at `target`, and makes missing folders."""
+        body = {"source": text(source), "target": text(target)}
+        self._transport.call(
+            "POST", f"{self._path}/move", body, params={"user": user}, repeatable=False
+        )
+
+    def remove(self, path: RemotePath, *, recursive: bool = True, user: str | None = None) -> None:
+        """Removes a file, a link, or a folder with all that is in it."""
+        params = {"path": text(path), "recursive": recursive, "user": user}
+        self._transport.call("DELETE", self._path, params=params, repeatable=False)
+
+    def watch(
+        self, path: RemotePath = ".", *, recursive: bool = False, user: str | None = None
+    ) -> Watch:
+        params = {"path": text(path), "recursive": recursive, "user": user}
+        events = self._transport.events("GET", f"{self._path}/watch", params)
+        next(events)
+        return Watch(events)
+
+    def upload(self, local: LocalPath, remote: RemotePath, *, user: str | None = None) -> None:
+        """`remote` becomes the file, or gets the folder's contents. Modes and links are kept."""
+        with local_errors():
+            status = off_loop(os.stat, local)
+            if stat.S_ISDIR(status.st_mode):
+                self._put(
+                    "/archive", folder.pack(Path(local)), {"path": text(remote), "user": user}
+                )
+                return
+            pieces = off_loop(read_pieces, Path(local))
+            mode = (
+                status.st_mode & 0o777 if stat.S_ISREG(status.st_mode) and os.name != "nt" else None
+            )
+            self._put("/content", pieces, {"path": text(remote), "user": user, "mode": mode})
+
+    def _put(self, route: str, pieces: Iterator[bytes], params: dict[str, Any]) -> None:
+        self._transport.call(
+            "PUT", self._path + route, params=params, content=pieces_of(pieces), repeatable=False
+        )
+
+    def download(self, remote: RemotePath, local: LocalPath, *, user: str | None = None) -> None:
+        """`local` becomes the file, or gets the folder's contents. Nothing is written outside it.
+
+        Links are kept as links and never followed. Modes are kept, but for the setuid and like bits.
+        """
+        info = self.stat(remote, user=user)
+        if info.type != FileType.DIRECTORY:
+            save(self._read("/content", remote, user), Path(local), info.mode & 0o777)
+            return
+        with local_errors():
+            extractor = off_loop(folder.Extractor, Path(local))
+            try:
+                with closing(self._read("/archive", remote, user)) as pieces:
+                    for data in pieces:
+                        off_loop(extractor.feed, data)
+                off_loop(extractor.finish)
+            finally:
+                extractor.discard()

@@ -1,0 +1,220 @@
+# Generated from ../aio by scripts/generate_sync.py.
+"""A handle on a sandbox."""
+
+from __future__ import annotations
+
+import builtins
+import contextlib
+from collections.abc import Mapping
+from pathlib import PurePath
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+from sandlot.client.specs import Cmd, Patterns, command_spec
+from sandlot.client.sync.artifact import Artifact
+from sandlot.client.sync.command import (
+    STDIN_PIECE_BYTES,
+    Command,
+    OnOutput,
+    Result,
+    checked,
+)
+from sandlot.client.sync.files import Files
+from sandlot.client.sync.transport import Transport, segment
+from sandlot.model import codec
+from sandlot.model.command import CommandInfo, CommandSpec, Pty
+from sandlot.model.errors import Conflict
+from sandlot.model.events import Event
+from sandlot.model.files import ArtifactInfo
+from sandlot.model.payload import Payload
+from sandlot.model.sandbox import Metrics, Resources, SandboxInfo
+
+if TYPE_CHECKING:
+    from sandlot.client.sync.client import Sandboxes
+
+
+def _default_sandboxes() -> Sandboxes:
+    from sandlot.client.sync.client import default_client  # which imports this module
+
+    return default_client().sandboxes
+
+
+class Sandbox:
+    """Leaving a `with` block kills a sandbox that `create` made, and leaves any other alone."""
+
+    def __init__(self, transport: Transport, sandbox_id: str, *, owned: bool) -> None:
+        self._transport, self._owned = transport, owned
+        self._path = f"/sandboxes/{segment(sandbox_id)}"
+        self.id = sandbox_id
+        self.files = Files(transport, self._path)
+
+    def __repr__(self) -> str:
+        return f"<Sandbox {self.id}>"
+
+    @staticmethod
+    def create(
+        template: str = "base",
+        *,
+        ttl: float | None = 900,
+        idle_timeout: float | None = None,
+        on_expiry: Literal["kill"] = "kill",
+        wait: float = 0,
+        resources: Resources | None = None,
+        env: Mapping[str, str] | None = None,
+        metadata: Mapping[str, str] | None = None,
+    ) -> Sandbox:
+        """Short for `Client().sandboxes.create`."""
+        return _default_sandboxes().create(
+            template,
+            ttl=ttl,
+            idle_timeout=idle_timeout,
+            on_expiry=on_expiry,
+            wait=wait,
+            resources=resources,
+            env=env,
+            metadata=metadata,
+        )
+
+    @staticmethod
+    def get(id: str) -> Sandbox:
+        return _default_sandboxes().get(id)
+
+    @staticmethod
+    def list(
+        state: str | None = None, metadata: Mapping[str, str] | None = None
+    ) -> builtins.list[Sandbox]:
+        return _default_sandboxes().list(state, metadata)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._owned:
+            self.kill()
+
+    def info(self) -> SandboxInfo:
+        return codec.load(SandboxInfo, self._transport.call("GET", self._path))
+
+    def extend(self, ttl: float | None) -> SandboxInfo:
+        """Counts from now, and never shortens. None takes the end away."""
+        return codec.load(
+            SandboxInfo, self._transport.call("POST", f"{self._path}/extend", {"ttl": ttl})
+        )
+
+    def kill(self) -> None:
+        self._transport.call("DELETE", self._path)
+
+    def metrics(self) -> Metrics:
+        return codec.load(Metrics, self._transport.call("GET", f"{self._path}/metrics"))
+
+    def wait_for_port(self, port: int, timeout: float = 30) -> None:
+        """Raises TimedOut unless something in the sandbox listens on the port in time."""
+        self._transport.call(
+            "GET", f"{self._path}/ports/{segment(str(port))}", params={"timeout": timeout}
+        )
+
+    def events(self) -> builtins.list[Event]:
+        return [
+            codec.load(Event, item) for item in self._transport.all_pages(f"{self._path}/events")
+        ]
+
+    def artifacts(self) -> builtins.list[Artifact]:
+        items = self._transport.all_pages(f"{self._path}/artifacts")
+        return [Artifact(self._transport, codec.load(ArtifactInfo, item)) for item in items]
+
+    def command(self, id: str) -> Command:
+        command = Command(self._transport, self.id, id)
+        command.info()
+        return command
+
+    def commands(self) -> builtins.list[Command]:
+        """Oldest first, the ended ones too."""
+        items = self._transport.all_pages(f"{self._path}/commands")
+        return [Command(self._transport, self.id, item["id"]) for item in items]
+
+    def _post(self, spec: CommandSpec, **more: object) -> Any:
+        return self._transport.call(
+            "POST", f"{self._path}/commands", codec.dump({**vars(spec), **more}), creates=True
+        )
+
+    def start(
+        self,
+        cmd: Cmd,
+        *,
+        cwd: str | PurePath | None = None,
+        env: Mapping[str, str] | None = None,
+        user: str | None = None,
+        timeout: float | None = None,
+        cpu_time: float | None = None,
+        login: bool = False,
+        collect: Patterns = (),
+        collect_on: Literal["always", "success"] = "always",
+        stdin: bool = False,
+        pty: Pty | tuple[int, int] | bool | None = None,
+    ) -> Command:
+        """Starts a command in the background. `pty` is a size, as rows and columns, or True."""
+        spec = command_spec(
+            cmd,
+            cwd,
+            env,
+            collect,
+            pty,
+            user=user,
+            timeout=timeout,
+            cpu_time=cpu_time,
+            login=login,
+            collect_on=collect_on,
+            stdin=stdin,
+        )
+        return Command(self._transport, self.id, (self._post(spec))["id"])
+
+    def run(
+        self,
+        cmd: Cmd,
+        *,
+        cwd: str | PurePath | None = None,
+        env: Mapping[str, str] | None = None,
+        user: str | None = None,
+        input: str | bytes | None = None,
+        timeout: float | None = None,
+        cpu_time: float | None = None,
+        login: bool = False,
+        collect: Patterns = (),
+        collect_on: Literal["always", "success"] = "always",
+        on_stdout: OnOutput | None = None,
+        on_stderr: OnOutput | None = None,
+        check: bool = False,
+    ) -> Result:
+        """Runs a command to its end. A string goes to the shell, and a list is executed directly.
+
+        A command that fails is a result, and with `check` raises CommandFailed.
+        """
+        data = input.encode() if isinstance(input, str) else bytes(input or b"")
+        piped = len(data) > STDIN_PIECE_BYTES
+        spec = command_spec(
+            cmd,
+            cwd,
+            env,
+            collect,
+            None,
+            user=user,
+            timeout=timeout,
+            cpu_time=cpu_time,
+            login=login,
+            collect_on=collect_on,
+            stdin=piped,
+        )
+        inline = Payload.of(data) if data and not piped else None
+        reply = self._post(spec, input=inline, wait=not (piped or on_stdout or on_stderr))
+        if reply["stdout"]:
+            stdout, stderr = (
+                codec.load(Payload, reply[stream]).to_bytes() for stream in ("stdout", "stderr")
+            )
+            return checked(
+                Result(self._transport, codec.load(CommandInfo, reply), stdout, stderr), check
+            )
+        command = Command(self._transport, self.id, reply["id"])
+        if piped:
+            with contextlib.suppress(Conflict):  # a command need not read its input
+                command.write(data)
+                command.close_stdin()
+        return command.wait(on_stdout=on_stdout, on_stderr=on_stderr, check=check)

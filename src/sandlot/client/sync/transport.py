@@ -1,0 +1,166 @@
+# Generated from ../aio by scripts/generate_sync.py.
+"""HTTP to the server. No exception of the HTTP library gets past this module."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import ssl
+from collections.abc import Generator, Iterable, Iterator, Mapping
+from typing import Any
+from urllib.parse import quote, urlsplit
+
+import httpx2
+
+from sandlot.client.endpoint import Endpoint, Finder
+from sandlot.client.replies import EventParser, Unreached, error_from
+from sandlot.client.sync.flavour import off_loop, sleep
+from sandlot.model.errors import InvalidRequest, SandlotError
+
+# A restart of the server takes a few seconds.
+RETRY_DELAYS = (0.0, 0.1, 0.4, 1.0, 2.0, 3.0)
+# No limit on reading: a command may be silent for as long as it likes.
+_TIMEOUT = httpx2.Timeout(None, connect=10)
+_LIMITS = httpx2.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=60)
+
+Params = Mapping[str, Any]
+
+
+def segment(name: str) -> str:
+    """A user's id as one part of a path."""
+    if not isinstance(name, str) or name in ("", ".", "..") or "/" in name:
+        raise InvalidRequest(f"{name!r} is not an id")
+    return quote(name, safe="", errors="replace")
+
+
+class Transport:
+    def __init__(self, url: str | None, api_key: str | None) -> None:
+        self._finder = Finder(url, api_key)
+        self._endpoint: Endpoint | None = None
+        parts = urlsplit(self._finder.url or "http://localhost")
+        self._http = httpx2.Client(
+            timeout=_TIMEOUT,
+            limits=_LIMITS,
+            # A proxy from the environment must not see the key of a server on this machine.
+            trust_env=parts.hostname not in ("localhost", "127.0.0.1", "::1"),
+            # Loading the trusted certificates is slow, and plain HTTP needs none.
+            verify=parts.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+        )
+
+    def close(self) -> None:
+        self._http.close()
+
+    def endpoint(self) -> Endpoint:
+        endpoint = self._endpoint = self._endpoint or off_loop(self._finder.find)
+        return endpoint
+
+    def _unreached(self, error: Exception) -> Unreached:
+        self._endpoint = None  # a local server may come back on another port
+        return Unreached(
+            f"no answer from {self._finder.url or 'the local server'}: {error or type(error).__name__}"
+        )
+
+    def _send(
+        self,
+        method: str,
+        path: str,
+        params: Params | None,
+        content: bytes | Iterable[bytes] | None,
+        headers: Mapping[str, str],
+    ) -> httpx2.Response:
+        endpoint = self.endpoint()
+        key = {"Authorization": f"Bearer {endpoint.api_key}"} if endpoint.api_key else {}
+        query = {name: value for name, value in (params or {}).items() if value is not None}
+        try:
+            request = self._http.build_request(
+                method,
+                f"{endpoint.url}/v1{path}",
+                params=query,
+                content=content,
+                headers={**key, **headers},
+            )
+        except (UnicodeEncodeError, httpx2.InvalidURL) as error:
+            raise InvalidRequest(f"the request cannot be sent: {error}") from None
+        response = self._http.send(request, stream=True)
+        if response.status_code >= 300:
+            raise error_from(response.status_code, response.read())
+        return response
+
+    @contextlib.contextmanager
+    def open(
+        self,
+        method: str,
+        path: str,
+        *,
+        params: Params | None = None,
+        content: bytes | Iterable[bytes] | None = None,
+        headers: Mapping[str, str] | None = None,
+        repeatable: bool = True,
+    ) -> Iterator[httpx2.Response]:
+        """A request that is not `repeatable` is tried again only if it never left."""
+        for delay in (*RETRY_DELAYS, None):
+            try:
+                response = self._send(method, path, params, content, headers or {})
+                break
+            except (httpx2.HTTPError, Unreached) as error:
+                failure = error if isinstance(error, SandlotError) else self._unreached(error)
+                if delay is None or not (repeatable or isinstance(error, httpx2.ConnectError)):
+                    raise failure from None
+                sleep(delay)
+        try:
+            yield response
+        except httpx2.HTTPError as error:
+            raise self._unreached(error) from None
+        finally:
+            response.close()
+
+    def call(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        *,
+        params: Params | None = None,
+        content: bytes | Iterable[bytes] | None = None,
+        creates: bool = False,
+        repeatable: bool = True,
+    ) -> Any:
+        """JSON out, and `body` as JSON in."""
+        headers = {"Idempotency-Key": os.urandom(16).hex()} if creates else {}
+        if body is not None:
+            content, headers["Content-Type"] = json.dumps(body).encode(), "application/json"
+        with self.open(
+            method, path, params=params, content=content, headers=headers, repeatable=repeatable
+        ) as response:
+            data = response.read()
+        try:
+            return json.loads(data) if data else None
+        except ValueError:
+            raise error_from(response.status_code, data) from None
+
+    def all_pages(self, path: str, params: Params | None = None) -> list[Any]:
+        items, cursor = [], None
+        while True:
+            page = self.call(
+                "GET", path, params={**(params or {}), "cursor": cursor, "limit": 1000}
+            )
+            items += page["items"]
+            if not (cursor := page["next_cursor"]):
+                return items
+
+    def stream(self, method: str, path: str, params: Params | None = None) -> Generator[bytes]:
+        with self.open(method, path, params=params) as response:
+            for data in response.iter_bytes():
+                yield data
+
+    def events(
+        self, method: str, path: str, params: Params | None = None
+    ) -> Generator[tuple[str, Any]]:
+        """Server-sent events. The first, `open`, says that the server has accepted the request."""
+        parser = EventParser()
+        with self.open(method, path, params=params) as response:
+            yield "open", None
+            for data in response.iter_bytes():
+                for event in parser.feed(data):
+                    yield event
