@@ -19,6 +19,7 @@ def create_app(lot: Lot, status: Callable[[], Awaitable[ServerStatus]]) -> FastA
         docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
+        telemetry={"tracing": False, "metrics": False, "logs": False},
     )
     app.state.lot = lot
     errors.install(app)

@@ -104,10 +104,12 @@ class Commands:
             )
             return sandbox, command
 
+        recording = None
         with self._in_flight.holding(command_id):
             sandbox, command = await self._db.write(intend, flush=not wait)
             if command.id == command_id:
                 await self._spawn(sandbox, command, _launch(sandbox, command, spec, bool(input)))
+                recording = self._recorder.record(sandbox, command)
         if command.id != command_id and command.id in self._in_flight:
             await self._in_flight.wait_for(command.id)  # and then it may have failed
             return await self.start(
@@ -115,7 +117,8 @@ class Commands:
             )
         if input and command.status == Status.RUNNING:
             self._tasks.start(self._feed(command, input))
-        return await self._describe(command, wait=wait)
+        result = await asyncio.shield(recording) if wait and recording else None
+        return result or await self._describe(command, wait=wait)
 
     async def _spawn(self, sandbox: SandboxRecord, command: CommandRecord, launch: Launch) -> None:
         try:
@@ -125,7 +128,6 @@ class Commands:
         except SandlotError as error:
             await self._recorder.discard(sandbox, command, error)
             raise
-        self._recorder.record(sandbox, command)
 
     async def _feed(self, command: CommandRecord, data: bytes) -> None:
         with contextlib.suppress(SandlotError):  # a command need not read its input

@@ -15,6 +15,7 @@ from sqlalchemy import Connection
 from sandlot.control import outcome
 from sandlot.control.collect import Collection
 from sandlot.control.context import Context, blob_folder
+from sandlot.model.command import CommandInfo
 from sandlot.model.errors import NotFound, SandboxEnded, SandlotError, Unavailable
 from sandlot.model.events import SYSTEM
 from sandlot.model.node import Batch, Ending, Exit
@@ -30,12 +31,15 @@ _INLINE_BYTES = 32 * 1024
 _PACE_SECONDS = 0.02
 _BURST_SECONDS = 1.0
 
+# Gives the command's result, or None if the recording stopped before the command did.
+Recording = asyncio.Task[CommandInfo | None]
+
 
 class Recorder:
     def __init__(self, context: Context) -> None:
         self._context, self._db, self._node = context, context.db, context.node
         self._tasks = Tasks()
-        self._recording: dict[str, dict[str, asyncio.Task[None]]] = {}
+        self._recording: dict[str, dict[str, Recording]] = {}
         self._news: weakref.WeakValueDictionary[str, asyncio.Event] = weakref.WeakValueDictionary()
 
     async def stop(self) -> None:
@@ -52,9 +56,10 @@ class Recorder:
     def is_recording(self, command: CommandRecord) -> bool:
         return command.id in self._recording.get(command.sandbox_id, ())
 
-    def record(self, sandbox: SandboxRecord, command: CommandRecord) -> None:
-        of_sandbox = self._recording.setdefault(sandbox.id, {})
-        of_sandbox[command.id] = self._tasks.start(self._record(sandbox, command))
+    def record(self, sandbox: SandboxRecord, command: CommandRecord) -> Recording:
+        task = self._tasks.start(self._record(sandbox, command))
+        self._recording.setdefault(sandbox.id, {})[command.id] = task
+        return task
 
     async def drain(self, sandbox_id: str) -> None:
         """Waits until what was read from a sandbox that has ended is stored."""
@@ -88,9 +93,9 @@ class Recorder:
         await self._db.write(delete)
         self.announce(sandbox.id)
 
-    async def _record(self, sandbox: SandboxRecord, command: CommandRecord) -> None:
+    async def _record(self, sandbox: SandboxRecord, command: CommandRecord) -> CommandInfo | None:
         try:
-            await self._follow(sandbox, command)
+            return await self._follow(sandbox, command)
         except SandboxEnded:
             pass  # the sandbox's tombstone closes its commands
         except NotFound as error:
@@ -101,22 +106,30 @@ class Recorder:
             del self._recording[sandbox.id][command.id]
             if not self._recording[sandbox.id]:
                 del self._recording[sandbox.id]
+        return None
 
-    async def _follow(self, sandbox: SandboxRecord, command: CommandRecord) -> None:
+    async def _follow(self, sandbox: SandboxRecord, command: CommandRecord) -> CommandInfo | None:
         source = self._node.follow(
             command.ref, command.id, command.output_bytes, command.output_limit
         )
-        due = 0.0
+        due, result = 0.0, None
         async with contextlib.aclosing(source) as batches:
             async for batch in batches:
-                await self._store(sandbox, command, batch)
+                result = await self._store(sandbox, command, batch)
                 self.announce(sandbox.id)
                 if not batch.exit and len(batch.records) < _INLINE_BYTES:
                     due = max(due, time.monotonic() - _BURST_SECONDS) + _PACE_SECONDS
                     await asyncio.sleep(due - time.monotonic())
-        await self._node.release(command.ref, command.id)
+        self._tasks.start(self._release(command))
+        return result
 
-    async def _store(self, sandbox: SandboxRecord, command: CommandRecord, batch: Batch) -> None:
+    async def _release(self, command: CommandRecord) -> None:
+        with contextlib.suppress(SandlotError):  # at worst, init keeps a few bytes too long
+            await self._node.release(command.ref, command.id)
+
+    async def _store(
+        self, sandbox: SandboxRecord, command: CommandRecord, batch: Batch
+    ) -> CommandInfo | None:
         ended_at = time.time()
         segment = Segment(batch.start, batch.end, batch.records, None)
         if len(batch.records) > _INLINE_BYTES:
@@ -128,7 +141,7 @@ class Recorder:
         collection = await self._collect(command, batch.exit)
         progress: dict[str, Any] = {"output_bytes": batch.end, "truncated": batch.truncated}
 
-        def save(connection: Connection) -> None:
+        def save(connection: Connection) -> CommandInfo | None:
             if batch.exit:
                 status, message = outcome.of_exit(batch.exit, command.spec, sandbox.spec.resources)
                 progress.update(status=status, message=message, ended_at=ended_at)
@@ -138,8 +151,9 @@ class Recorder:
                 saved = commands.update(connection, command, **progress)
             if saved and batch.records:
                 commands.add_segment(connection, command, segment)
+            return commands.describe(connection, saved) if saved and batch.exit else None
 
-        await self._db.write(save)
+        return await self._db.write(save)
 
     async def _collect(self, command: CommandRecord, end: Exit | None) -> Collection | None:
         if (

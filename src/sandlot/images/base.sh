@@ -57,6 +57,10 @@ ln -s /dev/.sandlot/bin/init /usr/bin/sudo
 
 echo "progress: saving the template"
 rm -f /var/cache/debconf/*-old /var/lib/dpkg/*-old /var/log/*.log /etc/machine-id
+# Each file that root does not own is copied at every boot, and nobody needs these.
+rm -f /etc/shadow- /etc/gshadow- /var/log/btmp /var/log/lastlog /var/log/wtmp
+chown 0:0 /usr/bin/chage /usr/bin/expiry /usr/bin/ssh-agent
+chmod 755 /usr/bin/chage /usr/bin/expiry /usr/bin/ssh-agent
 cd /
 tar --create --newer=/debs/begun --numeric-owner --anchored \
     --exclude=./debs --exclude=./dev --exclude=./proc --exclude=./sys . >&3

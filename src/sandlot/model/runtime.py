@@ -24,7 +24,7 @@ class Berth:
 
     folder: Path
     network_namespace: int  # a file descriptor
-    cpus: Sequence[int]
+    cpus: Sequence[int]  # the cores that it may run on
     cgroup_entries: Sequence[Path]  # a process joins by writing 0 to each
     token: str
 

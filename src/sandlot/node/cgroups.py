@@ -121,12 +121,6 @@ class Cgroup:
         file = "cgroup.procs" if self._v2 else "tasks"
         return [folder / file for folder in set(self._folders.values())]
 
-    def tasks_under_quota(self) -> list[int]:
-        if "cpu" not in self._folders:
-            return []
-        listing = self._folders["cpu"] / ("cgroup.threads" if self._v2 else "tasks")
-        return [int(task) for task in listing.read_text().split()]
-
     def ran_out_of_memory(self) -> bool:
         if "memory" not in self._folders:
             return False

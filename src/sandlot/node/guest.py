@@ -39,6 +39,11 @@ def _put(path: str, text: str) -> bytes:
     return wire.request(Op.PUT_FILE, path, True, 0o644, None, text.encode())
 
 
+def _naming(name: str) -> list[bytes]:
+    hosts = f"127.0.0.1 localhost\n::1 localhost ip6-localhost ip6-loopback\n127.0.1.1 {name}\n"
+    return [_put("/etc/hosts", hosts), _put("/etc/hostname", name + "\n")]
+
+
 class Guest:
     def __init__(self, keeper: KeeperClient, slot: str, token: str, resources: Resources) -> None:
         self.slot, self.resources = slot, resources
@@ -77,6 +82,7 @@ class Guest:
             for owner in template.owners
         ]
         steps.append(_put("/etc/resolv.conf", f"nameserver {GATEWAY}\n"))
+        steps += _naming("sandbox")  # a claim then only overwrites, which is several times quicker
         if template.sudo_gid is not None:
             steps.append(wire.request(Op.SERVE_SUDO, template.sudo_gid))
         for first in range(0, len(steps), _REQUESTS_AT_ONCE):
@@ -87,12 +93,8 @@ class Guest:
         self._frozen = False
         self.tell_keeper("claim", claim=claim)
         name = claim.ref.sandbox_id
-        hosts = f"127.0.0.1 localhost\n::1 localhost ip6-localhost ip6-loopback\n127.0.1.1 {name}\n"
-        identity = wire.request(Op.CLAIM, claim.token.encode(), name)
         with self.visit():
-            await self._set_up(
-                [_put("/etc/hosts", hosts), _put("/etc/hostname", name + "\n"), identity]
-            )
+            await self._set_up([*_naming(name), wire.request(Op.CLAIM, claim.token.encode(), name)])
         self.link.token = claim.token
 
     def adopt(self, claim: Claim) -> None:
@@ -136,6 +138,7 @@ class Guest:
 
     def set_frozen(self, frozen: bool) -> None:
         self._frozen = frozen
+        self._cancel_timers(idle=False)
         self.tell_keeper("set_frozen", frozen=frozen)
 
     def _start_idle_timer(self) -> None:

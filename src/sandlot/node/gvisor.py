@@ -6,6 +6,7 @@ import asyncio
 import contextlib
 import json
 import os
+import random
 import re
 import shlex
 import signal
@@ -30,13 +31,35 @@ _FLAGS = (
 )
 # An unknown flag is fatal, so each of these is passed only to a runsc that lists it.
 _FLAGS_IF_KNOWN = ("--allow-suid", "--gofer-network-namespace=new")
+# On one core, a kernel that spins while it waits only keeps its guest from running.
+_ONE_CORE_FLAG = "--systrap-disable-fast-path"
 _PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
+
+
+def _boot_cpus(plan: BootPlan, berth: Berth) -> list[int]:
+    """gVisor counts the cores that it boots on. guest/cpus.c says why one is too few."""
+    if not os.path.exists("/proc/thread-self/children"):
+        return random.sample(berth.cpus, plan.resources.cpus)  # it could not be moved afterwards
+    others = os.sched_getaffinity(os.getpid()) - set(berth.cpus)
+    return [*random.sample(berth.cpus, len(berth.cpus)), *others][: max(2, plan.resources.cpus)]
+
+
+def _move_tree(pid: int, cpus: Sequence[int]) -> None:
+    """A thread that starts meanwhile may inherit the old affinity, so it looks again."""
+    moved: set[str] = set()
+    while threads := set(os.listdir(f"/proc/{pid}/task")) - moved:
+        for thread in threads:
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                os.sched_setaffinity(int(thread), cpus)
+                for child in Path(f"/proc/{pid}/task/{thread}/children").read_text().split():
+                    _move_tree(int(child), cpus)
+        moved |= threads
 
 
 def _enter_view(plan: BootPlan, berth: Berth) -> None:
     """Gives this thread the world that `runsc` is to see."""
     linux.setns(berth.network_namespace, linux.CLONE_NEWNET)
-    os.sched_setaffinity(0, berth.cpus)  # gVisor takes its number of CPUs from this
+    os.sched_setaffinity(0, _boot_cpus(plan, berth))
     linux.unshare(linux.CLONE_NEWNS)
     folders = {
         "berth": str(berth.folder),
@@ -77,7 +100,7 @@ def _last_words(berth: Berth) -> str:
 class Gvisor:
     def __init__(self, children: Children) -> None:
         self._children = children
-        self._flags: dict[str, list[str]] = {}
+        self._known_flags: dict[str, set[str]] = {}
 
     async def boot(self, plan: BootPlan, berth: Berth) -> Sentry:
         for name in "disk", "state":
@@ -86,6 +109,9 @@ class Gvisor:
         try:
             await self._runsc(plan, berth, ["run", "--detach", f"--bundle={oci.VIEW}/berth"])
             sentry, gofer = self._processes(berth)
+            if len(berth.cpus) != len(_boot_cpus(plan, berth)):
+                for pid in sentry, gofer:
+                    _move_tree(pid, berth.cpus)
             return Sentry(self._children, berth, sentry, gofer)
         except (OSError, ValueError, HostNotReady) as error:
             with contextlib.suppress(OSError, ValueError):
@@ -132,13 +158,13 @@ class Gvisor:
         return await exited
 
     async def _flags_for(self, runsc: str, berth: Berth) -> list[str]:
-        if runsc not in self._flags:
+        if runsc not in self._known_flags:
             listing = berth.folder / "flags.txt"
             await self._finished(*self._children.spawn([runsc, "flags"], listing))
-            known = set(re.findall(r"^ +-+([\w-]+)", listing.read_text(), re.MULTILINE))
-            optional = [flag for flag in _FLAGS_IF_KNOWN if flag[2:].partition("=")[0] in known]
-            self._flags[runsc] = [*_FLAGS, *optional]
-        return self._flags[runsc]
+            self._known_flags[runsc] = set(re.findall(r"^ +-+([\w-]+)", listing.read_text(), re.M))
+        optional = [*_FLAGS_IF_KNOWN, *([_ONE_CORE_FLAG] if len(berth.cpus) == 1 else [])]
+        known = self._known_flags[runsc]
+        return [*_FLAGS, *(flag for flag in optional if flag[2:].partition("=")[0] in known)]
 
 
 class Sentry:

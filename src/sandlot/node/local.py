@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import dataclasses
 import logging
 import os
@@ -211,7 +210,7 @@ class LocalNode:
         return processes.follow(self._guest(ref), command_id, start, limit)
 
     async def release(self, ref: Ref, command_id: str) -> None:
-        with contextlib.suppress(SandboxEnded), (guest := self._guest(ref)).visit():
+        with (guest := self._guest(ref)).visit():
             await processes.release(guest, command_id)
 
     async def write_stdin(

@@ -79,10 +79,10 @@ class Pool:
         return True
 
     async def _warm(self, guest: Guest) -> None:
-        """One command leaves gVisor a spare address space, and the shell's files looked up."""
+        """One command leaves gVisor a spare address space, and the shell and PATH looked up."""
         template = self._template
         launch = Launch(
-            "warm", [template.shell, "-c", "/bin/true; :"], template.user, "/", template.env, 0
+            "warm", [template.shell, "-c", "sleep 0; :"], template.user, "/", template.env, 0
         )
         await processes.spawn(guest, launch)
         async with contextlib.aclosing(processes.follow(guest, launch.command_id, 0, 0)) as batches:

@@ -154,10 +154,9 @@ class Keeper:
         return self._slots[slot]
 
     def _choose_cpus(self, count: int) -> list[int]:
+        """Under a CPU quota a sandbox may use any core. Without one, its affinity is the limit."""
         if "cpu" in self._delegation.folders:
-            count = max(
-                count, 2
-            )  # the quota is the limit, and guest/cpus.c says why two are better
+            return sorted(os.sched_getaffinity(0))
         load = collections.Counter(
             c for s in (*self._slots.values(), *self._booting) for c in s.cpus
         )

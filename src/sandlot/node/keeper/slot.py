@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import dataclasses
 import logging
 import os
@@ -85,19 +84,6 @@ class Slot:
                 f"a sandbox could not be set up: {error}", "sandlot doctor"
             ) from error
         self._link = Link(self._new_socket, token)
-        self._unpin()
-
-    def _unpin(self) -> None:
-        """Under a CPU quota the sandbox may use any core. Without one, its affinity is the limit."""
-        anywhere = os.sched_getaffinity(0)
-        done: set[int] = set()
-        while len(anywhere) > len(self.cpus) and (
-            tasks := set(self._cgroup.tasks_under_quota()) - done
-        ):
-            for task in tasks - {0}:
-                with contextlib.suppress(OSError):
-                    os.sched_setaffinity(task, anywhere)
-            done |= tasks
 
     async def _new_socket(self) -> socket.socket:
         return self.network.new_socket()
