@@ -30,6 +30,8 @@ from sandlot.node.wire import Op
 
 log = logging.getLogger(__name__)
 
+_KEEPER_PATIENCE = 10
+
 
 class LocalNode:
     runsc: Path  # set before the first start
@@ -50,6 +52,7 @@ class LocalNode:
         self._by_slot: dict[str, Guest] = {}
         self._by_ref: dict[Ref, Guest] = {}
         self._something_ended = asyncio.Event()
+        self._reopening: asyncio.Task[None] | None = None
 
     async def open(self) -> None:
         """Connects to the keeper, and adopts the sandboxes that it holds."""
@@ -102,7 +105,7 @@ class LocalNode:
         log.error("the keeper died, and its sandboxes with it")
         for slot in list(self._by_slot):
             self._on_gone(slot, None)
-        self._tasks.start(self._reopen())
+        self._reopening = self._tasks.start(self._reopen())
 
     async def _reopen(self) -> None:
         while True:
@@ -117,6 +120,8 @@ class LocalNode:
     ) -> Guest:
         root = self._templates / template.version / "root"
         plan = BootPlan(str(runsc or self.runsc), str(self._tools), str(root), resources)
+        if self._reopening:
+            await asyncio.wait([self._reopening], timeout=_KEEPER_PATIENCE)
         async with self._boots:
             booted = await self._keeper.call("boot", plan=plan)
             guest = self._by_slot[booted["slot"]] = Guest(

@@ -1,0 +1,90 @@
+import fcntl
+import json
+import os
+import struct
+import subprocess
+import termios
+
+from harness import SANDLOT
+
+
+def test_the_life_of_a_sandbox(server, tmp_path):
+    def cli(*arguments, **options):
+        done = server.cli(*arguments, cwd=tmp_path, **options)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    name = cli("create", "--ttl", "60", "--metadata", "note=\x1b[2Jhostile").removesuffix("\n")
+    assert [item["id"] for item in json.loads(cli("ls", "--json"))] == [name]
+    assert r"note=\x1b[2Jhostile" in cli("ls")
+    assert cli("extend", name, "none") == "never\n"
+
+    (tmp_path / "in.txt").write_text("in ")
+    cli("cp", "in.txt", f"{name}:/tmp")
+    assert (
+        cli("exec", name, "--", "sh", "-c", "cat /tmp/in.txt - | tee out.txt", input="piped")
+        == "in piped"
+    )
+    cli("cp", f"{name}:out.txt", ".")
+    cli("cp", f"{name}:", "whole")
+    assert (
+        (tmp_path / "out.txt").read_text() == (tmp_path / "whole/out.txt").read_text() == "in piped"
+    )
+    assert server.cli("exec", name, "sh", "-c", "exit 9").returncode == 9
+
+    detached = cli(
+        "exec", "--detach", "--collect", "*.txt", name, "--", "sh", "-c", "sleep 1; echo late"
+    ).strip()
+    assert cli("logs", "--follow", name, detached) == "late\n"
+    cli("kill", name, name)
+    assert json.loads(cli("ls", "--json")) == []
+    assert "ended (killed)" in cli("ls", "--all")
+    assert cli("logs", name) == "in pipedlate\n"
+    assert [
+        item["name"] for item in json.loads(cli("artifacts", name, "--json", "--out", "kept"))
+    ] == ["out.txt"]
+    assert (tmp_path / "kept/out.txt").read_text() == "in piped"
+
+
+def test_a_failure_is_a_message_and_no_traceback(server):
+    for arguments in ["kill", "sbnope"], ["logs", "sbnope"], ["cp", "sbnope:a", "b"]:
+        done = server.cli(*arguments)
+        assert (done.returncode, done.stderr.splitlines()[0]) == (
+            1,
+            "sandlot: there is no sandbox 'sbnope'",
+        )
+
+
+def test_shell_is_a_terminal_of_the_same_size(server, sandbox):
+    ours, theirs = os.openpty()
+    fcntl.ioctl(ours, termios.TIOCSWINSZ, struct.pack("4H", 33, 111, 0, 0))
+    settings = termios.tcgetattr(theirs)
+    env = {name: value for name, value in server.env.items() if name not in ("LINES", "COLUMNS")}
+    argv = ["setsid", "--ctty", "--wait", *SANDLOT, "shell", sandbox.id]
+    with subprocess.Popen(argv, env=env, stdin=theirs, stdout=theirs) as shell:
+        screen = b""
+        for expected, keys in (b"/workspace", b"stty size\r"), (b"33 111", b"exit 6\r"):
+            while expected not in screen:
+                screen += os.read(ours, 1000)
+            os.write(ours, keys)
+    assert shell.returncode == 6
+    assert termios.tcgetattr(theirs) == settings
+    os.close(ours)
+    os.close(theirs)
+
+
+def test_env_points_another_client_at_the_server(server, sandbox, tmp_path):
+    script = f'{server.cli("env").stdout}exec "$@"'
+    elsewhere = {**server.env, "SANDLOT_HOME": str(tmp_path / "unused")}
+    listing = subprocess.run(
+        ["sh", "-c", script, "sh", *SANDLOT, "ls"], env=elsewhere, capture_output=True, text=True
+    )
+    assert sandbox.id in listing.stdout
+    assert not (tmp_path / "unused").exists()
+
+
+def test_bench_reports_both_ratios(server):
+    figures = json.loads(server.cli("bench", "--rounds", "2", "--json").stdout)
+    assert [figure["measure"] for figure in figures] == ["from the pool", "pool empty"]
+    for figure in figures:
+        assert abs(figure["ratio"] - figure["sandlot_ms"] / figure["bare_runsc_ms"]) < 0.01

@@ -1,0 +1,40 @@
+import contextlib
+
+import pytest
+from harness import Server
+
+
+@pytest.fixture(scope="session")
+def shared_server(tmp_path_factory):
+    with contextlib.closing(Server(tmp_path_factory.mktemp("home"), pool_size=2)) as server:
+        yield server.start()
+
+
+@pytest.fixture
+def server(shared_server):
+    """Fails the test if it leaves a process, mount, cgroup or file behind, or an error in a log."""
+    yield shared_server
+    shared_server.check_clean()
+
+
+@pytest.fixture
+def client(server):
+    return server.client
+
+
+@pytest.fixture
+def sandbox(client):
+    with client.sandboxes.create() as sandbox:
+        yield sandbox
+
+
+@pytest.fixture
+def new_server(shared_server, tmp_path_factory):
+    """Makes servers that are not yet started. The shared one has filled the cache by then."""
+    with contextlib.ExitStack() as stack:
+
+        def make(**settings):
+            server = Server(tmp_path_factory.mktemp("home"), **settings)
+            return stack.enter_context(contextlib.closing(server))
+
+        yield make

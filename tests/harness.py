@@ -1,0 +1,184 @@
+"""A real server in a home of its own, and what it has left on the machine."""
+
+import contextlib
+import os
+import signal
+import sqlite3
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import httpx2
+
+from sandlot import Client
+from sandlot.cli.server import stop_server
+from sandlot.home import Home
+from sandlot.node import cgroups
+from sandlot.node.keeper.client import cgroup_name
+
+ROOT = Path(__file__).parent.parent
+SANDLOT = [sys.executable, "-P", "-m", "sandlot"]
+INHERITED = ("SANDLOT_CACHE", "SANDLOT_RUNSC")
+FIRST_START_SECONDS = 900
+
+HOME_FILES = {
+    *("config.toml", "owner.key", "server.json", "server.lock", "server.log"),
+    *("sandlot.db", "sandlot.db-shm", "sandlot.db-wal"),
+    *("node/keeper.lock", "node/keeper.log", "node/keeper.sock", "node/endings.json"),
+}
+
+
+def eventually(condition, seconds=30):
+    give_up = time.monotonic() + seconds
+    while not (outcome := condition()):
+        assert time.monotonic() < give_up, f"still false after {seconds} s: {condition}"
+        time.sleep(0.03)
+    return outcome
+
+
+def environment(home, **settings):
+    kept = {k: v for k, v in os.environ.items() if k in INHERITED or not k.startswith("SANDLOT_")}
+    ours = {"home": home, "mirror_only": 1, "port": 0, "pool_size": 0, **settings}
+    return {**kept, **{f"SANDLOT_{name.upper()}": str(value) for name, value in ours.items()}}
+
+
+def _processes():
+    for folder in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            parent = int((folder / "stat").read_text().rpartition(")")[2].split()[1])
+            yield int(folder.name), parent, (folder / "cmdline").read_bytes().split(b"\0")
+
+
+def children_of(pid):
+    return {child: argv for child, parent, argv in _processes() if parent == pid}
+
+
+def _mounts(pid):
+    return {line.split()[4] for line in Path(f"/proc/{pid}/mountinfo").read_text().splitlines()}
+
+
+class Server:
+    def __init__(self, folder, **settings):
+        self.home = Home(folder)
+        self.env = environment(folder, **settings)
+        self.expected_in_log = []
+        self._mounts_before = _mounts("self")
+        self._log_offsets = {}
+
+    def cli(self, *arguments, timeout=120, **options):
+        options = {"env": self.env, "capture_output": True, "text": True, **options}
+        if "input" not in options:
+            options.setdefault("stdin", subprocess.DEVNULL)
+        return subprocess.run([*SANDLOT, *map(str, arguments)], timeout=timeout, **options)
+
+    def start(self):
+        started = self.cli("env", timeout=FIRST_START_SECONDS)
+        assert started.returncode == 0, started.stderr
+        state = self.home.running_server()
+        self.url, self.key = state.url, self.home.key.read_text().strip()
+        self.env["SANDLOT_PORT"] = str(state.port)  # so that clients outlast a restart
+        self.client = Client(self.url, self.key)
+        headers = {"Authorization": f"Bearer {self.key}"}
+        self.http = httpx2.Client(base_url=self.url, headers=headers, trust_env=False, timeout=60)
+        return self
+
+    def crash(self):
+        os.kill(self.home.server_pid(), signal.SIGKILL)
+        eventually(lambda: not self.home.server_pid())
+
+    def keeper_pid(self):
+        folder = os.fsencode(self.home.node)
+        found = [
+            pid
+            for pid, _, argv in _processes()
+            if b"sandlot.node.keeper" in argv and folder in argv
+        ]
+        return found[0] if found else None
+
+    def slots(self):
+        return {folder.name for folder in self.home.node.glob("slots/*")}
+
+    def sentries(self):
+        return [
+            pid
+            for pid, argv in children_of(self.keeper_pid()).items()
+            if argv[0] == b"runsc-sandbox"
+        ]
+
+    def cgroup_folders(self):
+        return {
+            Path(folder) for folder in cgroups.find(cgroup_name(self.home.node)).folders.values()
+        }
+
+    def query(self, sql):
+        with contextlib.closing(sqlite3.connect(self.home.folder / "sandlot.db")) as database:
+            return database.execute(sql).fetchall()
+
+    def leaks(self):
+        """Whatever is there beyond a full pool and what the database accounts for."""
+        status, keeper, slots = self.client.status(), self.keeper_pid(), self.slots()
+        found = [
+            f"sandbox {row}"
+            for row in self.query("SELECT id FROM sandboxes WHERE state != 'ended'")
+        ]
+        if not len(slots) == status.pool_ready == status.pool_size:
+            found.append(f"slots {slots}, for a pool of {status.pool_size}")
+        if len(children := children_of(keeper)) != 2 * len(slots):  # a sentry and a gofer each
+            found.append(f"process among {children}")
+        found += [f"process {argv}" for argv in children_of(self.home.server_pid()).values()]
+        with contextlib.suppress(FileNotFoundError):
+            held = [os.readlink(entry) for entry in Path(f"/proc/{keeper}/fd").iterdir()]
+            if sum(target.startswith("net:") for target in held) != 2 * len(slots):
+                found.append(f"namespace among {held}")
+        found += [
+            f"mount {path}" for path in (_mounts("self") | _mounts(keeper)) - self._mounts_before
+        ]
+        for folder in self.cgroup_folders():
+            found += [f"cgroup {child}" for child in folder.glob("*/") if child.name not in slots]
+        return found + [f"file {name}" for name in self._stray_files()]
+
+    def _stray_files(self):
+        keys = self.query("SELECT blob_key FROM output UNION SELECT blob_key FROM artifacts")
+        known = HOME_FILES | {f"blobs/{key}" for (key,) in keys}
+        for parent, folders, names in os.walk(self.home.folder):
+            if Path(parent) == self.home.node:
+                folders[:] = set(folders) - {"slots", "tools"}
+            yield from {
+                os.path.relpath(f"{parent}/{name}", self.home.folder) for name in names
+            } - known
+
+    def new_errors(self):
+        lines = []
+        for log in self.home.log, self.home.node / "keeper.log":
+            text = log.read_text() if log.exists() else ""
+            fresh, self._log_offsets[log] = text[self._log_offsets.get(log, 0) :], len(text)
+            for line in fresh.splitlines():
+                if ("ERROR" in line or "Traceback" in line) and not any(
+                    map(line.__contains__, self.expected_in_log)
+                ):
+                    lines.append(fresh)
+                    break
+        return lines
+
+    def check_clean(self, seconds=20):
+        give_up = time.monotonic() + seconds
+        while (leaks := self.leaks()) and time.monotonic() < give_up:
+            time.sleep(0.05)
+        for sandbox in self.client.sandboxes.list("running"):  # so that one leak fails one test
+            sandbox.kill()
+        assert not leaks, f"leaked: {leaks}"
+        assert not (errors := self.new_errors()), errors[0]
+
+    def close(self):
+        try:
+            if self.home.server_pid() and hasattr(self, "client"):
+                self.check_clean()
+        finally:
+            stop_server(self.home)
+            if keeper := self.keeper_pid():
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(keeper, signal.SIGTERM)
+            eventually(lambda: not self.keeper_pid())
+        assert not self.slots()
+        assert not [folder for folder in self.cgroup_folders() if folder.exists()]

@@ -1,0 +1,88 @@
+import zipfile
+
+import pytest
+
+from sandlot import HostNotReady
+from sandlot.images import apt
+
+
+def test_the_tools_are_there(sandbox):
+    for tool in [
+        "bash",
+        "python",
+        "python3",
+        "pip",
+        "node",
+        "npm",
+        "git",
+        "curl",
+        "rg",
+        "ps",
+        "ss",
+    ]:
+        assert sandbox.run([tool, "--version"]).exit_code == 0, tool
+    assert sandbox.run(
+        "git init -q r && cd r && git status && npm init -y && node -p 1+1", check=True
+    )
+
+
+def test_the_package_database_is_sound(sandbox):
+    assert sandbox.run("dpkg --audit && apt-get -qq check", user="root", check=True).stdout == ""
+    assert "ripgrep" in sandbox.run("dpkg -S /usr/bin/rg").stdout
+    assert sandbox.run("dpkg -r ripgrep && test ! -e /usr/bin/rg", user="root").exit_code == 0
+
+
+def test_the_certificates_are_what_their_package_would_leave(sandbox):
+    listing = "cd /etc/ssl/certs; ls; sort ca-certificates.crt | cksum"
+    before = sandbox.run(listing).stdout
+    sandbox.run("update-ca-certificates --fresh", user="root", check=True)
+    assert sandbox.run(listing).stdout == before
+    assert before.count(".pem") > 50
+
+
+def test_pip_install_just_works(sandbox, tmp_path):
+    wheel = tmp_path / "greeter-1.0-py3-none-any.whl"
+    with zipfile.ZipFile(wheel, "w") as archive:
+        archive.writestr("greeter.py", "def main(): print('hello')")
+        for name, text in {
+            "METADATA": "Metadata-Version: 2.1\nName: greeter\nVersion: 1.0\n",
+            "WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+            "entry_points.txt": "[console_scripts]\ngreet = greeter:main\n",
+            "RECORD": "",
+        }.items():
+            archive.writestr(f"greeter-1.0.dist-info/{name}", text)
+    sandbox.files.upload(wheel, wheel.name)
+    sandbox.run(["pip", "install", wheel.name], check=True)
+    assert sandbox.run(["greet"]).stdout == sandbox.run("greet", login=True).stdout == "hello\n"
+
+
+def test_sudo_works_for_user_alone(sandbox):
+    assert (
+        sandbox.run("sudo id -u; sudo -u nobody id -un; sudo pwd").stdout
+        == "0\nnobody\n/workspace\n"
+    )
+    result = sandbox.run("echo piped | X=kept sudo -E sh -c 'cat; echo $X; exit 3'")
+    assert (result.stdout, result.stderr, result.exit_code) == ("piped\nkept\n", "", 3)
+    assert sandbox.run("sudo -n id", user="nobody").exit_code == 1
+    assert "root" in sandbox.start("sudo whoami", pty=True).wait().stdout
+
+
+def test_owners_are_restored(sandbox):
+    listing = sandbox.run(
+        "stat -c '%U:%G %a' /workspace /home/user/.profile /etc/shadow /tmp"
+    ).stdout
+    assert listing.splitlines() == [
+        "user:user 755",
+        "user:user 644",
+        "root:shadow 640",
+        "root:root 1777",
+    ]
+
+
+def test_a_mirror_without_debians_signature_is_refused(tmp_path):
+    index = tmp_path / "mirror/dists/stable"
+    (index / "main/binary-all").mkdir(parents=True)
+    (index / "Release").write_text("Suite: stable\nComponents: main\n")
+    mirror = apt.PrivateApt(tmp_path / "apt", [(f"file://{tmp_path}/mirror", "stable")])
+    with pytest.raises(HostNotReady, match="not signed"):
+        mirror.download(["runsc"], with_dependencies=False)

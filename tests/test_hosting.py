@@ -1,0 +1,82 @@
+"""The README's promises: no root, no Docker, no KVM, and an installation outside the checkout."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import zipfile
+from pathlib import Path
+
+import pytest
+from harness import FIRST_START_SECONDS, ROOT, SANDLOT, environment
+
+from sandlot.images.cache import remove_tree
+
+UNUSED_UID = 54321
+ELF_MACHINES = {"x86_64": 62, "aarch64": 183}
+HELLO = ["run", "--", "python3", "-c", 'print("hi")']
+
+
+def run(*argv, **options):
+    done = subprocess.run(argv, capture_output=True, text=True, stdin=subprocess.DEVNULL, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.mark.timeout(FIRST_START_SECONDS)
+def test_the_main_job_as_an_ordinary_user_from_an_empty_cache():
+    folder = Path(tempfile.mkdtemp(dir="/var/tmp"))
+    env = {**environment(folder / "home", cache=folder / "cache", pool_size=1), "HOME": str(folder)}
+    become = []
+    if os.geteuid() == 0:
+        os.chown(folder, UNUSED_UID, UNUSED_UID)
+        become = [sys.executable, ROOT / "tests" / "as_ordinary_user.py", str(UNUSED_UID)]
+
+    def sandlot(*arguments):
+        return run(*become, *SANDLOT, *arguments, env=env, cwd=folder)
+
+    try:
+        assert sandlot(*HELLO) == "hi\n"
+        (folder / "in").mkdir()
+        (folder / "in" / "job.sh").write_text(
+            "stat -c %U . job.sh /etc; sudo whoami; nproc | tee out.txt"
+        )
+        said = sandlot("run", "--copy", "in", "--collect", "*.txt", "sh", "job.sh")
+        assert said.split() == ["user", "user", "root", "root", "1"]
+        assert (folder / "artifacts" / "out.txt").read_text() == "1\n"
+        doctor = {
+            finding["topic"]: finding["detail"]
+            for finding in json.loads(sandlot("doctor", "--json"))
+        }
+        assert "without root" in doctor["isolation"]
+        assert doctor.keys() >= {"cpu", "memory", "processes", "disk", "network"}
+    finally:
+        sandlot("server", "stop")
+        left = list(folder.glob("home/node/slots/*"))
+        remove_tree(folder)
+    assert left == []
+
+
+def test_the_readmes_command_and_example_work(server):
+    readme = (ROOT / "README.md").read_text()
+    command = re.search(r"^scripts/sandlot run .*", readme, re.M)[0]
+    assert run("sh", "-c", command, env=server.env, cwd=ROOT) == "hi\n"
+    example = re.search(r"```python\n(.*?)```", readme, re.S)[1]
+    assert run(sys.executable, "-c", example, env=server.env) == "b'hi'\n"
+
+
+@pytest.mark.timeout(900)
+def test_a_wheel_from_the_git_url_runs_outside_the_checkout(new_server, tmp_path):
+    pip = [sys.executable, "-m", "pip"]
+    run(*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, f"git+{ROOT.as_uri()}")
+    (wheel,) = tmp_path.glob("sandlot-*-py3-none-any.whl")
+    with zipfile.ZipFile(wheel) as files:
+        for machine, number in ELF_MACHINES.items():
+            assert files.read(f"sandlot/node/bin/init-{machine}")[18] == number
+
+    run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
+    pins = ROOT / "requirements" / "runtime.txt"
+    run(*pip, "--python", tmp_path / "venv/bin/python", "install", "--constraint", pins, wheel)
+    assert run(tmp_path / "venv/bin/sandlot", *HELLO, env=new_server().env, cwd=tmp_path) == "hi\n"
