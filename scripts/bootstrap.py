@@ -67,6 +67,7 @@ def make_venv() -> None:
         run(PYTHON, "-m", "ensurepip")
     else:
         install_debians_pip()
+    run(PYTHON, "-m", "compileall", "-q", ROOT / "src")
     (site_packages,) = VENV.glob("lib/python*/site-packages")
     (site_packages / "sandlot.pth").write_text(f"{ROOT / 'src'}\n")
 
@@ -93,7 +94,7 @@ def pinned(group: str) -> Path:
 
 
 def pip_install(group: str, *flags: str | Path) -> None:
-    run(PYTHON, "-m", "pip", "install", "--no-deps", "--no-compile", *flags, "-r", pinned(group))
+    run(PYTHON, "-m", "pip", "install", "--no-deps", *flags, "-r", pinned(group))
 
 
 def install(group: str) -> None:
@@ -106,7 +107,7 @@ def install(group: str) -> None:
 
 def install_compiler() -> None:
     run("rm", "-rf", VENV / "compiler")
-    pip_install("compiler", "--target", VENV / "compiler")
+    pip_install("compiler", "--no-compile", "--target", VENV / "compiler")
 
 
 def build_init() -> None:

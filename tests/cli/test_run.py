@@ -140,7 +140,9 @@ def test_it_runs_the_test_suite_of_a_real_package(server, tmp_path):
         tmp_path / "wheels",
     ]
     subprocess.run([*download, "toolz==1.0.0", "pytest==8.3.5"], check=True, capture_output=True)
-    script = "pip install --quiet --no-index *.whl && pytest -q --pyargs toolz.tests --junitxml=report.xml"
+    script = (
+        "pip install --quiet --no-index *.whl && pytest -q --pyargs toolz --junitxml=report.xml"
+    )
     script += " -k 'not introspect_builtin_modules'"  # it depends on the version of Python
     done = server.cli(
         "run",

@@ -30,7 +30,7 @@ def test_the_life_of_a_sandbox(server, tmp_path):
     assert (
         (tmp_path / "out.txt").read_text() == (tmp_path / "whole/out.txt").read_text() == "in piped"
     )
-    assert server.cli("exec", name, "sh", "-c", "exit 9").returncode == 9
+    assert server.cli("exec", name, "-e", "N=9", "sh", "-c", "exit $N", "--").returncode == 9
 
     detached = cli(
         "exec", "--detach", "--collect", "*.txt", name, "--", "sh", "-c", "sleep 1; echo late"

@@ -12,7 +12,30 @@ from sandlot.cli import attend, options, show
 from sandlot.client.sync.client import Client
 
 
-@click.command("exec")
+class _IdThenCommand(click.Command):
+    """Takes options before the id and after it, and leaves those of the program alone."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        def split(words: list[str]) -> tuple[list[str], list[str]]:
+            takes_value = {
+                name
+                for p in self.params
+                if isinstance(p, click.Option) and not p.is_flag
+                for name in p.opts
+            }
+            at = 0
+            while at < len(words) and words[at].startswith("-") and words[at] != "--":
+                at += 2 if words[at] in takes_value else 1
+            return words[:at], words[at + (words[at : at + 1] == ["--"]) :]
+
+        before, rest = split(args)
+        after, cmd = split(rest[1:])
+        return super().parse_args(
+            ctx, [*before, *after, *(["--", rest[0], *cmd] if cmd else rest[:1])]
+        )
+
+
+@click.command("exec", cls=_IdThenCommand)
 @options.env
 @options.new_command
 @click.option("--detach", "-d", is_flag=True, help="Print the command's id, and leave it running.")
