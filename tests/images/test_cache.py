@@ -23,7 +23,7 @@ def test_simultaneous_users_make_an_entry_once(tmp_path):
 
 
 def test_what_an_interrupted_run_left_is_neither_used_nor_kept(tmp_path):
-    (tmp_path / "entry.partial" / "result" / "half").mkdir(parents=True, mode=0o500)
+    (tmp_path / "entry.partial-old" / "result" / "half").mkdir(parents=True, mode=0o500)
 
     async def fail(scratch):
         assert list((scratch / "result").iterdir()) == []

@@ -104,20 +104,23 @@ class Commands:
             )
             return sandbox, command
 
-        recording = None
-        with self._in_flight.holding(command_id):
-            sandbox, command = await self._db.write(intend, flush=not wait)
-            if command.id == command_id:
-                await self._spawn(sandbox, command, _launch(sandbox, command, spec, bool(input)))
-                recording = self._recorder.record(sandbox, command)
-        if command.id != command_id and command.id in self._in_flight:
-            await self._in_flight.wait_for(command.id)  # and then it may have failed
-            return await self.start(
-                caller, sandbox_id, spec, input=input, wait=wait, idempotency_key=idempotency_key
-            )
-        if input and command.status == Status.RUNNING:
-            self._tasks.start(self._feed(command, input))
-        result = await asyncio.shield(recording) if wait and recording else None
+        while True:
+            with self._in_flight.holding(command_id):
+                sandbox, command = await self._db.write(intend, flush=not wait)
+                if command.id == command_id:
+                    await self._spawn(
+                        sandbox, command, _launch(sandbox, command, spec, bool(input))
+                    )
+                    recording = self._recorder.record(sandbox, command)
+                    break
+            await self._in_flight.wait_for(command.id)
+            with contextlib.suppress(
+                NotFound
+            ):  # the earlier attempt never started, so this one may
+                self._feed(command, input)
+                return await self._describe(command, wait=wait)
+        self._feed(command, input)
+        result = await asyncio.shield(recording) if wait else None
         return result or await self._describe(command, wait=wait)
 
     async def _spawn(self, sandbox: SandboxRecord, command: CommandRecord, launch: Launch) -> None:
@@ -129,11 +132,17 @@ class Commands:
             await self._recorder.discard(sandbox, command, error)
             raise
 
-    async def _feed(self, command: CommandRecord, data: bytes) -> None:
-        with contextlib.suppress(SandlotError):  # a command need not read its input
-            await self._node.write_stdin(
-                command.ref, command.id, data, offset=0, close=not command.spec.stdin
-            )
+    def _feed(self, command: CommandRecord, data: bytes) -> None:
+        """It goes by offset, so a repeated request can do it again."""
+
+        async def write() -> None:
+            with contextlib.suppress(SandlotError):  # a command need not read its input
+                await self._node.write_stdin(
+                    command.ref, command.id, data, offset=0, close=not command.spec.stdin
+                )
+
+        if data and command.status == Status.RUNNING:
+            self._tasks.start(write())
 
     async def take_up_unrecorded(self) -> None:
         """Goes on with the commands that an earlier server, or a failed recording, left."""

@@ -29,7 +29,8 @@ async def ensure(entry: Path, make: Callable[[Path], Awaitable[None]], progress:
     if entry.exists():
         return entry
     entry.parent.mkdir(parents=True, exist_ok=True)
-    scratch = entry.with_name(entry.name + ".partial")
+    # A name of its own, since the helpers of a run that was killed may still be writing to theirs.
+    scratch = entry.with_name(f"{entry.name}.partial-{os.urandom(4).hex()}")
     with open(entry.with_name(entry.name + ".lock"), "w") as lock:
         if not _try_lock(lock.fileno()):
             progress(f"Waiting for another Sandlot that is making {entry.name}")
@@ -38,14 +39,20 @@ async def ensure(entry: Path, make: Callable[[Path], Awaitable[None]], progress:
         if entry.exists():
             return entry
         try:
-            await asyncio.to_thread(remove_tree, scratch)  # of a run that was killed
+            await asyncio.to_thread(_clear_scratch, entry)
             (scratch / "result").mkdir(parents=True)
             await make(scratch)
             await asyncio.to_thread(_sync, scratch)
             (scratch / "result").rename(entry)
         finally:
-            await asyncio.to_thread(remove_tree, scratch)
+            await asyncio.to_thread(_clear_scratch, entry)
     return entry
+
+
+def _clear_scratch(entry: Path) -> None:
+    for folder in entry.parent.glob(f"{entry.name}.partial-*"):
+        with contextlib.suppress(OSError):
+            remove_tree(folder)
 
 
 def _try_lock(descriptor: int) -> bool:

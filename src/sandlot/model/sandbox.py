@@ -85,6 +85,8 @@ def check_metadata(metadata: Mapping[str, str]) -> None:
         raise TooLarge(f"metadata has {len(metadata)} keys; the limit is {MAX_METADATA_KEYS}")
     for key, value in metadata.items():
         check_text("a key in metadata", key, 256)
+        if "=" in key:
+            raise InvalidRequest(f"the key {key!r} in metadata must not contain '='")
         check_text(f"metadata[{key!r}]", value, 2048, empty=True)
 
 

@@ -97,7 +97,8 @@ class LocalNode:
         guest.mark_gone(ending)
         if guest.claim:
             self._admission.leave(guest.resources)
-            self._something_ended.set()
+            if not ending or ending.reason != EndReason.KILLED:
+                self._something_ended.set()
         elif self.pool:
             self.pool.note_change()
 

@@ -15,7 +15,7 @@ import httpx2
 from sandlot.client.aio.flavour import off_loop, sleep
 from sandlot.client.endpoint import Endpoint, Finder
 from sandlot.client.replies import EventParser, Unreached, error_from
-from sandlot.model.errors import InvalidRequest, SandlotError
+from sandlot.model.errors import InvalidRequest, SandlotError, Unauthorized
 
 # A restart of the server takes a few seconds.
 RETRY_DELAYS = (0.0, 0.1, 0.4, 1.0, 2.0, 3.0)
@@ -82,6 +82,11 @@ class AsyncTransport:
         except (UnicodeEncodeError, httpx2.InvalidURL) as error:
             raise InvalidRequest(f"the request cannot be sent: {error}") from None
         response = await self._http.send(request, stream=True)
+        if response.status_code == Unauthorized.http_status and not self._finder.url:
+            self._endpoint = None
+            if await self.endpoint() != endpoint:
+                await response.aclose()
+                raise Unreached("the local server has been replaced")
         if response.status_code >= 300:
             raise error_from(response.status_code, await response.aread())
         return response
