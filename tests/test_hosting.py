@@ -67,6 +67,13 @@ def test_the_readmes_command_and_example_work(server):
     assert run(sys.executable, "-c", example, env=server.env) == "b'hi'\n"
 
 
+def test_the_manuals_examples_work(server):
+    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text(), re.S)
+    assert examples
+    for example in examples:
+        run(sys.executable, "-c", example, env=server.env)
+
+
 @pytest.mark.timeout(900)
 def test_a_wheel_from_the_git_url_runs_outside_the_checkout(new_server, tmp_path):
     pip = [sys.executable, "-m", "pip"]
