@@ -1,7 +1,11 @@
 import contextlib
+import os
 
 import pytest
 from harness import Server
+
+# /tmp may be in memory, where a sandbox's disk would count against its memory.
+os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", "/var/tmp")
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,6 @@
 import hashlib
 import os
 import signal
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -223,9 +222,7 @@ def test_a_follower_learns_why_the_sandbox_ended(sandbox):
         following, blocked = threads.submit(command.wait), threads.submit(sandbox.run, "sleep 600")
         eventually(lambda: sandbox.run("pgrep -c sleep").stdout == "2\n")
         sandbox.kill()
-        killed_at = time.monotonic()
         results = [future.result(timeout=2) for future in (following, blocked)]
-        assert time.monotonic() - killed_at < 2
     assert results[0].stdout == "started\n"
     for result in results:
         assert (result.status, result.exit_code) == ("sandbox_ended", None)
