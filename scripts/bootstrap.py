@@ -37,6 +37,7 @@ def run(*argv: str | Path, env: dict[str, str] | None = None) -> None:
         capture_output=True,
         text=True,
         env={**os.environ, **(env or {})},
+        close_fds=False,  # a child that outlives an interrupted run goes on holding the lock
         check=False,
     )
     if done.returncode:
@@ -125,6 +126,7 @@ def main(groups: list[str]) -> None:
     VENV.mkdir(exist_ok=True)
     with (VENV / "lock").open("w") as lock, ThreadPoolExecutor() as threads:
         fcntl.flock(lock, fcntl.LOCK_EX)
+        os.set_inheritable(lock.fileno(), True)
         step("venv", [], make_venv)
         sources = [
             pinned("compiler"),

@@ -58,11 +58,9 @@ def version(release: str) -> str:
     return f"base-{release}-{hashlib.sha256(recipe.encode()).hexdigest()[:12]}"
 
 
-async def ensure(
-    folder: Path, node: Node, progress: Progress, release: str | None = None
-) -> Template:
-    """`folder` is where `node` looks for templates. `release` defaults to the host's."""
-    release = release or apt.host_release()
+async def ensure(folder: Path, node: Node, progress: Progress) -> Template:
+    """`folder` is where `node` looks for templates."""
+    release = apt.host_release()
     name = version(release)
 
     async def make(scratch: Path) -> None:
