@@ -1,11 +1,14 @@
 import contextlib
 import os
+import signal
 
 import pytest
 from harness import Server
 
 # /tmp may be in memory, where a sandbox's disk would count against its memory.
 os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", "/var/tmp")
+# A shell starts background jobs with SIGINT ignored, and the programs under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

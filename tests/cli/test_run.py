@@ -1,3 +1,4 @@
+import contextlib
 import os
 import signal
 import subprocess
@@ -79,13 +80,18 @@ def test_a_failure_has_its_code_and_names_its_cause(server, arguments, code, nam
     assert "Traceback" not in done.stderr
 
 
+@contextlib.contextmanager
 def start(server, script):
     argv = [*SANDLOT, "run", "--", "sh", "-c", script]
-    process = subprocess.Popen(
+    with subprocess.Popen(
         argv, env=server.env, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE
-    )
-    assert process.stdout.readline() == b"ready\n"
-    return process
+    ) as process:
+        try:
+            assert process.stdout.readline() == b"ready\n"
+            yield process
+        except BaseException:
+            process.kill()  # or a failed test would wait for it for ever
+            raise
 
 
 def test_the_sandbox_ends_if_the_client_dies(server, client):
