@@ -11,6 +11,10 @@
 
 #define NS 1000000000
 
+uint64_t modified_ns(const struct stat *status) {
+    return (uint64_t)status->st_mtim.tv_sec * NS + (uint64_t)status->st_mtim.tv_nsec;
+}
+
 static int put_entry(struct buffer *out, int folder, const char *name, bool follow) {
     struct stat status;
     char target[PATH_MAX];
@@ -20,7 +24,7 @@ static int put_entry(struct buffer *out, int folder, const char *name, bool foll
     put_text(out, name);
     put_number(out, status.st_mode);
     put_number(out, (uint64_t)status.st_size);
-    put_number(out, (uint64_t)status.st_mtim.tv_sec * NS + (uint64_t)status.st_mtim.tv_nsec);
+    put_number(out, modified_ns(&status));
     put_number(out, status.st_uid);
     put_number(out, status.st_gid);
     put_text(out, target);
@@ -124,14 +128,16 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
     return S_ISDIR(status->st_mode) ? rmdir(path) : unlink(path);
 }
 
+int remove_tree(const char *path) { return nftw(path, remove_entry, 256, FTW_DEPTH | FTW_PHYS) < 0 ? errno : 0; }
+
 int op_remove(struct call *call) {
     const char *path = get_text(&call->in);
     bool recursive = get_number(&call->in);
     if (call->in.malformed) return EPROTO;
     struct stat status;
     TRY(lstat(path, &status));
-    if (recursive) TRY(nftw(path, remove_entry, 256, FTW_DEPTH | FTW_PHYS));
-    else TRY(remove_entry(path, &status, 0, NULL));
+    if (recursive) return remove_tree(path);
+    TRY(remove_entry(path, &status, 0, NULL));
     return 0;
 }
 

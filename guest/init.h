@@ -4,12 +4,16 @@
 
 #include <errno.h>
 #include <limits.h>
+#include <sys/stat.h>
 #include <sys/types.h>
 
 #include "wire.h"
 
 // Mounted by the host, and at the same path in the final root. Holds this program.
 #define TOOLS_FOLDER "/dev/.sandlot/bin"
+
+// A wake-up can go to a reader whose connection is already dead, so no wait is endless.
+#define RECHECK_MS 1000
 
 // Returns the errno of a failed call from a function that returns errno values.
 #define TRY(call) do { if ((call) < 0) return errno; } while (0)
@@ -20,7 +24,6 @@ struct call {
     struct buffer out;
     const char *step;  // what failed, where an errno alone would be ambiguous
     bool acting;       // the thread has the identity that `op_act_as` chose
-    int inotify;       // lives as long as the connection
 };
 
 // Returns 0 or an errno. It must not act on a malformed request.
@@ -33,7 +36,7 @@ bool peer_left(short revents);
 
 // rootfs.c
 void must(long result, const char *step);
-int enter_overlay_root(void);  // returns the guest's cgroup hierarchy, which only init can reach
+void enter_overlay_root(void);
 
 // confine.c, cpus.c
 void confine_children(void);
@@ -90,13 +93,20 @@ operation op_spawn, op_signal, op_release, op_read_output, op_write_stdin, op_re
 
 // files.c, upload.c, watch.c
 int make_parents(const char *path);
+int remove_tree(const char *path);
+int write_at(int file, const char *data, size_t length, off_t offset);
+uint64_t modified_ns(const struct stat *);
 int set_attributes(const char *path, uint64_t mode, uint64_t mtime_ns);
 operation op_stat, op_list, op_read_file, op_mkdir, op_move, op_remove, op_link, op_set_attributes;
 operation op_put_file, op_write_part, op_commit_file;
-operation op_watch, op_read_watch;
+operation op_watch, op_read_watch, op_unwatch;
+
+// layer.c
+void layer_begin(int upper);
+operation op_export_layer, op_import_layer;
 
 // system.c
-operation op_status, op_kill_largest, op_probe_port;
+operation op_status, op_kill_largest, op_probe_port, op_set_stopped;
 
 // sudo.c
 operation op_serve_sudo;

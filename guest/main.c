@@ -14,7 +14,7 @@
 #include "init.h"
 
 #define TOKEN_BYTES 32
-#define THREAD_STACK_BYTES (256 * 1024)
+#define THREAD_STACK_BYTES (1024 * 1024)  // enough to walk the deepest path
 
 static char token[TOKEN_BYTES];
 static pthread_mutex_t token_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -61,7 +61,9 @@ static const struct {
     [18] = {op_commit_file, true},  [19] = {op_mkdir, true},
     [20] = {op_move, true},         [21] = {op_remove, true},
     [22] = {op_link, true},         [23] = {op_set_attributes, true},
-    [24] = {op_watch, true},        [25] = {op_read_watch, true},
+    [24] = {op_watch, true},        [25] = {op_read_watch, false},
+    [26] = {op_unwatch, false},     [27] = {op_set_stopped, false},
+    [28] = {op_export_layer, false}, [29] = {op_import_layer, false},
 };
 
 static int dispatch(struct call *call, uint64_t number) {
@@ -73,7 +75,7 @@ static int dispatch(struct call *call, uint64_t number) {
 }
 
 static void *serve(void *socket) {
-    struct call call = {.socket = (int)(intptr_t)socket, .inotify = -1};
+    struct call call = {.socket = (int)(intptr_t)socket};
     struct buffer request = {0};
     setsockopt(call.socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     for (bool greeted = false; frame_receive(call.socket, &request, &call.in); greeted = true) {
@@ -89,7 +91,6 @@ static void *serve(void *socket) {
         }
         if (!frame_send(call.socket, &call.out) || (error && !greeted)) break;
     }
-    if (call.inotify >= 0) close(call.inotify);
     close(call.socket);
     buffer_free(&request);
     buffer_free(&call.out);
@@ -144,7 +145,7 @@ int main(int argc, char **argv) {
     // Listening first lets the host's connection wait in the backlog during the mounts.
     int listener = listen_on(argv[1], argv[2]);
     in_addr_t gateway = inet_addr(argv[3]);
-    trees_begin(enter_overlay_root());
+    enter_overlay_root();
     if (atoi(argv[4]) == 1) show_one_cpu();
     confine_children();
     start_reaper();

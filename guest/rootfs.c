@@ -20,7 +20,13 @@ void must(long result, const char *step) {
     exit(1);
 }
 
-int enter_overlay_root(void) {
+static int open_folder(const char *path) {
+    int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    must(folder, path);
+    return folder;
+}
+
+void enter_overlay_root(void) {
     must(mkdir(DISK "/upper", 0755), "mkdir upper");
     must(mkdir(DISK "/work", 0700), "mkdir work");
     must(mkdir(ROOT, 0755), "mkdir root");
@@ -29,10 +35,10 @@ int enter_overlay_root(void) {
 
     must(mkdir(CGROUPS, 0700), "mkdir cgroups");
     must(mount("none", CGROUPS, "cgroup", 0, "cpuacct"), "mount cgroups");
-    int hierarchy = open(CGROUPS, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    must(hierarchy, "open cgroups");
+    trees_begin(open_folder(CGROUPS));
+    layer_begin(open_folder(DISK "/upper"));
 
-    // Not recursive, so that the disk and the cgroups stay behind in the old root.
+    // Not recursive, so that the disk and the cgroups stay in the old root, for init alone.
     static const char *const CARRIED[] = {"/proc", "/sys", "/dev", "/dev/pts", "/dev/shm", TOOLS_FOLDER};
     for (size_t i = 0; i < sizeof CARRIED / sizeof *CARRIED; i++) {
         char target[PATH_MAX];
@@ -45,5 +51,4 @@ int enter_overlay_root(void) {
     must(syscall(SYS_pivot_root, ".", "."), "pivot_root");
     must(umount2(".", MNT_DETACH), "detach old root");
     must(chdir("/"), "chdir /");
-    return hierarchy;
 }

@@ -14,8 +14,6 @@
 #define RECORD_HEADER_BYTES 5  // the stream's number, then a u32 length
 // How long after the exit the likes of `> >(tee log)` may still write.
 #define LATE_OUTPUT_MS 150
-// A wake-up can go to a reader whose connection is already dead, so no wait is endless.
-#define RECHECK_MS 1000
 
 static int open_terminal(struct command *command, struct launch *launch, struct winsize size) {
     int master, number;

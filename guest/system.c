@@ -5,12 +5,14 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "init.h"
 
 #define DEATH_PATIENCE_MS 2000
+#define STOP_PATIENCE_MS 5000
 
 // The next process other than init, or 0.
 static pid_t next_process(DIR *proc) {
@@ -62,6 +64,30 @@ int op_kill_largest(struct call *call) {
     int64_t give_up = monotonic_ms() + DEATH_PATIENCE_MS;
     while (resident_bytes(victim) && monotonic_ms() < give_up) usleep(2000);
     return 0;
+}
+
+static bool is_still(pid_t pid) {
+    char path[64], status[512];
+    snprintf(path, sizeof path, "/proc/%d/stat", pid);
+    read_small_file(AT_FDCWD, path, status, sizeof status);
+    const char *name_end = strrchr(status, ')');
+    return !name_end || strchr("TtZX", name_end[2]);
+}
+
+// Keeps all processes from changing the disk while it is read, or lets them go on.
+int op_set_stopped(struct call *call) {
+    bool stopped = get_number(&call->in);
+    if (call->in.malformed) return EPROTO;
+    // A parent that waits in vfork never shows as stopped, and does no harm.
+    for (int64_t give_up = monotonic_ms() + STOP_PATIENCE_MS;; usleep(1000)) {
+        if (kill(-1, stopped ? SIGSTOP : SIGCONT) < 0 || !stopped) return 0;
+        DIR *proc = opendir("/proc");
+        if (!proc) return errno;
+        pid_t moving;
+        while ((moving = next_process(proc)) && is_still(moving)) continue;
+        closedir(proc);
+        if (!moving || monotonic_ms() > give_up) return 0;
+    }
 }
 
 static bool accepts(const void *address, socklen_t size) {

@@ -8,7 +8,7 @@
 
 #include "init.h"
 
-static int write_at(int file, const char *data, size_t length, off_t offset) {
+int write_at(int file, const char *data, size_t length, off_t offset) {
     for (ssize_t written; length; data += written, offset += written, length -= (size_t)written)
         TRY(written = pwrite(file, data, length, offset));
     return 0;

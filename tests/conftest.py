@@ -24,6 +24,19 @@ def server(shared_server):
     shared_server.check_clean()
 
 
+@pytest.fixture(scope="session")
+def shared_forgetful_server(shared_server, tmp_path_factory):
+    with contextlib.closing(Server(tmp_path_factory.mktemp("home"), paused_in_memory=0)) as server:
+        yield server.start()
+
+
+@pytest.fixture
+def forgetful_server(shared_forgetful_server):
+    """Keeps no paused sandbox in memory, so that each resume comes from disk."""
+    yield shared_forgetful_server
+    shared_forgetful_server.check_clean()
+
+
 @pytest.fixture
 def client(server):
     return server.client

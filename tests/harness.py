@@ -99,6 +99,17 @@ class Server:
     def slots(self):
         return {folder.name for folder in self.home.node.glob("slots/*")}
 
+    def checkpoints(self):
+        return sorted(self.home.node.glob("checkpoints/*"))
+
+    def reboot(self):
+        """As far as Sandlot can tell: all its processes die at once."""
+        keeper = self.keeper_pid()
+        os.kill(keeper, signal.SIGSTOP)
+        self.crash()
+        os.kill(keeper, signal.SIGKILL)
+        eventually(lambda: not self.keeper_pid())
+
     def sentries(self):
         return [
             pid
@@ -122,6 +133,8 @@ class Server:
             f"sandbox {row}"
             for row in self.query("SELECT id FROM sandboxes WHERE state != 'ended'")
         ]
+        found += [f"snapshot {row}" for row in self.query("SELECT id FROM snapshots")]
+        found += [f"checkpoint {path.name}" for path in self.checkpoints()]
         if not len(slots) == status.pool_ready == status.pool_size:
             found.append(f"slots {slots}, for a pool of {status.pool_size}")
         if len(children := children_of(keeper)) != 2 * len(slots):  # a sentry and a gofer each
@@ -143,7 +156,7 @@ class Server:
         known = HOME_FILES | {f"blobs/{key}" for (key,) in keys}
         for parent, folders, names in os.walk(self.home.folder):
             if Path(parent) == self.home.node:
-                folders[:] = set(folders) - {"slots", "tools"}
+                folders[:] = set(folders) - {"slots", "parts"}
             yield from {
                 os.path.relpath(f"{parent}/{name}", self.home.folder) for name in names
             } - known
@@ -162,11 +175,14 @@ class Server:
         return lines
 
     def check_clean(self, seconds=20):
+        for snapshot in self.client.snapshots.list():
+            snapshot.delete()
         give_up = time.monotonic() + seconds
         while (leaks := self.leaks()) and time.monotonic() < give_up:
             time.sleep(0.05)
-        for sandbox in self.client.sandboxes.list("running"):  # so that one leak fails one test
-            sandbox.kill()
+        for state in "running", "paused":  # so that one leak fails one test
+            for sandbox in self.client.sandboxes.list(state):
+                sandbox.kill()
         assert not leaks, f"leaked: {leaks}"
         assert not (errors := self.new_errors()), errors[0]
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from harness import FIRST_START_SECONDS, ROOT, SANDLOT, environment
 
-from sandlot.images.cache import remove_tree
+from sandlot.cache import remove_tree
 
 UNUSED_UID = 54321
 ELF_MACHINES = {"x86_64": 62, "aarch64": 183}

@@ -12,6 +12,7 @@ from typing import Any
 from sandlot.model import codec
 
 ALREADY_RUNNING = 75  # the exit code of a server whose home has one
+PAUSE_AND_STOP = 10  # SIGUSR1, which Windows' `signal` lacks
 _FLOCK = struct.Struct("hhqqi4x")
 
 
@@ -34,6 +35,7 @@ class ServerState:
     progress: str | None = None
     warnings: list[str] = field(default_factory=list)
     error: dict[str, Any] | None = None
+    left_running: list[str] = field(default_factory=list)  # could not be paused at the stop
 
 
 class Home:

@@ -62,8 +62,9 @@ def test_stopping_the_server_leaves_a_sandbox_to_the_next(new_server):
     with server.client.sandboxes.create() as sandbox:
         command = sandbox.start(["cat"], stdin=True)
         command.write("before ")
-        assert "go on running" in server.cli("server", "stop").stderr
+        assert server.cli("server", "stop", "--keep-running").returncode == 0
         server.start()
+        assert sandbox.info().state == "running"
         command.write("after")
         command.close_stdin()
         assert command.wait().stdout == "before after"

@@ -72,8 +72,10 @@ async def extend_sandbox(
 async def tether_sandbox(sandbox_id: str, caller: Caller, lot: Lot) -> Response:
     """The sandbox does not expire while this stream is open, and is killed when the client closes it."""
 
+    held = await lot.sandboxes.tether(caller, sandbox_id)
+
     async def beats() -> AsyncGenerator[bytes]:
-        async with aclosing(lot.sandboxes.tether(caller, sandbox_id)) as source:
+        async with aclosing(held) as source:
             async for _ in source:
                 yield streams.event("held", {})
 

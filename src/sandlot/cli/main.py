@@ -17,6 +17,7 @@ _MODULES = {
     **dict.fromkeys(("exec", "logs"), "commands"),
     "shell": "shell",
     **dict.fromkeys(("cp", "artifacts"), "files"),
+    **dict.fromkeys(("pause", "resume", "upgrade", "snapshot", "rollback", "fork"), "snapshots"),
     **dict.fromkeys(("serve", "server", "env"), "server"),
     "doctor": "doctor",
     "bench": "bench",

@@ -44,6 +44,10 @@ def as_json(command: F) -> F:
     return click.option("--json", "as_json", is_flag=True, help="Print JSON.")(command)
 
 
+def sandbox_ids(command: F) -> F:
+    return click.argument("sandbox_ids", metavar="ID...", nargs=-1, required=True)(command)
+
+
 def env(command: F) -> F:
     text = "Set a variable. KEY alone passes on its value here."
     return click.option(
@@ -60,11 +64,12 @@ def metadata(text: str) -> Callable[[F], F]:
 def new_sandbox(command: F) -> F:
     """`creation` turns these into arguments for `create`."""
     return _all(
-        click.option("--template", default="base", show_default=True),
-        click.option("--cpus", default=_DEFAULT.cpus, show_default=True),
-        click.option("--memory-mib", default=_DEFAULT.memory_mib, show_default=True),
-        click.option("--disk-mib", default=_DEFAULT.disk_mib, show_default=True),
-        click.option("--processes", default=_DEFAULT.processes, show_default=True),
+        click.option("--template", help="[default: base]"),
+        click.option("--snapshot", help="Start from this snapshot, with its template and sizes."),
+        *(
+            click.option(f"--{name.replace('_', '-')}", type=int, help=f"[default: {size}]")
+            for name, size in vars(_DEFAULT).items()
+        ),
         click.option(
             "--wait", default=0.0, metavar="SECONDS", help="Queue this long if there is no room."
         ),
@@ -74,10 +79,10 @@ def new_sandbox(command: F) -> F:
 
 
 def creation(given: dict[str, Any]) -> dict[str, Any]:
-    sizes = {name: given.pop(name) for name in vars(_DEFAULT)}
+    sizes = {name: size for name in vars(_DEFAULT) if (size := given.pop(name)) is not None}
     return {
-        "resources": Resources(**sizes),
-        **{name: given.pop(name) for name in ("template", "wait", "env", "metadata")},
+        "resources": Resources(**sizes) if sizes else None,
+        **{name: given.pop(name) for name in ("template", "snapshot", "wait", "env", "metadata")},
     }
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -9,9 +10,9 @@ import click
 
 from sandlot.cli import options, show
 from sandlot.client.sync.client import Client
+from sandlot.client.sync.sandbox import Sandbox
 from sandlot.client.sync.transport import Transport
 from sandlot.model import codec
-from sandlot.model.errors import SandlotError
 from sandlot.model.sandbox import SandboxInfo, State
 
 
@@ -22,8 +23,9 @@ def _ttl(_: click.Context, __: click.Parameter, value: str) -> float | None:
         raise click.BadParameter(f"{value!r} is neither seconds nor 'none'") from None
 
 
-def _clock(moment: datetime | None) -> str:
-    return moment.astimezone().strftime("%Y-%m-%d %H:%M:%S") if moment else "never"
+def for_each(sandbox_ids: Sequence[str], act: Callable[[Sandbox], object]) -> int:
+    client = Client()
+    return show.each(sandbox_ids, lambda sandbox_id: act(client.sandboxes.get(sandbox_id)))
 
 
 @click.command("create")
@@ -33,12 +35,20 @@ def _clock(moment: datetime | None) -> str:
 @click.option(
     "--idle-timeout", type=float, metavar="SECONDS", help="End it after this long without use."
 )
+@click.option(
+    "--on-expiry",
+    type=click.Choice(["kill", "pause"]),
+    default="kill",
+    show_default=True,
+    help="What happens when its time is up, or it is idle.",
+)
+@click.option(
+    "--auto-resume/--no-auto-resume", default=True, help="Whether use wakes it from a pause."
+)
 @options.new_sandbox
-def create_command(ttl: float | None, idle_timeout: float | None, **given: Any) -> None:
+def create_command(**given: Any) -> None:
     """Create a sandbox, and print its id."""
-    print(
-        Client().sandboxes.create(ttl=ttl, idle_timeout=idle_timeout, **options.creation(given)).id
-    )
+    print(Client().sandboxes.create(**options.creation(given), **given).id)
 
 
 @click.command("ls")
@@ -49,12 +59,15 @@ def create_command(ttl: float | None, idle_timeout: float | None, **given: Any) 
 def ls_command(
     everything: bool, state: str | None, metadata: dict[str, str], as_json: bool
 ) -> None:
-    """List the running sandboxes, newest first."""
-    filters = {
-        "state": state or (None if everything else State.RUNNING),
-        "metadata": [f"{k}={v}" for k, v in metadata.items()],
-    }
-    items = Transport(None, None).all_pages("/sandboxes", filters)
+    """List the running and the paused sandboxes, newest first."""
+    transport, pairs = Transport(None, None), [f"{k}={v}" for k, v in metadata.items()]
+    states = [state] if state or everything else [State.RUNNING, State.PAUSED]
+    items = [
+        item
+        for wanted in states
+        for item in transport.all_pages("/sandboxes", {"state": wanted, "metadata": pairs})
+    ]
+    items.sort(key=lambda item: datetime.fromisoformat(item["created_at"]), reverse=True)
     if as_json:
         show.as_json(items)
         return
@@ -67,8 +80,8 @@ def ls_command(
                 info.id,
                 condition,
                 info.template,
-                _clock(info.created_at),
-                _clock(info.ended_at or info.expires_at),
+                show.clock(info.created_at),
+                show.clock(info.ended_at or info.kept_until or info.expires_at),
                 labels,
             )
         )
@@ -80,18 +93,12 @@ def ls_command(
 @click.argument("ttl", callback=_ttl)
 def extend_command(sandbox_id: str, ttl: float | None) -> None:
     """Let a sandbox live TTL seconds from now, or with 'none' for ever. Prints when it ends."""
-    print(_clock(Client().sandboxes.get(sandbox_id).extend(ttl).expires_at))
+    info = Client().sandboxes.get(sandbox_id).extend(ttl)
+    print("counted from its resume" if info.paused_at else show.clock(info.expires_at))
 
 
 @click.command("kill")
-@click.argument("sandbox_ids", metavar="ID...", nargs=-1, required=True)
+@options.sandbox_ids
 def kill_command(sandbox_ids: tuple[str, ...]) -> int:
     """End sandboxes. Their logs and artifacts stay."""
-    client, code = Client(), 0
-    for sandbox_id in sandbox_ids:
-        try:
-            client.sandboxes.get(sandbox_id).kill()
-        except SandlotError as error:
-            show.note(error.message, error.hint)
-            code = 1
-    return code
+    return for_each(sandbox_ids, Sandbox.kill)

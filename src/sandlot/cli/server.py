@@ -11,13 +11,14 @@ import time
 import click
 
 from sandlot.cli import options, show
-from sandlot.client.endpoint import Finder, require_linux
+from sandlot.client.endpoint import Finder, require_linux, start_local_server
 from sandlot.client.sync.client import Client
-from sandlot.home import Home
-from sandlot.model.errors import SandlotError, TimedOut
+from sandlot.home import PAUSE_AND_STOP, Home
+from sandlot.model.errors import TimedOut
 from sandlot.model.status import ServerStatus
 
 _STOP_PATIENCE = 60
+_PAUSE_PATIENCE = 3600
 
 
 def local_status(home: Home) -> ServerStatus | None:
@@ -29,12 +30,12 @@ def local_status(home: Home) -> ServerStatus | None:
         return client.status()
 
 
-def stop_server(home: Home) -> None:
+def stop_server(home: Home, number: int = signal.SIGTERM) -> None:
     if not (pid := home.server_pid()):
         return
     with contextlib.suppress(ProcessLookupError):
-        os.kill(pid, signal.SIGTERM)
-    give_up = time.monotonic() + _STOP_PATIENCE
+        os.kill(pid, number)
+    give_up = time.monotonic() + (_PAUSE_PATIENCE if number == PAUSE_AND_STOP else _STOP_PATIENCE)
     while home.server_pid() == pid:
         if time.monotonic() > give_up:
             raise TimedOut(f"the server, process {pid}, has not stopped", f"see {home.log}")
@@ -61,17 +62,24 @@ def server_command() -> None:
 
 
 @server_command.command("stop")
-def stop_command() -> None:
-    """Stop it, if it runs. Running sandboxes go on, under their limits, until they expire."""
-    home, status = Home(), None
-    with contextlib.suppress(SandlotError):
-        status = local_status(home)
-    stop_server(home)
-    if status and status.running:
-        show.note(
-            f"{status.running} sandbox(es) go on running until they expire",
-            "the next server takes them over",
-        )
+@click.option("--keep-running", is_flag=True, help="Leave sandboxes running for the next server.")
+def stop_command(keep_running: bool) -> int:
+    """Pause the running sandboxes, and stop it if it runs."""
+    from sandlot.node.keeper.client import keeper_is_running  # only on Linux
+
+    home = Home()
+    if keep_running:
+        stop_server(home)
+        return 0
+    if not home.server_pid():
+        if not (keeper_is_running(home.node) and any(home.node.glob("slots/*"))):
+            return 0
+        start_local_server(home)  # it has crashed, and only a server can pause its sandboxes
+    stop_server(home, PAUSE_AND_STOP)
+    left = state.left_running if (state := home.read_state()) else []
+    if left:
+        show.note(f"these could not be paused, and run on: {', '.join(left)}", f"see {home.log}")
+    return 1 if left else 0
 
 
 @server_command.command("status")

@@ -6,10 +6,12 @@ import codecs
 import json
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from datetime import datetime
 from typing import TextIO
 
 from sandlot.model import codec
+from sandlot.model.errors import SandlotError
 
 _CONTROLS = r"[\x00-\x08\x0b-\x1f\x7f-\x9f]"
 # Colours, cursor moves and erasing pass. Clipboard writes, titles and queries do not.
@@ -29,6 +31,22 @@ def plain(text: object) -> str:
 def note(message: str, hint: str | None = None) -> None:
     lines = f"sandlot: {message}" + (f"\n  hint: {hint}" if hint else "")
     print(re.sub(_CONTROLS, _visible, lines), file=sys.stderr, flush=True)
+
+
+def each(items: Sequence[str], act: Callable[[str], object]) -> int:
+    """Goes on after a failure, and returns the exit code."""
+    code = 0
+    for item in items:
+        try:
+            act(item)
+        except SandlotError as error:
+            note(error.message, error.hint)
+            code = 1
+    return code
+
+
+def clock(moment: datetime | None) -> str:
+    return moment.astimezone().strftime("%Y-%m-%d %H:%M:%S") if moment else "never"
 
 
 def progress(message: str) -> None:

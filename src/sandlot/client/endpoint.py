@@ -57,7 +57,7 @@ class Finder:
             return Endpoint(self.url.rstrip("/"), self._key)
         require_linux()
         state = self._home.running_server()
-        url = state.url if state and state.url else _Start(self._home).wait()
+        url = state.url if state and state.url else start_local_server(self._home)
         return Endpoint(url, self._key or self._home.key.read_text().strip())
 
 
@@ -67,6 +67,11 @@ def _is_http_url(url: str) -> bool:
         return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
     except ValueError:
         return False
+
+
+def start_local_server(home: Home) -> str:
+    """Returns its URL."""
+    return _Start(home).wait()
 
 
 class _Start:

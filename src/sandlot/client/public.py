@@ -4,10 +4,12 @@ from sandlot.client.aio.artifact import AsyncArtifact
 from sandlot.client.aio.client import AsyncClient
 from sandlot.client.aio.command import AsyncCommand, AsyncResult
 from sandlot.client.aio.sandbox import AsyncSandbox
+from sandlot.client.aio.snapshot import AsyncSnapshot
 from sandlot.client.sync.artifact import Artifact
 from sandlot.client.sync.client import Client
 from sandlot.client.sync.command import Command, Result
 from sandlot.client.sync.sandbox import Sandbox
+from sandlot.client.sync.snapshot import Snapshot
 from sandlot.model.command import Chunk, CommandInfo, Pty
 from sandlot.model.errors import (
     CommandFailed,
@@ -27,7 +29,10 @@ from sandlot.model.errors import (
     PermissionDenied,
     ProgramNotFound,
     SandboxEnded,
+    SandboxPaused,
     SandlotError,
+    SaveFailed,
+    SnapshotDamaged,
     TimedOut,
     TooLarge,
     Unauthorized,
@@ -45,6 +50,7 @@ __all__ = [
     "AsyncCommand",
     "AsyncResult",
     "AsyncSandbox",
+    "AsyncSnapshot",
     "Chunk",
     "Client",
     "CollectError",
@@ -76,8 +82,12 @@ __all__ = [
     "Sandbox",
     "SandboxEnded",
     "SandboxInfo",
+    "SandboxPaused",
     "SandlotError",
+    "SaveFailed",
     "ServerStatus",
+    "Snapshot",
+    "SnapshotDamaged",
     "TimedOut",
     "TooLarge",
     "Unauthorized",

@@ -12,10 +12,17 @@ from collections.abc import AsyncGenerator, AsyncIterator
 
 from sandlot.control.context import Context, blob_folder
 from sandlot.model import codec
-from sandlot.model.errors import FileNotFound, NotADirectory, SandboxEnded, SandlotError, TooLarge
+from sandlot.model.errors import (
+    FileNotFound,
+    NotADirectory,
+    SandboxEnded,
+    SandboxPaused,
+    SandlotError,
+    TooLarge,
+)
 from sandlot.model.files import ArtifactInfo, CollectError, FileInfo, FileType, printable
 from sandlot.model.ids import new_id
-from sandlot.model.node import Files
+from sandlot.model.node import Files, Ref
 from sandlot.model.sandbox import MIB
 from sandlot.store.commands import CommandRecord
 
@@ -28,10 +35,10 @@ _WILDCARD = re.compile(r"[*?[]")
 class Collection:
     _files: Files
 
-    def __init__(self, context: Context, command: CommandRecord) -> None:
+    def __init__(self, context: Context, ref: Ref, command: CommandRecord) -> None:
         self.artifacts: list[tuple[ArtifactInfo, str]] = []  # each with its blob's key
         self.errors: list[CollectError] = []
-        self._context, self._command = context, command
+        self._context, self._ref, self._command = context, ref, command
         self._cwd = command.spec.cwd or "/"
         self._seen: set[str] = set()
         self._visited = 0
@@ -40,10 +47,10 @@ class Collection:
     async def gather(self) -> None:
         for pattern in self._command.spec.collect:
             try:
-                self._files = self._context.node.files(
-                    self._command.ref, self._command.spec.user or "root"
-                )
+                self._files = self._context.node.files(self._ref, self._command.spec.user or "root")
                 await self._gather(pattern)
+            except SandboxPaused:
+                raise  # it starts over after the resume
             except SandlotError as error:
                 self._report(pattern, error.message)
 
@@ -146,7 +153,7 @@ class Collection:
         key = f"{blob_folder(command.sandbox_id)}/artifacts/{command.generation}-{command.id}-{len(self.artifacts)}"
         try:
             await self._context.blobs.put(key, content())
-        except SandboxEnded:
+        except (SandboxEnded, SandboxPaused):
             raise
         except SandlotError as error:
             self._report(self._name(path), error.message)

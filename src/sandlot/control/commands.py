@@ -11,16 +11,24 @@ from collections.abc import AsyncGenerator
 
 from sqlalchemy import Connection
 
-from sandlot.control.context import Context, InFlight, guest_path, running_sandbox
+from sandlot.control.context import Context, guest_path, running_sandbox
+from sandlot.control.pausing import Pausing
 from sandlot.control.recorder import Recorder
 from sandlot.model.checks import check_whole
 from sandlot.model.command import Chunk, CommandInfo, CommandSpec, Pty, Status, split_records
-from sandlot.model.errors import Conflict, NotFound, SandlotError, Unavailable
+from sandlot.model.errors import (
+    Conflict,
+    NotFound,
+    SandboxEnded,
+    SandboxPaused,
+    SandlotError,
+    Unavailable,
+)
 from sandlot.model.events import Caller
 from sandlot.model.ids import new_id
-from sandlot.model.node import Launch
+from sandlot.model.node import PIPE_BYTES, Launch, Ref
 from sandlot.model.paging import Page
-from sandlot.model.sandbox import State
+from sandlot.model.sandbox import paused_error
 from sandlot.model.tasks import Tasks
 from sandlot.store import commands, events, idempotency, sandboxes
 from sandlot.store.commands import CommandRecord, Segment
@@ -57,10 +65,9 @@ def _launch(
 
 
 class Commands:
-    def __init__(self, context: Context, recorder: Recorder) -> None:
+    def __init__(self, context: Context, recorder: Recorder, pausing: Pausing) -> None:
         self._context, self._db, self._node = context, context.db, context.node
-        self._recorder = recorder
-        self._in_flight = InFlight()
+        self._recorder, self._pausing = recorder, pausing
         self._tasks = Tasks()
 
     async def stop(self) -> None:
@@ -77,7 +84,6 @@ class Commands:
         idempotency_key: str | None = None,
     ) -> CommandInfo:
         """With `wait`, returns when the command has ended."""
-        command_id = new_id("cmd")
         attempt = Attempt.of(
             caller.project_id, idempotency_key, sandbox_id, spec, hashlib.sha256(input).hexdigest()
         )
@@ -85,7 +91,7 @@ class Commands:
         def intend(connection: Connection) -> tuple[SandboxRecord, CommandRecord]:
             if earlier := idempotency.find(connection, attempt):
                 sandbox = sandboxes.get(connection, caller.project_id, sandbox_id)
-                return sandbox, commands.get(connection, sandbox.ref, earlier)
+                return sandbox, commands.get(connection, sandbox.id, earlier)
             sandbox = running_sandbox(connection, caller, sandbox_id)
             user, cwd = (
                 spec.user or sandbox.template.user,
@@ -105,77 +111,74 @@ class Commands:
             return sandbox, command
 
         while True:
-            with self._in_flight.holding(command_id):
-                sandbox, command = await self._db.write(intend, flush=not wait)
-                if command.id == command_id:
-                    await self._spawn(
-                        sandbox, command, _launch(sandbox, command, spec, bool(input))
-                    )
-                    recording = self._recorder.record(sandbox, command)
-                    break
-            await self._in_flight.wait_for(command.id)
-            with contextlib.suppress(
-                NotFound
-            ):  # the earlier attempt never started, so this one may
-                self._feed(command, input)
-                return await self._describe(command, wait=wait)
-        self._feed(command, input)
+            try:
+                with self._recorder.spawning.holding(command_id := new_id("cmd")):
+                    sandbox, command = await self._db.write(intend, flush=not wait)
+                    if command.id == command_id:
+                        await self._spawn(sandbox, command, spec, input)
+                        recording = self._recorder.record(sandbox, command)
+                        break
+                await self._recorder.spawning.wait_for(command.id)
+                if command.status == Status.RUNNING and sandbox.pause:
+                    await self._pausing.awake(caller, sandbox_id)
+                with contextlib.suppress(NotFound):  # it never started, so this attempt may
+                    self._feed(command, input)
+                    return await self._describe(command, wait=wait)
+            except SandboxPaused:
+                await self._pausing.awake(caller, sandbox_id)
         result = await asyncio.shield(recording) if wait else None
         return result or await self._describe(command, wait=wait)
 
-    async def _spawn(self, sandbox: SandboxRecord, command: CommandRecord, launch: Launch) -> None:
+    async def _spawn(
+        self, sandbox: SandboxRecord, command: CommandRecord, spec: CommandSpec, input: bytes
+    ) -> None:
+        # In one step where that is possible, so that no copy of the sandbox lacks the input.
+        at_once = len(input) <= PIPE_BYTES and not spec.pty and not spec.stdin
+        launch = _launch(sandbox, command, spec, bool(input))
         try:
-            await self._node.spawn(command.ref, launch)
+            await self._node.spawn(sandbox.ref, launch, input if at_once else None)
         except Unavailable:
             raise  # it may have started, which repair will find out
         except SandlotError as error:
             await self._recorder.discard(sandbox, command, error)
             raise
+        if not at_once:
+            self._feed(command, input)
 
     def _feed(self, command: CommandRecord, data: bytes) -> None:
-        """It goes by offset, so a repeated request can do it again."""
+        """It goes by offset, so a repeated request can do it again, and so can a resume."""
 
         async def write() -> None:
-            with contextlib.suppress(SandlotError):  # a command need not read its input
-                await self._node.write_stdin(
-                    command.ref, command.id, data, offset=0, close=not command.spec.stdin
-                )
+            while True:
+                news = self._recorder.next_news(command.sandbox_id)
+                sandbox = await self._db.read(lambda c: sandboxes.find(c, command.sandbox_id))
+                try:
+                    if sandbox and sandbox.pause:
+                        raise paused_error(sandbox.id)
+                    if sandbox:
+                        await self._node.write_stdin(
+                            sandbox.ref, command.id, data, offset=0, close=not command.spec.stdin
+                        )
+                    return
+                except SandboxPaused:
+                    await news.wait()
+                except SandlotError:
+                    return  # a command need not read its input
 
         if data and command.status == Status.RUNNING:
             self._tasks.start(write())
 
-    async def take_up_unrecorded(self) -> None:
-        """Goes on with the commands that an earlier server, or a failed recording, left."""
-        for stale in await self._db.read(commands.running):
-            if stale.id in self._in_flight or self._recorder.is_recording(stale):
-                continue
-            with self._in_flight.holding(stale.id), contextlib.suppress(NotFound, Conflict):
-                await self._take_up(stale)
-
-    async def _take_up(self, stale: CommandRecord) -> None:
-        sandbox, command = await self._db.read(
-            lambda c: (sandboxes.find(c, stale.sandbox_id), commands.get(c, stale.ref, stale.id))
-        )
-        if sandbox and sandbox.state == State.RUNNING and command.status == Status.RUNNING:
-            if command.spec.timeout:
-                await self._node.set_deadline(
-                    command.ref, command.id, command.started_at + command.spec.timeout
-                )
-            self._recorder.record(sandbox, command)
-
     async def _find(self, caller: Caller, sandbox_id: str, command_id: str) -> CommandRecord:
         return await self._db.read(
             lambda c: commands.get(
-                c, sandboxes.get(c, caller.project_id, sandbox_id).ref, command_id
+                c, sandboxes.get(c, caller.project_id, sandbox_id).id, command_id
             )
         )
 
     async def _describe(self, command: CommandRecord, *, wait: bool) -> CommandInfo:
         while True:
             news = self._recorder.next_news(command.sandbox_id)
-            info = await self._db.read(
-                lambda c: commands.describe(c, commands.get(c, command.ref, command.id))
-            )
+            info = await self._db.read(lambda c: commands.describe(c, commands.reload(c, command)))
             if not wait or info.status != Status.RUNNING:
                 return info
             await news.wait()
@@ -187,7 +190,7 @@ class Commands:
         self, caller: Caller, sandbox_id: str, cursor: str | None, limit: int
     ) -> Page[CommandInfo]:
         sandbox = await self._context.sandbox(caller, sandbox_id)
-        return await self._db.read(lambda c: commands.page(c, sandbox.ref, cursor, limit))
+        return await self._db.read(lambda c: commands.page(c, sandbox.id, cursor, limit))
 
     async def output(
         self,
@@ -204,7 +207,7 @@ class Commands:
         yield None
 
         def look(connection: Connection) -> tuple[CommandInfo, list[Segment]]:
-            command = commands.get(connection, found.ref, command_id)
+            command = commands.reload(connection, found)
             return commands.describe(connection, command), commands.segments_after(
                 connection, command, after
             )
@@ -213,7 +216,9 @@ class Commands:
             news = self._recorder.next_news(sandbox_id)
             info, segments = await self._db.read(look)
             for segment in segments:
-                for chunk in split_records(await self._records(segment), segment.start_offset):
+                for chunk in split_records(
+                    await self._context.records(segment), segment.start_offset
+                ):
                     if chunk.seq > after:
                         yield Chunk(chunk.seq, chunk.stream, chunk.data[after - chunk.seq :])
                         after = chunk.seq
@@ -227,15 +232,11 @@ class Commands:
             except TimeoutError:
                 yield None
 
-    async def _records(self, segment: Segment) -> bytes:
-        if segment.blob_key is None:
-            return segment.records or b""
-        return b"".join([data async for data in self._context.blobs.get(segment.blob_key)])
-
-    async def _steerable(self, caller: Caller, sandbox_id: str, command_id: str) -> CommandRecord:
-        return await self._db.read(
-            lambda c: commands.get(c, running_sandbox(c, caller, sandbox_id).ref, command_id)
-        )
+    async def _steerable(
+        self, caller: Caller, sandbox_id: str, command_id: str
+    ) -> tuple[Ref, CommandRecord]:
+        sandbox = await self._pausing.awake(caller, sandbox_id)
+        return sandbox.ref, await self._db.read(lambda c: commands.get(c, sandbox_id, command_id))
 
     async def write_stdin(
         self,
@@ -249,37 +250,27 @@ class Commands:
     ) -> None:
         if offset is not None:
             check_whole("offset", offset, 0, 1 << 62)
-        command = await self._steerable(caller, sandbox_id, command_id)
+        ref, command = await self._steerable(caller, sandbox_id, command_id)
         if command.status != Status.RUNNING:
             if data:
                 raise Conflict(f"command {command_id} has ended, and takes no more input")
         elif data and not (command.spec.stdin or command.spec.pty):
             raise Conflict(f"command {command_id} takes no input", "start it with stdin=True")
         else:
-            await self._node.write_stdin(command.ref, command_id, data, offset=offset, close=close)
+            await self._node.write_stdin(ref, command_id, data, offset=offset, close=close)
 
     async def resize(self, caller: Caller, sandbox_id: str, command_id: str, size: Pty) -> None:
-        command = await self._steerable(caller, sandbox_id, command_id)
-        await self._node.resize(command.ref, command_id, size)
+        ref, _ = await self._steerable(caller, sandbox_id, command_id)
+        await self._node.resize(ref, command_id, size)
 
     async def signal(self, caller: Caller, sandbox_id: str, command_id: str, signal: int) -> None:
         """Reaches all that is left of the command's tree. In an ended sandbox that is nothing."""
         check_whole("signal", signal, 1, _MAX_SIGNAL)
-
-        def note(connection: Connection) -> CommandRecord | None:
-            sandbox = sandboxes.get(connection, caller.project_id, sandbox_id)
-            command = commands.get(connection, sandbox.ref, command_id)
-            if sandbox.state != State.RUNNING:
-                return None
-            events.append(
-                connection,
-                sandbox,
-                caller.key_id,
-                "command.signalled",
-                id=command_id,
-                signal=signal,
+        await self._find(caller, sandbox_id, command_id)
+        with contextlib.suppress(SandboxEnded):
+            sandbox = await self._pausing.awake(caller, sandbox_id)
+            facts = {"id": command_id, "signal": signal}
+            await self._db.write(
+                lambda c: events.append(c, sandbox, caller.key_id, "command.signalled", **facts)
             )
-            return command
-
-        if command := await self._db.write(note):
-            await self._node.signal(command.ref, command_id, signal)
+            await self._node.signal(sandbox.ref, command_id, signal)

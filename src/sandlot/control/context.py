@@ -5,18 +5,19 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import posixpath
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass
 
 from sqlalchemy import Connection
 
 from sandlot.model.blobs import Blobs
 from sandlot.model.checks import MAX_PATH_BYTES, check_text
-from sandlot.model.errors import Conflict
+from sandlot.model.errors import Conflict, SandlotError, Unavailable
 from sandlot.model.events import Caller
 from sandlot.model.node import Node
-from sandlot.model.sandbox import State, ended_error
-from sandlot.store import sandboxes
+from sandlot.model.sandbox import State, ended_error, paused_error
+from sandlot.store import events, sandboxes
+from sandlot.store.commands import Segment
 from sandlot.store.database import Database
 from sandlot.store.sandboxes import SandboxRecord
 
@@ -26,6 +27,7 @@ class Quotas:
     output_bytes: int  # per command
     artifact_bytes: int  # per command
     retention: float
+    paused_retention: float
 
 
 @dataclass(frozen=True)
@@ -41,13 +43,36 @@ class Context:
     async def running_sandbox(self, caller: Caller, sandbox_id: str) -> SandboxRecord:
         return await self.db.read(lambda c: running_sandbox(c, caller, sandbox_id))
 
+    async def records(self, segment: Segment) -> bytes:
+        if segment.blob_key is None:
+            return segment.records or b""
+        return b"".join([data async for data in self.blobs.get(segment.blob_key)])
+
+    async def note_failure(
+        self, sandbox: SandboxRecord, actor: str, kind: str, error: Exception
+    ) -> None:
+        if isinstance(error, SandlotError):
+            with contextlib.suppress(Unavailable):  # a full disk may be the cause of both
+                await self.db.write(
+                    lambda c: events.append(c, sandbox, actor, kind, error=error.message)
+                )
+
+
+def require_alive(sandbox: SandboxRecord) -> None:
+    if sandbox.state in (State.ENDING, State.ENDED):
+        raise ended_error(sandbox.id, sandbox.end_reason)
+
+
+def require_running(sandbox: SandboxRecord) -> None:
+    require_alive(sandbox)
+    if sandbox.state == State.STARTING:
+        raise Conflict(f"sandbox {sandbox.id} is still starting")
+    if sandbox.state != State.RUNNING:
+        raise paused_error(sandbox.id)
+
 
 def running_sandbox(connection: Connection, caller: Caller, sandbox_id: str) -> SandboxRecord:
-    sandbox = sandboxes.get(connection, caller.project_id, sandbox_id)
-    if sandbox.state == State.STARTING:
-        raise Conflict(f"sandbox {sandbox_id} is still starting")
-    if sandbox.state != State.RUNNING:
-        raise ended_error(sandbox_id, sandbox.end_reason)
+    require_running(sandbox := sandboxes.get(connection, caller.project_id, sandbox_id))
     return sandbox
 
 
@@ -61,6 +86,10 @@ def guest_path(folder: str, path: str) -> str:
 
 def blob_folder(sandbox_id: str) -> str:
     return f"sandboxes/{sandbox_id}"
+
+
+async def once(data: bytes) -> AsyncIterator[bytes]:
+    yield data
 
 
 class InFlight:

@@ -7,7 +7,7 @@ import dataclasses
 from collections.abc import AsyncGenerator, AsyncIterable
 
 from sandlot.control.context import Context, guest_path
-from sandlot.model.checks import check_text, check_whole
+from sandlot.model.checks import check_whole
 from sandlot.model.errors import InvalidRequest, TooLarge
 from sandlot.model.events import Caller
 from sandlot.model.files import FileEvent, FileInfo, printable
@@ -24,16 +24,6 @@ def _presentable(info: FileInfo) -> FileInfo:
 
 
 class SandboxFiles:
-    @staticmethod
-    async def open(
-        context: Context, caller: Caller, sandbox_id: str, user: str | None
-    ) -> SandboxFiles:
-        if user is not None:
-            check_text("user", user, 255)
-        return SandboxFiles(
-            context, caller, await context.running_sandbox(caller, sandbox_id), user
-        )
-
     def __init__(
         self, context: Context, caller: Caller, sandbox: SandboxRecord, user: str | None
     ) -> None:
@@ -64,7 +54,7 @@ class SandboxFiles:
         """`size`, where it is known, lets a hopeless upload fail before it begins."""
         if mode is not None:
             check_whole("mode", mode, 0, 0o7777)
-        disk_mib = self._sandbox.spec.resources.disk_mib
+        disk_mib = self._sandbox.resources.disk_mib
         if size is not None and size > disk_mib * MIB:
             raise TooLarge(f"the file has {size} bytes, and the sandbox's disk {disk_mib} MiB")
         await self._log(

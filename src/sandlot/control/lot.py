@@ -9,9 +9,13 @@ from sandlot.control.commands import Commands
 from sandlot.control.context import Context
 from sandlot.control.files import SandboxFiles
 from sandlot.control.keys import Keys
+from sandlot.control.pausing import Pausing
 from sandlot.control.recorder import Recorder
 from sandlot.control.repair import Repair
 from sandlot.control.sandboxes import Sandboxes
+from sandlot.control.snapshots import Snapshots
+from sandlot.control.turns import Turns
+from sandlot.model.checks import check_text
 from sandlot.model.events import Caller
 from sandlot.model.tasks import Tasks
 from sandlot.model.template import Template
@@ -20,23 +24,36 @@ from sandlot.model.template import Template
 class Lot:
     def __init__(self, context: Context, templates: Mapping[str, Template]) -> None:
         self._context = context
-        self._recorder = Recorder(context)
+        recorder = self._recorder = Recorder(context)
+        turns = Turns(context)
         self._tasks = Tasks()
         self.keys = Keys(context.db)
-        self.sandboxes = Sandboxes(context, self._recorder, templates)
-        self.commands = Commands(context, self._recorder)
+        self.pausing = Pausing(context, recorder, turns)
+        self.snapshots = Snapshots(context, recorder, turns)
+        self.sandboxes = Sandboxes(context, recorder, turns, self.pausing, templates)
+        self.commands = Commands(context, recorder, self.pausing)
         self.artifacts = Artifacts(context)
+        self._repair = Repair(
+            context, recorder, turns, self.sandboxes, self.pausing, self.snapshots
+        )
 
     async def files(self, caller: Caller, sandbox_id: str, user: str | None) -> SandboxFiles:
-        return await SandboxFiles.open(self._context, caller, sandbox_id, user)
+        if user is not None:
+            check_text("user", user, 255)
+        return SandboxFiles(
+            self._context, caller, await self.pausing.awake(caller, sandbox_id), user
+        )
+
+    async def take_over(self) -> None:
+        """Clears away what the last server left half made, however it ended."""
+        await self._repair.take_over()
 
     async def open(self) -> None:
-        """Takes over from the last server, however it ended."""
-        repair = Repair(self._context, self.sandboxes, self.commands)
-        await repair.once()
-        self._tasks.start(repair.forever())
+        await self._repair.once()
+        self._tasks.start(self._repair.forever())
 
     async def close(self) -> None:
         await self._tasks.stop()
+        await self.pausing.stop()
         await self.commands.stop()
         await self._recorder.stop()

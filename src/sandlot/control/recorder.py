@@ -7,20 +7,22 @@ import contextlib
 import logging
 import time
 import weakref
-from collections.abc import AsyncIterator
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from sqlalchemy import Connection
 
 from sandlot.control import outcome
 from sandlot.control.collect import Collection
-from sandlot.control.context import Context, blob_folder
-from sandlot.model.command import CommandInfo
-from sandlot.model.errors import NotFound, SandboxEnded, SandlotError, Unavailable
+from sandlot.control.context import Context, InFlight, blob_folder, once
+from sandlot.model.command import CommandInfo, Status
+from sandlot.model.errors import NotFound, SandboxEnded, SandboxPaused, SandlotError, Unavailable
 from sandlot.model.events import SYSTEM
-from sandlot.model.node import Batch, Ending, Exit
+from sandlot.model.node import Batch, Exit
+from sandlot.model.sandbox import State
 from sandlot.model.tasks import Tasks
-from sandlot.store import artifacts, commands, events, idempotency
+from sandlot.store import artifacts, commands, events, idempotency, sandboxes
 from sandlot.store.commands import CommandRecord, Segment
 from sandlot.store.sandboxes import SandboxRecord
 
@@ -39,6 +41,7 @@ class Recorder:
     def __init__(self, context: Context) -> None:
         self._context, self._db, self._node = context, context.db, context.node
         self._tasks = Tasks()
+        self.spawning = InFlight()
         self._recording: dict[str, dict[str, Recording]] = {}
         self._news: weakref.WeakValueDictionary[str, asyncio.Event] = weakref.WeakValueDictionary()
 
@@ -53,8 +56,30 @@ class Recorder:
         if news := self._news.pop(sandbox_id, None):
             news.set()
 
-    def is_recording(self, command: CommandRecord) -> bool:
-        return command.id in self._recording.get(command.sandbox_id, ())
+    def _is_in_hand(self, sandbox_id: str, command_id: str) -> bool:
+        return command_id in self.spawning or command_id in self._recording.get(sandbox_id, ())
+
+    async def take_up(self, sandbox: SandboxRecord, running: Sequence[CommandRecord]) -> None:
+        for command in running:
+            if command.deadline:
+                with contextlib.suppress(SandboxEnded):
+                    await self._node.set_deadline(sandbox.ref, command.id, command.deadline)
+            if not self._is_in_hand(sandbox.id, command.id):
+                self.record(sandbox, command)
+
+    async def take_up_unrecorded(self) -> None:
+        """Goes on with the commands that an earlier server, or a failed recording, left."""
+
+        def look(
+            connection: Connection, id: str
+        ) -> tuple[SandboxRecord | None, list[CommandRecord]]:
+            return sandboxes.find(connection, id), commands.running(connection, id)
+
+        for sandbox_id, command_id in await self._db.read(commands.running_ids):
+            if not self._is_in_hand(sandbox_id, command_id):
+                sandbox, running = await self._db.read(partial(look, id=sandbox_id))
+                if sandbox and sandbox.state == State.RUNNING:
+                    await self.take_up(sandbox, [c for c in running if c.id == command_id])
 
     def record(self, sandbox: SandboxRecord, command: CommandRecord) -> Recording:
         task = self._tasks.start(self._record(sandbox, command))
@@ -62,16 +87,20 @@ class Recorder:
         return task
 
     async def drain(self, sandbox_id: str) -> None:
-        """Waits until what was read from a sandbox that has ended is stored."""
+        """Waits until what was read from a sandbox that is gone or parked is stored."""
         if tasks := list(self._recording.get(sandbox_id, {}).values()):
             await asyncio.wait(tasks)
 
     def close_commands(
-        self, connection: Connection, sandbox: SandboxRecord, ending: Ending
+        self,
+        connection: Connection,
+        sandbox: SandboxRecord,
+        status: Status,
+        message: str,
+        at: float,
     ) -> None:
-        status, message = outcome.of_sandbox_end(ending.reason, sandbox.spec.resources)
         for command in commands.running(connection, sandbox.id):
-            _close(connection, sandbox, command, status=status, message=message, ended_at=ending.at)
+            _close(connection, sandbox, command, status=status, message=message, ended_at=at)
 
     async def discard(
         self, sandbox: SandboxRecord, command: CommandRecord, error: SandlotError
@@ -96,8 +125,8 @@ class Recorder:
     async def _record(self, sandbox: SandboxRecord, command: CommandRecord) -> CommandInfo | None:
         try:
             return await self._follow(sandbox, command)
-        except SandboxEnded:
-            pass  # the sandbox's tombstone closes its commands
+        except (SandboxEnded, SandboxPaused):
+            pass  # its tombstone closes the command, or its resume takes it up
         except NotFound as error:
             await self.discard(sandbox, command, error)
         except Unavailable as error:
@@ -110,7 +139,7 @@ class Recorder:
 
     async def _follow(self, sandbox: SandboxRecord, command: CommandRecord) -> CommandInfo | None:
         source = self._node.follow(
-            command.ref, command.id, command.output_bytes, command.output_limit
+            sandbox.ref, command.id, command.output_bytes, command.output_limit
         )
         due, result = 0.0, None
         async with contextlib.aclosing(source) as batches:
@@ -120,12 +149,12 @@ class Recorder:
                 if not batch.exit and len(batch.records) < _INLINE_BYTES:
                     due = max(due, time.monotonic() - _BURST_SECONDS) + _PACE_SECONDS
                     await asyncio.sleep(due - time.monotonic())
-        self._tasks.start(self._release(command))
+        self._tasks.start(self._release(sandbox, command))
         return result
 
-    async def _release(self, command: CommandRecord) -> None:
+    async def _release(self, sandbox: SandboxRecord, command: CommandRecord) -> None:
         with contextlib.suppress(SandlotError):  # at worst, init keeps a few bytes too long
-            await self._node.release(command.ref, command.id)
+            await self._node.release(sandbox.ref, command.id)
 
     async def _store(
         self, sandbox: SandboxRecord, command: CommandRecord, batch: Batch
@@ -136,14 +165,14 @@ class Recorder:
             key = (
                 f"{blob_folder(sandbox.id)}/output/{command.generation}-{command.id}-{batch.start}"
             )
-            await self._context.blobs.put(key, _once(batch.records))
+            await self._context.blobs.put(key, once(batch.records))
             segment = Segment(batch.start, batch.end, None, key)
-        collection = await self._collect(command, batch.exit)
+        collection = await self._collect(sandbox, command, batch.exit)
         progress: dict[str, Any] = {"output_bytes": batch.end, "truncated": batch.truncated}
 
         def save(connection: Connection) -> CommandInfo | None:
             if batch.exit:
-                status, message = outcome.of_exit(batch.exit, command.spec, sandbox.spec.resources)
+                status, message = outcome.of_exit(batch.exit, command.spec, sandbox.resources)
                 progress.update(status=status, message=message, ended_at=ended_at)
                 progress.update(exit_code=batch.exit.code, signal=batch.exit.signal)
                 saved = _close(connection, sandbox, command, collection, **progress)
@@ -155,14 +184,16 @@ class Recorder:
 
         return await self._db.write(save)
 
-    async def _collect(self, command: CommandRecord, end: Exit | None) -> Collection | None:
+    async def _collect(
+        self, sandbox: SandboxRecord, command: CommandRecord, end: Exit | None
+    ) -> Collection | None:
         if (
             not end
             or not command.spec.collect
             or (command.spec.collect_on == "success" and end.code)
         ):
             return None
-        collection = Collection(self._context, command)
+        collection = Collection(self._context, sandbox.ref, command)
         await collection.gather()
         return collection
 
@@ -182,7 +213,7 @@ def _close(
     facts = {"status": closed.status, "exit_code": closed.exit_code, "message": closed.message}
     events.append(connection, sandbox, SYSTEM, "command.ended", id=command.id, **facts)
     for info, blob_key in collection.artifacts if collection else []:
-        artifacts.insert(connection, info, blob_key)
+        artifacts.insert(connection, info, command.generation, blob_key)
         events.append(
             connection,
             sandbox,
@@ -194,7 +225,3 @@ def _close(
             sha256=info.sha256,
         )
     return closed
-
-
-async def _once(data: bytes) -> AsyncIterator[bytes]:
-    yield data

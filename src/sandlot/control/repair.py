@@ -8,13 +8,16 @@ import logging
 import time
 from functools import partial
 
-from sandlot.control.commands import Commands
 from sandlot.control.context import Context, blob_folder
+from sandlot.control.pausing import Pausing
+from sandlot.control.recorder import Recorder
 from sandlot.control.sandboxes import Sandboxes
+from sandlot.control.snapshots import Snapshots
+from sandlot.control.turns import Turns
 from sandlot.model.errors import SandboxEnded
-from sandlot.model.node import Ending, Holding
+from sandlot.model.node import Ending, Holding, Motion, Ref
 from sandlot.model.sandbox import EndReason, State
-from sandlot.store import sandboxes
+from sandlot.store import sandboxes, snapshots
 from sandlot.store.sandboxes import SandboxRecord
 
 log = logging.getLogger(__name__)
@@ -24,51 +27,75 @@ _DELETED_PER_ROUND = 200
 
 
 class Repair:
-    def __init__(self, context: Context, lifecycle: Sandboxes, commands: Commands) -> None:
+    def __init__(
+        self,
+        context: Context,
+        recorder: Recorder,
+        turns: Turns,
+        lifecycle: Sandboxes,
+        pausing: Pausing,
+        snapshots: Snapshots,
+    ) -> None:
         self._context, self._db, self._node = context, context.db, context.node
-        self._lifecycle, self._commands = lifecycle, commands
+        self._recorder, self._turns, self._lifecycle = recorder, turns, lifecycle
+        self._pausing, self._snapshots = pausing, snapshots
+
+    async def take_over(self) -> None:
+        """Before the first request, when a checkpoint that nothing refers to is surely dead."""
+        wanted = await self._db.read(lambda c: sandboxes.checkpoint_ids(c) | snapshots.all_ids(c))
+        for checkpoint_id in set(await self._node.checkpoint_ids()) - wanted:
+            await self._node.delete_checkpoint(checkpoint_id)
+        await self._snapshots.erase_leftovers()
 
     async def forever(self) -> None:
         while True:
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._node.wait_for_ending(), _INTERVAL_SECONDS)
+                await asyncio.wait_for(self._node.wait_for_news(), _INTERVAL_SECONDS)
             try:
                 await self.once()
             except Exception:
                 log.exception("a round of repair failed")
 
     async def once(self) -> None:
-        # In this order, a sandbox that the database calls running has had time to reach the node.
-        records = await self._db.read(sandboxes.unfinished)
+        # These two may disagree only because a request is at work, so each suspect is looked at again.
+        records = {record.ref: record for record in await self._db.read(sandboxes.awake)}
         holdings = {holding.ref: holding for holding in await self._node.holdings()}
-        for record in records:
-            holding = holdings.pop(record.ref, None)
-            if record.id not in self._lifecycle.in_flight:
-                await self._mend(record, holding)
-        for holding in holdings.values():
-            await self._drop_if_unwanted(holding)
-        await self._commands.take_up_unrecorded()
+        suspects = [
+            ref for ref in records | holdings if not _agree(records.get(ref), holdings.get(ref))
+        ]
+        suspects += await self._db.read(
+            lambda c: sandboxes.kept_past(c, time.time(), _DELETED_PER_ROUND)
+        )
+        for ref in suspects:
+            if ref.sandbox_id not in self._turns.in_flight:
+                async with self._turns.take(ref.sandbox_id) as record:
+                    await self._mend(ref, record)
+        await self._recorder.take_up_unrecorded()
+        await self._snapshots.erase_leftovers()
         await self._delete_expired_records()
 
-    async def _mend(self, record: SandboxRecord, holding: Holding | None) -> None:
-        if record.state == State.STARTING:
-            await self._lifecycle.abandon(record)
+    async def _mend(self, ref: Ref, record: SandboxRecord | None) -> None:
+        holding = await self._node.holding(ref)
+        if not record or record.state == State.ENDED or record.ref != ref:
+            await self._turns.drop(ref)
         elif record.state == State.ENDING:
             await self._lifecycle.finish(record, None)
+        elif record.state == State.PAUSED:
+            if holding and holding.motion != Motion.PARKED:
+                await self._turns.drop(ref)
+            if record.kept_until and record.kept_until <= time.time():
+                await self._lifecycle.finish(record, Ending(EndReason.EXPIRED, time.time()))
         elif not holding:
             await self._lifecycle.finish(record, Ending(EndReason.CRASHED, time.time()))
         elif holding.ending:
             await self._lifecycle.finish(record, holding.ending)
         elif holding.expires_at != record.expires_at:
-            current = await self._db.read(lambda c: sandboxes.find(c, record.id)) or record
             with contextlib.suppress(SandboxEnded):
-                await self._node.set_expiry(record.ref, current.expires_at)
-
-    async def _drop_if_unwanted(self, holding: Holding) -> None:
-        record = await self._db.read(lambda c: sandboxes.find(c, holding.ref.sandbox_id))
-        if not record or record.state == State.ENDED or record.ref != holding.ref:
-            await self._node.end(holding.ref, EndReason.KILLED)
-            await self._node.forget(holding.ref)
+                await self._node.set_expiry(ref, record.expires_at)
+        elif holding.due:
+            self._pausing.pause_when_due(record.id)
+        elif holding.motion != Motion.MOVING:
+            await self._node.proceed(ref)
 
     async def _delete_expired_records(self) -> None:
         before = time.time() - self._context.quotas.retention
@@ -80,3 +107,9 @@ class Repair:
             await self._db.write(
                 partial(sandboxes.delete, sandbox_id=sandbox_id, state=State.ENDED), flush=False
             )
+
+
+def _agree(record: SandboxRecord | None, holding: Holding | None) -> bool:
+    if not record:
+        return not holding or holding.motion == Motion.PARKED
+    return record.state == State.RUNNING and holding == Holding(record.ref, record.expires_at)

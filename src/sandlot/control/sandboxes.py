@@ -3,60 +3,84 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import dataclasses
 import time
 from collections.abc import AsyncGenerator, Mapping
+from typing import Any
 
 from sqlalchemy import Connection
 
-from sandlot.control.context import Context, InFlight, running_sandbox
+from sandlot.control import outcome, starts
+from sandlot.control.context import Context, require_running, running_sandbox
+from sandlot.control.pausing import Pausing
 from sandlot.control.recorder import Recorder
+from sandlot.control.turns import Turns
 from sandlot.model import codec
 from sandlot.model.checks import check_seconds, check_whole
-from sandlot.model.errors import NotFound, SandboxEnded, TimedOut
+from sandlot.model.errors import InvalidRequest, NotFound, SandboxEnded, SandboxPaused, TimedOut
 from sandlot.model.events import SYSTEM, Caller, Event
-from sandlot.model.ids import new_id
-from sandlot.model.node import Ending, Placement
+from sandlot.model.node import Ending
 from sandlot.model.paging import Page
 from sandlot.model.sandbox import (
     EndReason,
     Metrics,
+    Resources,
     SandboxInfo,
     SandboxSpec,
     State,
     check_metadata,
 )
 from sandlot.model.template import Template
-from sandlot.store import events, idempotency, sandboxes
+from sandlot.store import events, idempotency, sandboxes, snapshots
 from sandlot.store.idempotency import Attempt
 from sandlot.store.sandboxes import SandboxRecord
+from sandlot.store.snapshots import SnapshotRecord
 
 _PORT_POLL_SECONDS = 0.02
 _TETHER_BEAT_SECONDS = 5.0
 TETHER_SLACK_SECONDS = 30.0
 
 
+def _longer(one: float | None, other: float | None) -> float | None:
+    return None if one is None or other is None else max(one, other)
+
+
+def _intended(
+    caller: Caller, spec: SandboxSpec, origin: Template | SnapshotRecord
+) -> SandboxRecord:
+    if isinstance(origin, Template):
+        spec = dataclasses.replace(
+            spec, template=origin.name, resources=spec.resources or Resources()
+        )
+        return SandboxRecord.new(caller.project_id, spec, origin)
+    fixed: dict[str, Any] = {"template": origin.template.name, "resources": origin.resources}
+    for name, value in fixed.items():
+        if getattr(spec, name) not in (None, value):
+            raise InvalidRequest(f"the snapshot fixes {name} at {value}", f"leave out {name}")
+    spec = dataclasses.replace(spec, **fixed, snapshot=origin.id, env=origin.spec.env | spec.env)
+    return SandboxRecord.new(caller.project_id, spec, origin.template)
+
+
 class Sandboxes:
     def __init__(
-        self, context: Context, recorder: Recorder, templates: Mapping[str, Template]
+        self,
+        context: Context,
+        recorder: Recorder,
+        turns: Turns,
+        pausing: Pausing,
+        templates: Mapping[str, Template],
     ) -> None:
         self._context, self._db, self._node = context, context.db, context.node
-        self._recorder, self._templates = recorder, templates
-        self.in_flight = InFlight()
+        self._recorder, self._turns, self._pausing = recorder, turns, pausing
+        self._templates = templates
 
     async def create(
         self, caller: Caller, spec: SandboxSpec, idempotency_key: str | None = None
     ) -> SandboxInfo:
-        if spec.template not in self._templates:
-            raise NotFound(
-                f"there is no template {spec.template!r}", f"there is: {', '.join(self._templates)}"
-            )
-        template = self._templates[spec.template]
-        defaults = dataclasses.replace(template, owners=[])
-        record = SandboxRecord(
-            new_id("sb"), caller.project_id, State.STARTING, 1, spec, defaults, time.time()
-        )
         attempt = Attempt.of(caller.project_id, idempotency_key, spec)
+        origin = await self._origin(caller, spec)
+        record = _intended(caller, spec, origin)
 
         def intend(connection: Connection) -> str | None:
             if not (earlier := idempotency.find(connection, attempt)):
@@ -64,55 +88,29 @@ class Sandboxes:
                 idempotency.remember(connection, attempt, record.id, record.id)
             return earlier
 
-        with self.in_flight.holding(record.id):
+        with self._turns.in_flight.holding(record.id):
             while earlier := await self._db.write(intend, flush=False):
-                if made := await self._settled(earlier):
-                    return made.info()
-            return (await self._start(caller, record, template)).info()
+                async with self._turns.take(earlier) as made:
+                    if made:
+                        return made.info()
+            try:
+                started = await starts.start(
+                    self._context, self._recorder, caller, [record], origin
+                )
+            except Exception:
+                await self._turns.steady(record.id)
+                await self._origin(caller, record.spec)  # if it was deleted meanwhile, say so
+                raise
+        return started[0].info()
 
-    async def _settled(self, sandbox_id: str) -> SandboxRecord | None:
-        """The sandbox once no request is starting or ending it. None if it never started."""
-        await self.in_flight.wait_for(sandbox_id)
-        record = await self._db.read(lambda c: sandboxes.find(c, sandbox_id))
-        if record and record.state == State.STARTING:
-            await self.abandon(record)
-            return None
-        return record
-
-    async def _start(
-        self, caller: Caller, record: SandboxRecord, template: Template
-    ) -> SandboxRecord:
-        spec = record.spec
-
-        def acknowledge(connection: Connection) -> SandboxRecord:
-            started = sandboxes.update(
-                connection, record, state=State.RUNNING, expires_at=holding.expires_at
-            )
-            assert started
-            settings = {**vars(spec), "env": sorted(spec.env)}  # values may be secret
-            events.append(
-                connection,
-                started,
-                caller.key_id,
-                "sandbox.created",
-                **settings,
-                version=template.version,
-            )
-            return started
-
-        try:
-            placement = Placement(template, spec.resources, spec.ttl, spec.idle_timeout, spec.wait)
-            holding = await self._node.start(record.ref, placement)
-            return await self._db.write(acknowledge)
-        except Exception:
-            await self.abandon(record)
-            raise
-
-    async def abandon(self, record: SandboxRecord) -> None:
-        """Removes every trace of a start that nobody was told of."""
-        if await self._db.write(lambda c: sandboxes.delete(c, record.id, State.STARTING)):
-            await self._node.end(record.ref, EndReason.KILLED)
-            await self._node.forget(record.ref)
+    async def _origin(self, caller: Caller, spec: SandboxSpec) -> Template | SnapshotRecord:
+        if snapshot := spec.snapshot:
+            return await self._db.read(lambda c: snapshots.get(c, caller.project_id, snapshot))
+        if template := self._templates.get(spec.template or "base"):
+            return template
+        raise NotFound(
+            f"there is no template {spec.template!r}", f"there is: {', '.join(self._templates)}"
+        )
 
     async def get(self, caller: Caller, sandbox_id: str) -> SandboxInfo:
         return (await self._context.sandbox(caller, sandbox_id)).info()
@@ -145,71 +143,91 @@ class Sandboxes:
         self, caller: Caller, sandbox_id: str, ttl: float | None, *, logged: bool
     ) -> SandboxRecord:
         def postpone(connection: Connection) -> SandboxRecord:
-            record = running_sandbox(connection, caller, sandbox_id)
-            until = (
-                None
-                if ttl is None or record.expires_at is None
-                else max(record.expires_at, time.time() + ttl)
-            )
-            if until != record.expires_at and logged:
-                moment = None if until is None else codec.moment(until)
-                events.append(
-                    connection, record, caller.key_id, "sandbox.extended", expires_at=moment
+            record = sandboxes.get(connection, caller.project_id, sandbox_id)
+            if record.state == State.PAUSED and record.pause:
+                left = _longer(record.pause.ttl_left, ttl)
+                changes: dict[str, Any] = {
+                    "pause": dataclasses.replace(record.pause, ttl_left=left)
+                }
+                facts: dict[str, Any] = {"ttl": left}
+            else:
+                require_running(record)
+                until = _longer(record.expires_at, ttl and time.time() + ttl)
+                changes, facts = (
+                    {"expires_at": until},
+                    {"expires_at": until and codec.moment(until)},
                 )
-            return sandboxes.update(connection, record, expires_at=until) or record
+            extended = sandboxes.update(connection, record, **changes)
+            if extended != record and logged:
+                events.append(connection, record, caller.key_id, "sandbox.extended", **facts)
+            return extended
 
-        record = await self._db.write(postpone, flush=logged)
-        await self._node.set_expiry(record.ref, record.expires_at)
+        def postpone_if_running(connection: Connection) -> SandboxRecord:
+            running_sandbox(connection, caller, sandbox_id)
+            return postpone(connection)
+
+        try:
+            # Without a turn, which a long snapshot could keep until the sandbox has expired.
+            record = await self._db.write(postpone_if_running, flush=logged)
+        except SandboxPaused:
+            async with self._turns.take_for(caller, sandbox_id):
+                record = await self._db.write(postpone, flush=logged)
+        if not record.pause:
+            await self._node.set_expiry(record.ref, record.expires_at)
         return record
 
     async def tether(self, caller: Caller, sandbox_id: str) -> AsyncGenerator[None]:
         """Keeps the sandbox from expiring for as long as the caller keeps reading."""
+
+        async def beats() -> AsyncGenerator[None]:
+            with contextlib.suppress(SandboxEnded):
+                while True:
+                    yield
+                    await asyncio.sleep(_TETHER_BEAT_SECONDS)
+                    await self._extend(caller, sandbox_id, TETHER_SLACK_SECONDS, logged=False)
+
         await self._extend(caller, sandbox_id, TETHER_SLACK_SECONDS, logged=False)
-        while True:
-            yield
-            await asyncio.sleep(_TETHER_BEAT_SECONDS)
-            try:
-                await self._extend(caller, sandbox_id, TETHER_SLACK_SECONDS, logged=False)
-            except SandboxEnded:
-                return
+        with contextlib.suppress(SandboxPaused):
+            await self._pausing.awake(caller, sandbox_id)
+        return beats()
 
     async def kill(self, caller: Caller, sandbox_id: str) -> None:
         def intend(connection: Connection) -> SandboxRecord:
-            record = sandboxes.get(connection, caller.project_id, sandbox_id)
-            if record.state != State.RUNNING:
-                return record
             events.append(connection, record, caller.key_id, "sandbox.kill_requested")
-            return sandboxes.update(connection, record, state=State.ENDING) or record
+            return sandboxes.update(connection, record, state=State.ENDING)
 
-        while (record := await self._db.write(intend, flush=False)).state == State.STARTING:
-            if not await self._settled(sandbox_id):
-                return
-        if record.state == State.ENDING:
-            await self.finish(record, None)
+        async with self._turns.take_for(caller, sandbox_id) as record:
+            if record.state in (State.RUNNING, State.PAUSED):
+                record = await self._db.write(intend, flush=False)
+            if record.state == State.ENDING:
+                await self.finish(record, None)
 
     async def finish(self, record: SandboxRecord, ending: Ending | None) -> None:
-        """Writes the tombstone. Without an `ending`, it kills the sandbox first."""
-        await self.in_flight.wait_for(record.id)
-        with self.in_flight.holding(record.id):
-            end = ending or await self._node.end(record.ref, EndReason.KILLED)
-            await self._recorder.drain(record.id)
+        """Writes the tombstone, for whoever has the turn. An `ending` overrides the node's."""
+        stopped = await self._node.end(record.ref, EndReason.KILLED)
+        end = ending or (Ending(EndReason.KILLED, time.time()) if record.pause else stopped)
+        await self._recorder.drain(record.id)
 
-            def bury(connection: Connection) -> None:
-                current = sandboxes.find(connection, record.id)
-                if current and current.state != State.ENDED:
-                    self._recorder.close_commands(connection, current, end)
-                    sandboxes.update(
-                        connection,
-                        current,
-                        state=State.ENDED,
-                        ended_at=end.at,
-                        end_reason=end.reason,
-                    )
-                    events.append(connection, current, SYSTEM, "sandbox.ended", reason=end.reason)
+        def bury(connection: Connection) -> None:
+            status, message = outcome.of_sandbox_end(end.reason, record.resources)
+            at = record.pause.at if record.pause else end.at
+            self._recorder.close_commands(connection, record, status, message, at)
+            sandboxes.update(
+                connection,
+                record,
+                state=State.ENDED,
+                ended_at=end.at,
+                end_reason=end.reason,
+                pause=None,
+                kept_until=None,
+            )
+            events.append(connection, record, SYSTEM, "sandbox.ended", reason=end.reason)
 
-            await self._db.write(bury)
-            self._recorder.announce(record.id)
-            await self._node.forget(record.ref)
+        await self._db.write(bury)
+        self._recorder.announce(record.id)
+        await self._node.forget(record.ref)
+        if record.pause:
+            await self._node.delete_checkpoint(record.pause.checkpoint.id)
 
     async def metrics(self, caller: Caller, sandbox_id: str) -> Metrics:
         return await self._node.metrics(
@@ -221,7 +239,7 @@ class Sandboxes:
     ) -> None:
         check_whole("port", port, 1, 65535)
         check_seconds("timeout", timeout, zero=True)
-        ref = (await self._context.running_sandbox(caller, sandbox_id)).ref
+        ref = (await self._pausing.awake(caller, sandbox_id)).ref
         give_up = time.monotonic() + timeout
         while not await self._node.port_is_open(ref, port):
             if time.monotonic() >= give_up:

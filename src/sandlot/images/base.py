@@ -15,9 +15,10 @@ import re
 from importlib import resources
 from pathlib import Path
 
+from sandlot import cache
 from sandlot.archive.folder import PIECE_BYTES, Extractor
-from sandlot.images import apt, cache, stage, templates
-from sandlot.images.cache import Progress
+from sandlot.cache import Progress
+from sandlot.images import apt, stage, templates
 from sandlot.model.command import Stream, split_records
 from sandlot.model.errors import HostNotReady
 from sandlot.model.files import FileType
@@ -51,7 +52,7 @@ def _script() -> str:
     return (resources.files("sandlot.images") / "base.sh").read_text()
 
 
-def version(release: str) -> str:
+def recipe_name(release: str) -> str:
     recipe = repr(
         (_ESSENTIAL, _PACKAGES, _DEFAULTS, _script(), platform.machine(), templates.FORMAT)
     )
@@ -61,7 +62,7 @@ def version(release: str) -> str:
 async def ensure(folder: Path, node: Node, progress: Progress) -> Template:
     """`folder` is where `node` looks for templates."""
     release = apt.host_release()
-    name = version(release)
+    name = recipe_name(release)
 
     async def make(scratch: Path) -> None:
         progress(f"Building the base template from Debian {release}. This happens once.")
@@ -70,10 +71,11 @@ async def ensure(folder: Path, node: Node, progress: Progress) -> Template:
         staged = Template("stage", scratch.name, "root", "/", "/bin/sh", {"PATH": _SYSTEM_PATH})
         await _install(node, staged, changes, progress)
         owners = await asyncio.to_thread(_apply, changes, root)
-        root.rename(scratch / "result" / "root")
-        templates.save(
-            scratch / "result", dataclasses.replace(_DEFAULTS, version=name, owners=owners)
-        )
+        build = os.urandom(4).hex()  # the mirror's packages change, and the recipe does not
+        (scratch / "result" / build).mkdir()
+        root.rename(scratch / "result" / build / "root")
+        built = dataclasses.replace(_DEFAULTS, version=f"{name}+{build}", owners=owners)
+        templates.save(scratch / "result", built)
 
     return templates.load(await cache.ensure(folder / name, make, progress))
 

@@ -1,11 +1,11 @@
-"""A template on disk: `root/`, and `manifest.json` beside it."""
+"""A template on disk: `manifest.json`, and its files in `BUILD/root`."""
 
 from __future__ import annotations
 
 import json
 from pathlib import Path
 
-from sandlot.images import cache
+from sandlot import cache
 from sandlot.model import codec
 from sandlot.model.errors import HostNotReady
 from sandlot.model.template import Template

@@ -12,6 +12,9 @@ class Blobs(Protocol):
     async def put(self, key: str, content: AsyncIterable[bytes]) -> None:
         """Returns once the blob is durable. A failure leaves no part of it."""
 
+    async def copy(self, source: str, target: str) -> None:
+        """As durable as `put`, to a key that is not in use."""
+
     def get(self, key: str) -> AsyncGenerator[bytes]:
         """Raises NotFound at the first step."""
 

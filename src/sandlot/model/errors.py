@@ -70,6 +70,22 @@ class SandboxEnded(Conflict):
     code = "sandbox_ended"
 
 
+class SandboxPaused(Conflict):
+    code = "sandbox_paused"
+
+
+class SaveFailed(Conflict):
+    """The sandbox is as it was before."""
+
+    code = "save_failed"
+
+
+class SnapshotDamaged(Conflict):
+    """Also the stored state of a paused sandbox."""
+
+    code = "snapshot_damaged"
+
+
 class TimedOut(SandlotError, TimeoutError):
     code, http_status, retryable = "timed_out", 408, True
 

@@ -1,6 +1,7 @@
 """The seam between control and a machine: plain values in, streams out.
 
-A call that names a sandbox raises SandboxEnded once it is gone, or its generation is stale.
+A call that names a sandbox raises SandboxEnded once it is gone, or its generation is stale,
+and SandboxPaused while it is parked.
 """
 
 from __future__ import annotations
@@ -13,7 +14,10 @@ from typing import Protocol
 from sandlot.model.command import Pty
 from sandlot.model.files import FileEvent, FileInfo
 from sandlot.model.sandbox import EndReason, Metrics, Resources
+from sandlot.model.snapshot import Checkpoint
 from sandlot.model.template import Template
+
+PIPE_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,9 @@ class Placement:
     ttl: float | None
     idle_timeout: float | None = None
     wait: float = 0
+    pauses: bool = False  # when its time is up, it is reported as due instead of being ended
+    checkpoint_id: str | None = None  # to start from
+    replaces: Ref | None = None  # the generation whose room it takes over
 
 
 @dataclass(frozen=True)
@@ -37,11 +44,19 @@ class Ending:
     at: float
 
 
+class Motion(StrEnum):
+    MOVING = "moving"
+    SUSPENDED = "suspended"  # for a moment: calls wait, and it moves again if the server dies
+    PARKED = "parked"  # stored: the node may drop it from memory without a word
+
+
 @dataclass(frozen=True)
 class Holding:
     ref: Ref
     expires_at: float | None
-    ending: Ending | None
+    ending: Ending | None = None
+    motion: Motion = Motion.MOVING
+    due: EndReason | None = None  # why it should be paused now
 
 
 @dataclass(frozen=True)
@@ -122,10 +137,40 @@ class Node(Protocol):
 
     async def holdings(self) -> list[Holding]: ...
 
-    async def wait_for_ending(self) -> None:
-        """Returns once a sandbox has ended by itself since the last return."""
+    async def holding(self, ref: Ref) -> Holding | None: ...
+
+    async def wait_for_news(self) -> None:
+        """Returns once a sandbox has ended by itself, or become due, since the last return."""
 
     async def set_expiry(self, ref: Ref, expires_at: float | None) -> None: ...
+
+    async def suspend(self, ref: Ref) -> None:
+        """Makes it stand still, between two requests."""
+
+    async def save(self, ref: Ref, checkpoint_id: str, *, memory: bool, grace: float = 0) -> None:
+        """Leaves it suspended, perhaps also after a failure. Sandboxes can start from it at once.
+
+        Transfers that are under way get `grace` seconds to finish first.
+        """
+
+    async def seal(self, checkpoint_id: str) -> Checkpoint:
+        """Makes what was saved durable, along with all that it needs."""
+
+    async def park(self, ref: Ref, *, keep: bool) -> None:
+        """For one that is suspended and stored. Its expiry and deadlines are dropped.
+
+        With `keep` it stays in memory while there is room.
+        """
+
+    async def proceed(self, ref: Ref) -> bool:
+        """Lets it move again. False if the node does not have it in memory."""
+
+    async def copy_checkpoint(self, source_id: str, target_id: str) -> None: ...
+
+    async def delete_checkpoint(self, checkpoint_id: str) -> None:
+        """Also what a failed save left. One that does not exist is fine."""
+
+    async def checkpoint_ids(self) -> list[str]: ...
 
     async def metrics(self, ref: Ref) -> Metrics: ...
 
@@ -133,8 +178,11 @@ class Node(Protocol):
 
     def files(self, ref: Ref, user: str) -> Files: ...
 
-    async def spawn(self, ref: Ref, launch: Launch) -> None:
-        """Repeating it with the same command id starts nothing new."""
+    async def spawn(self, ref: Ref, launch: Launch, input: bytes | None = None) -> None:
+        """Repeating it with the same command id starts nothing new.
+
+        `input`, of at most PIPE_BYTES, is given in the same step, and stdin is then closed.
+        """
 
     async def set_deadline(self, ref: Ref, command_id: str, at: float) -> None: ...
 

@@ -16,6 +16,7 @@ class BootPlan:
     tools: str  # the folder that holds init
     root: str  # the template's files
     resources: Resources
+    checkpoint: str | None = None  # a folder to restore, in place of a boot
 
 
 @dataclass(frozen=True)
@@ -36,8 +37,14 @@ class Instance(Protocol):
     def overhead_bytes(self) -> int:
         """What its kernel uses on their behalf."""
 
+    def disk_bytes(self) -> int:
+        """What its writable layer takes on the host."""
+
+    async def set_suspended(self, suspended: bool) -> None:
+        """Stops all its processes where they are, in a way that they cannot notice."""
+
     def freeze(self) -> None:
-        """Stops it from using CPU. Only for a sandbox in which init is alone and at rest."""
+        """Stops it from using CPU. Only while it is suspended, or init is alone and at rest."""
 
     def thaw(self) -> None: ...
 
@@ -50,3 +57,6 @@ class Instance(Protocol):
 class Runtime(Protocol):
     async def boot(self, plan: BootPlan, berth: Berth) -> Instance:
         """Starts init. A failure raises HostNotReady and leaves no process."""
+
+    async def checkpoint(self, plan: BootPlan, berth: Berth, folder: Path) -> None:
+        """Fills the folder with files. The sandbox lives on, also after SaveFailed."""

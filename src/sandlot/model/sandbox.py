@@ -9,22 +9,32 @@ from enum import StrEnum
 from typing import Literal
 
 from sandlot.model.checks import Strict, check_env, check_seconds, check_text, check_whole
-from sandlot.model.errors import InvalidRequest, SandboxEnded, TooLarge
+from sandlot.model.errors import InvalidRequest, SandboxEnded, SandboxPaused, TooLarge
 
 MIB = 1 << 20
 MAX_METADATA_KEYS = 64
+
+OnExpiry = Literal["kill", "pause"]
 
 
 class State(StrEnum):
     STARTING = "starting"
     RUNNING = "running"
+    PAUSING = "pausing"
+    PAUSED = "paused"
+    RESTORING = "restoring"  # from disk, for a resume or a rollback
     ENDING = "ending"
     ENDED = "ended"
 
 
 TRANSITIONS: Mapping[State, frozenset[State]] = {
     State.STARTING: frozenset({State.RUNNING}),  # a failed start leaves no record
-    State.RUNNING: frozenset({State.ENDING, State.ENDED}),
+    State.RUNNING: frozenset({State.PAUSING, State.RESTORING, State.ENDING, State.ENDED}),
+    State.PAUSING: frozenset({State.PAUSED, State.RUNNING}),  # a failed save runs on
+    State.PAUSED: frozenset(
+        {State.RUNNING, State.PAUSING, State.RESTORING, State.ENDING, State.ENDED}
+    ),
+    State.RESTORING: frozenset({State.RUNNING, State.PAUSED}),  # a failure goes back
     State.ENDING: frozenset({State.ENDED}),
     State.ENDED: frozenset(),
 }
@@ -40,6 +50,10 @@ class EndReason(StrEnum):
 
 def ended_error(sandbox_id: str, reason: EndReason | None) -> SandboxEnded:
     return SandboxEnded(f"sandbox {sandbox_id} has ended: {reason or EndReason.KILLED}")
+
+
+def paused_error(sandbox_id: str) -> SandboxPaused:
+    return SandboxPaused(f"sandbox {sandbox_id} is paused", f"sandlot resume {sandbox_id}")
 
 
 @dataclass(frozen=True)
@@ -60,22 +74,28 @@ class Resources(Strict):
 
 @dataclass(frozen=True)
 class SandboxSpec(Strict):
-    template: str = "base"
+    """`template` and `resources` default to those of `snapshot`, else to `base` and its sizes."""
+
+    template: str | None = None
     ttl: float | None = 900
     idle_timeout: float | None = None
-    on_expiry: Literal["kill"] = "kill"
+    on_expiry: OnExpiry = "kill"
     wait: float = 0
-    resources: Resources = field(default_factory=Resources)
+    resources: Resources | None = None
     env: dict[str, str] = field(default_factory=dict)
     metadata: dict[str, str] = field(default_factory=dict)
+    snapshot: str | None = None
+    auto_resume: bool = True
 
     def __post_init__(self) -> None:
-        check_text("template", self.template, 256)
+        for name, value in ("template", self.template), ("snapshot", self.snapshot):
+            if value is not None:
+                check_text(name, value, 256)
         check_seconds("ttl", self.ttl)
         check_seconds("idle_timeout", self.idle_timeout)
         check_seconds("wait", self.wait, zero=True)
-        if self.on_expiry != "kill":
-            raise InvalidRequest(f"on_expiry must be 'kill', not {self.on_expiry!r}")
+        if self.on_expiry not in ("kill", "pause"):
+            raise InvalidRequest(f"on_expiry must be 'kill' or 'pause', not {self.on_expiry!r}")
         check_env(self.env)
         check_metadata(self.metadata)
 
@@ -92,6 +112,11 @@ def check_metadata(metadata: Mapping[str, str]) -> None:
 
 @dataclass(frozen=True)
 class SandboxInfo:
+    """While it is paused, `expires_at` is None and `kept_until` says when it ends.
+
+    `runsc_version` is then the one that its memory is tied to, if that was kept.
+    """
+
     id: str
     state: State
     template: str
@@ -103,6 +128,13 @@ class SandboxInfo:
     expires_at: datetime | None
     ended_at: datetime | None
     end_reason: EndReason | None
+    on_expiry: OnExpiry
+    auto_resume: bool
+    paused_at: datetime | None
+    kept_until: datetime | None
+    runsc_version: str | None
+    parent_id: str | None  # of a fork
+    snapshot_id: str | None  # that it was made from
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,10 @@ class Tasks:
         if not task.cancelled() and (error := task.exception()):
             log.error("a background task failed", exc_info=error)
 
-    async def stop(self) -> None:
+    def cancel(self) -> None:
         for task in self._running:
             task.cancel()
+
+    async def stop(self) -> None:
+        self.cancel()
         await asyncio.gather(*self._running, return_exceptions=True)

@@ -18,10 +18,14 @@ class Owner:
 @dataclass(frozen=True)
 class Template:
     name: str
-    version: str  # also the name of its folder
+    version: str  # never used for other files: its recipe's name, `+`, and that of the build
     user: str
     workdir: str
     shell: str
     env: dict[str, str]
     owners: list[Owner] = field(default_factory=list)
     sudo_gid: int | None = None
+
+    @property
+    def folder(self) -> str:
+        return self.version.replace("+", "/")

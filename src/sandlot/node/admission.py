@@ -7,6 +7,7 @@ import contextlib
 import os
 import shutil
 import time
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,11 +24,15 @@ class Capacity:
     overcommit: float
     min_free_memory_mib: int
     min_free_disk_mib: int
+    paused_in_memory: int = 0
 
 
 class Admission:
-    def __init__(self, capacity: Capacity, folder: Path) -> None:
-        self._capacity, self._folder = capacity, folder
+    def __init__(
+        self, capacity: Capacity, folder: Path, make_room: Callable[[], Awaitable[bool]]
+    ) -> None:
+        """`make_room` drops something that need not be in memory, if there is any."""
+        self._capacity, self._folder, self._make_room = capacity, folder, make_room
         self._memory_mib = linux.meminfo_bytes("MemTotal") // MIB
         self._cpus = len(os.sched_getaffinity(0))
         self._count = 0
@@ -40,6 +45,10 @@ class Admission:
         if shutil.disk_usage(self._folder).free < self._capacity.min_free_disk_mib * MIB:
             return f"less than {self._capacity.min_free_disk_mib} MiB of disk is free (min_free_disk_mib)"
         return None
+
+    def memory_is_tight(self) -> bool:
+        spare_mib = max(2 * self._capacity.min_free_memory_mib, self._memory_mib // 10)
+        return linux.meminfo_bytes("MemAvailable") < spare_mib * MIB
 
     def _shortage(self, resources: Resources) -> str | None:
         if self._count >= self._capacity.max_sandboxes:
@@ -63,6 +72,8 @@ class Admission:
             while shortage := self._shortage(resources) or (
                 self._queue[0] is not turn and "others wait"
             ):
+                if self._queue[0] is turn and await self._make_room():
+                    continue
                 if (left := give_up - time.monotonic()) <= 0:
                     hint = "kill a sandbox, or pass wait= to queue for room"
                     raise NoCapacity(f"this machine has no room: {shortage}", hint)

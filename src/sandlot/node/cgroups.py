@@ -97,19 +97,33 @@ class Cgroup:
         for folder in self._folders.values():
             folder.mkdir(exist_ok=True)
         self._set("pids", "pids.max", tasks)
+        self._set_memory(memory_bytes)
         if self._v2:
             self._set("cpu", "cpu.max", f"{cpus * _PERIOD_US} {_PERIOD_US}")
-            self._set("memory", "memory.max", memory_bytes)
             self._set("memory", "memory.oom.group", 1)
-            swap = "memory.swap.max", 0
+            self._set_swap("memory.swap.max", 0)
         else:
-            self._set("memory", "memory.limit_in_bytes", memory_bytes)
-            swap = "memory.memsw.limit_in_bytes", memory_bytes
             # v1 refuses a quota above the parent's, which then holds in its place.
             with contextlib.suppress(OSError):
                 self._set("cpu", "cpu.cfs_quota_us", cpus * _PERIOD_US)
+
+    def set_memory_limit(self, memory_bytes: int) -> None:
+        """v1 refuses a limit below what is in use, and the higher one then stays."""
+        with contextlib.suppress(OSError):
+            self._set_memory(memory_bytes)
+
+    def _set_memory(self, memory_bytes: int) -> None:
+        if self._v2:
+            self._set("memory", "memory.max", memory_bytes)
+        else:
+            # The limit that includes swap may never be the lower of the two.
+            self._set_swap("memory.memsw.limit_in_bytes", -1)
+            self._set("memory", "memory.limit_in_bytes", memory_bytes)
+            self._set_swap("memory.memsw.limit_in_bytes", memory_bytes)
+
+    def _set_swap(self, file: str, value: int) -> None:
         with contextlib.suppress(FileNotFoundError, PermissionError):  # no swap accounting
-            self._set("memory", *swap)
+            self._set("memory", file, value)
 
     def _set(self, controller: str, file: str, value: int | str) -> None:
         if controller in self._folders:

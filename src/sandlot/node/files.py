@@ -103,15 +103,12 @@ class UserFiles:
     def __init__(self, guest: Guest, user: str) -> None:
         self.guest, self.user = guest, user
 
-    def check_identity(self, reply: Reply) -> None:
-        if reply.error:
-            raise InvalidRequest(f"the sandbox has no user {self.user!r}")
-
     async def exchange(self, requests: Sequence[bytes], *, repeat: bool = True) -> list[Reply]:
         with self.guest.visit():
             identity = wire.request(Op.ACT_AS, self.user)
             acting, *replies = await self.guest.link.exchange([identity, *requests], repeat=repeat)
-        self.check_identity(acting)
+        if acting.error:
+            raise InvalidRequest(f"the sandbox has no user {self.user!r}")
         return replies
 
     async def ask(self, path: str, request: bytes, *, repeat: bool = True) -> Reply:

@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import asyncio
+import collections
 import contextlib
+import dataclasses
+import enum
 import os
 import socket
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from sandlot.model.errors import HostNotReady, SandboxEnded, SandlotError, Unavailable
-from sandlot.model.node import Ending
-from sandlot.model.sandbox import EndReason, Resources, ended_error
+from sandlot.model.errors import SandboxEnded, SandlotError, Unavailable
+from sandlot.model.node import Ending, Holding, Motion
+from sandlot.model.runtime import BootPlan
+from sandlot.model.sandbox import EndReason, ended_error, paused_error
 from sandlot.model.tasks import Tasks
-from sandlot.model.template import Template
-from sandlot.node import wire
-from sandlot.node.addresses import GATEWAY
+from sandlot.node import identity
 from sandlot.node.keeper.client import KeeperClient
 from sandlot.node.keeper.protocol import Claim
 from sandlot.node.link import Link
@@ -25,7 +27,6 @@ from sandlot.node.wire import Op
 
 _FREEZE_AFTER = 1.0
 _FREEZE_RECHECK = 10.0
-_REQUESTS_AT_ONCE = 512
 
 
 @dataclass(frozen=True)
@@ -35,31 +36,49 @@ class GuestStatus:
     disk_used_bytes: int
 
 
-def _put(path: str, text: str) -> bytes:
-    return wire.request(Op.PUT_FILE, path, True, 0o644, None, text.encode())
-
-
-def _naming(name: str) -> list[bytes]:
-    hosts = f"127.0.0.1 localhost\n::1 localhost ip6-localhost ip6-loopback\n127.0.1.1 {name}\n"
-    return [_put("/etc/hosts", hosts), _put("/etc/hostname", name + "\n")]
+class Visit(enum.Enum):
+    LOOK = enum.auto()  # does not keep the sandbox from being idle
+    WORK = enum.auto()  # ends soon, so a pause gives it time
+    WAIT = enum.auto()
 
 
 class Guest:
-    def __init__(self, keeper: KeeperClient, slot: str, token: str, resources: Resources) -> None:
-        self.slot, self.resources = slot, resources
+    def __init__(
+        self,
+        keeper: KeeperClient,
+        slot: str,
+        token: str,
+        plan: BootPlan,
+        on_due: Callable[[], None],
+    ) -> None:
+        self.slot, self.plan = slot, plan
         self.link = Link(self._new_socket, token)
         self.claim: Claim | None = None
         self.ending: Ending | None = None
+        self.motion = Motion.MOVING
+        self.replaced = False
         self.gone = asyncio.Event()
         self.stdin_offsets: dict[str, int] = {}
         self.stdin_locks: dict[str, asyncio.Lock] = {}
-        self._keeper = keeper
+        self._keeper, self._on_due = keeper, on_due
         self._tasks = Tasks()
         self._frozen = False
-        self._visitors = 0
-        self._users = 0
-        self._freeze_timer: asyncio.TimerHandle | None = None
-        self._idle_timer: asyncio.TimerHandle | None = None
+        self._idle = False
+        self._visitors: collections.Counter[Visit] = collections.Counter()
+        self._visitor_left = asyncio.Event()
+        self._timers: dict[str, asyncio.TimerHandle] = {}
+        self._dead_watches: list[int | None] = []
+
+    @property
+    def name(self) -> str:
+        return self.claim.ref.sandbox_id if self.claim else "that was starting"
+
+    def holding(self) -> Holding:
+        assert self.claim
+        at = self.claim.expires_at
+        expired = self.claim.pauses and at is not None and at <= time.time()
+        due = EndReason.EXPIRED if expired else EndReason.IDLE if self._idle else None
+        return Holding(self.claim.ref, at, self.ending, self.motion, due)
 
     async def _new_socket(self) -> socket.socket:
         endpoint: socket.socket = await self.ask_keeper("socket")
@@ -75,40 +94,32 @@ class Guest:
     def tell_keeper(self, op: str, **arguments: object) -> None:
         self._keeper.tell(op, slot=self.slot, **arguments)
 
-    async def prepare(self, template: Template) -> None:
-        """Does what does not depend on who will claim the sandbox."""
-        steps = [
-            wire.request(Op.SET_ATTRIBUTES, owner.path, owner.mode, None, owner.uid, owner.gid)
-            for owner in template.owners
-        ]
-        steps.append(_put("/etc/resolv.conf", f"nameserver {GATEWAY}\n"))
-        steps += _naming("sandbox")  # a claim then only overwrites, which is several times quicker
-        if template.sudo_gid is not None:
-            steps.append(wire.request(Op.SERVE_SUDO, template.sudo_gid))
-        for first in range(0, len(steps), _REQUESTS_AT_ONCE):
-            await self._set_up(steps[first : first + _REQUESTS_AT_ONCE])
-
-    async def take(self, claim: Claim) -> None:
-        self.claim = claim
+    async def take(self, claim: Claim, former_name: str | None) -> None:
+        self._note_claim(claim)
         self._frozen = False
         self.tell_keeper("claim", claim=claim)
-        name = claim.ref.sandbox_id
         with self.visit():
-            await self._set_up([*_naming(name), wire.request(Op.CLAIM, claim.token.encode(), name)])
-        self.link.token = claim.token
+            await identity.assume(self.link, self.name, claim.token, former_name)
 
-    def adopt(self, claim: Claim) -> None:
+    async def adopt(self, claim: Claim, motion: Motion) -> None:
         """Takes over from an earlier server, which may have frozen the sandbox."""
-        self.claim = claim
-        self._frozen = True
+        self._note_claim(claim)
+        self._frozen, self.motion = True, motion
+        if motion == Motion.SUSPENDED:
+            await self.link.hold()
         with self.visit():
-            pass
+            self.unwatch(None)
 
-    async def _set_up(self, steps: list[bytes]) -> None:
-        requests = [wire.request(Op.ACT_AS, "0:0"), *steps]
-        for reply in await self.link.exchange(requests, repeat=False):
-            if reply.error:
-                raise HostNotReady(f"a sandbox could not be set up: {os.strerror(reply.error)}")
+    def _note_claim(self, claim: Claim) -> None:
+        self.claim = claim
+        at = claim.expires_at if claim.pauses else None  # otherwise the keeper ends it
+        # The event loop's clock is coarser than the one that `holding` reads.
+        self._set_timer("expiry", None if at is None else at - time.time() + 0.005, self._on_due)
+
+    async def set_expiry(self, at: float | None) -> None:
+        await self.ask_keeper("set_expiry", at=at)
+        assert self.claim
+        self._note_claim(dataclasses.replace(self.claim, expires_at=at))
 
     async def status(self) -> GuestStatus:
         reply = await self.link.call(Op.STATUS)
@@ -116,69 +127,122 @@ class Guest:
             raise Unavailable(f"the sandbox gave no status: {os.strerror(reply.error)}")
         return GuestStatus(reply.number(1 << 32), reply.number() / 1e9, reply.number(1 << 62))
 
+    def unwatch(self, watcher: int | None) -> None:
+        self._dead_watches.append(watcher)
+        self._tasks.start(self._drop_dead_watches())
+
+    async def _drop_dead_watches(self) -> None:
+        with contextlib.suppress(SandlotError), self.visit(Visit.LOOK):
+            while self._dead_watches:
+                await self.link.call(Op.UNWATCH, self._dead_watches.pop())
+
+    async def suspend(self, *, by_init: bool = False, grace: float = 0) -> None:
+        with self.visit(Visit.LOOK):
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(grace):
+                    while self._visitors[Visit.WORK]:
+                        self._visitor_left.clear()
+                        await self._visitor_left.wait()
+            self.motion = Motion.SUSPENDED
+            await self.link.hold()
+            await self.ask_keeper("suspend", by_init=by_init)
+
+    async def park(self) -> None:
+        assert self.claim
+        self.motion, self._idle = Motion.PARKED, False
+        self.claim = dataclasses.replace(self.claim, expires_at=None)
+        self._cancel_timers()
+        self.link.close(lambda: paused_error(self.name))
+        await self.ask_keeper("park")
+
+    async def proceed(self) -> None:
+        await self.ask_keeper("proceed")
+        if self.motion == Motion.PARKED:
+            self.link = Link(self._new_socket, self.link.token)
+        kind = Visit.WORK if self.motion == Motion.PARKED else Visit.LOOK
+        self.motion, self._frozen = Motion.MOVING, False
+        self.link.release()
+        with self.visit(kind):
+            self._tasks.start(self._drop_dead_watches())
+
     @contextlib.contextmanager
-    def visit(self, *, only_looking: bool = False) -> Iterator[None]:
+    def visit(self, kind: Visit = Visit.WORK) -> Iterator[None]:
         """Keeps the sandbox thawed and, unless the visitor is only looking, from being idle."""
+        if self.motion == Motion.PARKED:
+            raise paused_error(self.name)
         if self.ending:
             raise self.ended_error()
-        self._visitors += 1
-        self._users += not only_looking
-        self._cancel_timers(idle=not only_looking)
+        self._visitors[kind] += 1
+        self._cancel_timers("freeze")
+        if kind != Visit.LOOK:
+            self._idle = False
+            self._cancel_timers("idle")
         if self._frozen:
             self.set_frozen(False)
         try:
             yield
         finally:
-            self._visitors -= 1
-            self._users -= not only_looking
-            if not self._visitors:
+            self._visitors[kind] -= 1
+            self._visitor_left.set()
+            if not self._visitors.total():
                 self._freeze_later(_FREEZE_AFTER)
-            if not only_looking and not self._users:
-                self._start_idle_timer()
+            in_use = self._visitors[Visit.WORK] or self._visitors[Visit.WAIT]
+            if kind != Visit.LOOK and not in_use and self.claim:
+                self._set_timer("idle", self.claim.idle_timeout, self._on_idle)
+
+    def _on_idle(self) -> None:
+        assert self.claim
+        if self.claim.pauses:
+            self._idle = True
+            self._on_due()
+        elif self.motion == Motion.SUSPENDED:  # a save is no time to end it
+            self._set_timer("idle", self.claim.idle_timeout, self._on_idle)
+        else:
+            self.end(EndReason.IDLE)
 
     def set_frozen(self, frozen: bool) -> None:
         self._frozen = frozen
-        self._cancel_timers(idle=False)
+        self._cancel_timers("freeze")
         self.tell_keeper("set_frozen", frozen=frozen)
 
-    def _start_idle_timer(self) -> None:
-        if self.claim and self.claim.idle_timeout is not None and not self.ending:
-            loop = asyncio.get_running_loop()
-            self._idle_timer = loop.call_later(self.claim.idle_timeout, self.end, EndReason.IDLE)
-
     def _freeze_later(self, delay: float) -> None:
-        if not self.ending:
-            self._freeze_timer = asyncio.get_running_loop().call_later(
-                delay, lambda: self._tasks.start(self._freeze_if_alone(self._freeze_timer))
-            )
+        self._set_timer(
+            "freeze",
+            delay,
+            lambda: self._tasks.start(self._freeze_if_alone(self._timers["freeze"])),
+        )
 
-    async def _freeze_if_alone(self, timer: asyncio.TimerHandle | None) -> None:
+    async def _freeze_if_alone(self, timer: asyncio.TimerHandle) -> None:
         with contextlib.suppress(SandlotError):
             status = await self.status()
-            if self._freeze_timer is not timer or not timer:
+            if self._timers.get("freeze") is not timer or self.motion != Motion.MOVING:
                 return  # a visitor came meanwhile
             if status.processes:
                 self._freeze_later(_FREEZE_RECHECK)
             else:
                 self.set_frozen(True)
 
-    def _cancel_timers(self, *, idle: bool) -> None:
-        if self._freeze_timer:
-            self._freeze_timer.cancel()
-            self._freeze_timer = None
-        if idle and self._idle_timer:
-            self._idle_timer.cancel()
+    def _set_timer(self, name: str, delay: float | None, act: Callable[[], object]) -> None:
+        self._cancel_timers(name)
+        if delay is not None and not self.ending and self.motion != Motion.PARKED:
+            self._timers[name] = asyncio.get_running_loop().call_later(delay, act)
+
+    def _cancel_timers(self, *names: str) -> None:
+        for name in names or list(self._timers):
+            if timer := self._timers.pop(name, None):
+                timer.cancel()
 
     def end(self, reason: EndReason) -> None:
         self.tell_keeper("end", reason=reason)
 
     def ended_error(self) -> SandboxEnded:
-        name = self.claim.ref.sandbox_id if self.claim else "that was starting"
-        return ended_error(name, self.ending.reason if self.ending else None)
+        if self.replaced:
+            return SandboxEnded(f"sandbox {self.name} was rolled back meanwhile")
+        return ended_error(self.name, self.ending.reason if self.ending else None)
 
     def mark_gone(self, ending: Ending | None) -> None:
         """Without an ending, the keeper itself is gone."""
         self.ending = ending or Ending(EndReason.CRASHED, time.time())
-        self._cancel_timers(idle=True)
+        self._cancel_timers()
         self.link.close(self.ended_error)
         self.gone.set()

@@ -9,17 +9,25 @@ import os
 import random
 import re
 import shlex
-import signal
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from sandlot.model.errors import HostNotReady
+from sandlot.model.errors import HostNotReady, SaveFailed
 from sandlot.model.runtime import Berth, BootPlan
 from sandlot.node import linux, oci
 from sandlot.node.children import Children
+from sandlot.node.sentry import Sentry, last_words
 
 _CONTAINER = "sandbox"  # each has a state folder of its own
 _PATIENCE = 120
+_SLOWEST_MIB_PER_SECOND = 10
+_SPEC = "config.json"
+_IMAGE = f"--image-path={oci.VIEW}/checkpoint"
+BOOT = ("run", "--detach", f"--bundle={oci.VIEW}/berth")
+RESTORE = ("restore", *BOOT[1:], _IMAGE)
+# Without --leave-running, a failed checkpoint kills the sandbox.
+CHECKPOINT = ("checkpoint", "--leave-running", "--compression=none", _IMAGE)
 # Never --platform=kvm: /dev/kvm can exist and still hang it.
 _FLAGS = (
     f"--root={oci.VIEW}/berth/state",
@@ -33,7 +41,6 @@ _FLAGS = (
 _FLAGS_IF_KNOWN = ("--allow-suid", "--gofer-network-namespace=new")
 # On one core, a kernel that spins while it waits only keeps its guest from running.
 _ONE_CORE_FLAG = "--systrap-disable-fast-path"
-_PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
 
 
 def _boot_cpus(plan: BootPlan, berth: Berth) -> list[int]:
@@ -56,7 +63,7 @@ def _move_tree(pid: int, cpus: Sequence[int]) -> None:
         moved |= threads
 
 
-def _enter_view(plan: BootPlan, berth: Berth) -> None:
+def enter_view(plan: BootPlan, berth: Berth, checkpoint: Path | str | None) -> None:
     """Gives this thread the world that `runsc` is to see."""
     linux.setns(berth.network_namespace, linux.CLONE_NEWNET)
     os.sched_setaffinity(0, _boot_cpus(plan, berth))
@@ -66,6 +73,7 @@ def _enter_view(plan: BootPlan, berth: Berth) -> None:
         "root": plan.root,
         "tools": plan.tools,
         "runsc": os.path.dirname(plan.runtime),
+        **({"checkpoint": str(checkpoint)} if checkpoint else {}),
     }
     with contextlib.ExitStack() as cleanup:
         # Opened first, in case one lies below the /run that is about to be covered.
@@ -89,14 +97,6 @@ def _enter_view(plan: BootPlan, berth: Berth) -> None:
         linux.mount("tmpfs", "/proc/sys/net/core", "tmpfs")
 
 
-def _last_words(berth: Berth) -> str:
-    try:
-        with open(berth.folder / "runsc.log", errors="replace") as log:
-            return log.read(2000).strip()
-    except OSError:
-        return ""
-
-
 class Gvisor:
     def __init__(self, children: Children) -> None:
         self._children = children
@@ -105,9 +105,12 @@ class Gvisor:
     async def boot(self, plan: BootPlan, berth: Berth) -> Sentry:
         for name in "disk", "state":
             (berth.folder / name).mkdir()
-        (berth.folder / "config.json").write_text(json.dumps(oci.spec(plan.resources, berth.token)))
         try:
-            await self._runsc(plan, berth, ["run", "--detach", f"--bundle={oci.VIEW}/berth"])
+            if plan.checkpoint:  # a restore compares specs, and ours may have changed since
+                shutil.copyfile(Path(plan.checkpoint, _SPEC), berth.folder / _SPEC)
+            else:
+                (berth.folder / _SPEC).write_text(json.dumps(oci.spec(plan.resources, berth.token)))
+            await self._runsc(plan, berth, RESTORE if plan.checkpoint else BOOT, plan.checkpoint)
             sentry, gofer = self._processes(berth)
             if len(berth.cpus) != len(_boot_cpus(plan, berth)):
                 for pid in sentry, gofer:
@@ -119,17 +122,20 @@ class Gvisor:
                     gone = self._children.adopt(pid)
                     self._children.kill(pid)
                     await gone
-            cause = _last_words(berth) or str(error)
+            cause = last_words(berth) or str(error)
+            step = "restore" if plan.checkpoint else "boot"
             raise HostNotReady(
-                f"runsc could not boot a sandbox: {cause}", "sandlot doctor"
+                f"runsc could not {step} a sandbox: {cause}", "sandlot doctor"
             ) from None
 
-    async def try_checkpoint(self, plan: BootPlan, berth: Berth) -> None:
-        # Without -leave-running, a failed checkpoint kills the sandbox.
-        image = f"--image-path={oci.VIEW}/berth/trial"
-        await self._runsc(
-            plan, berth, ["checkpoint", "--leave-running", "--compression=none", image]
-        )
+    async def checkpoint(self, plan: BootPlan, berth: Berth, folder: Path) -> None:
+        try:
+            os.truncate(berth.folder / "runsc.log", 0)  # so that what is in it is about this
+            shutil.copyfile(berth.folder / _SPEC, folder / _SPEC)
+            await self._runsc(plan, berth, CHECKPOINT, folder)
+        except (OSError, HostNotReady) as error:
+            cause = last_words(berth).partition("\n")[0] or error
+            raise SaveFailed(f"runsc could not save the sandbox: {cause}") from None
 
     @staticmethod
     def _processes(berth: Berth) -> list[int]:
@@ -137,23 +143,33 @@ class Gvisor:
         pids = [pid for s in states for pid in ((s["sandbox"] or {}).get("pid"), s["goferPid"])]
         return [pid for pid in pids if pid]
 
-    async def _runsc(self, plan: BootPlan, berth: Berth, arguments: Sequence[str]) -> None:
+    async def command(self, plan: BootPlan, berth: Berth, arguments: Sequence[str]) -> list[str]:
+        """To be run after `enter_view`."""
         program = f"{oci.VIEW}/runsc/{os.path.basename(plan.runtime)}"
-        argv = [program, *await self._flags_for(plan.runtime, berth), *arguments, _CONTAINER]
+        return [program, *await self._flags_for(plan.runtime, berth), *arguments, _CONTAINER]
+
+    async def _runsc(
+        self, plan: BootPlan, berth: Berth, arguments: Sequence[str], checkpoint: Path | str | None
+    ) -> None:
+        argv = await self.command(plan, berth, arguments)
+        state_mib = plan.resources.memory_mib + plan.resources.disk_mib if checkpoint else 0
+        patience = _PATIENCE + state_mib / _SLOWEST_MIB_PER_SECOND
         # Joining before the exec puts every process and page of the sandbox in its cgroup.
         joins = [f"echo 0 > {shlex.quote(str(entry))}" for entry in berth.cgroup_entries]
         script = " && ".join([*joins, 'exec "$@"'])
 
         def spawn() -> tuple[int, asyncio.Future[int]]:
-            _enter_view(plan, berth)
+            enter_view(plan, berth, checkpoint)
             log = Path(oci.VIEW, "berth", "runsc.log")
             return self._children.spawn(["/bin/sh", "-c", script, "sh", *argv], log)
 
-        if code := await self._finished(*await linux.in_own_thread(spawn)):
-            raise HostNotReady(f"runsc {arguments[0]} exited with {code}: {_last_words(berth)}")
+        if code := await self._finished(*await linux.in_own_thread(spawn), patience):
+            raise HostNotReady(f"runsc {arguments[0]} exited with {code}: {last_words(berth)}")
 
-    async def _finished(self, pid: int, exited: asyncio.Future[int]) -> int:
-        await asyncio.wait([exited], timeout=_PATIENCE)
+    async def _finished(
+        self, pid: int, exited: asyncio.Future[int], patience: float = _PATIENCE
+    ) -> int:
+        await asyncio.wait([exited], timeout=patience)
         self._children.kill(pid)
         return await exited
 
@@ -165,50 +181,3 @@ class Gvisor:
         optional = [*_FLAGS_IF_KNOWN, *([_ONE_CORE_FLAG] if len(berth.cpus) == 1 else [])]
         known = self._known_flags[runsc]
         return [*_FLAGS, *(flag for flag in optional if flag[2:].partition("=")[0] in known)]
-
-
-class Sentry:
-    """gVisor's kernel for one sandbox. Its stubs are in its process namespace, and die with it."""
-
-    def __init__(self, children: Children, berth: Berth, pid: int, gofer: int) -> None:
-        self._children, self._berth, self._pid, self._gofer = children, berth, pid, gofer
-        self._memory = self._open_memory_file()
-        self._exited = children.adopt(pid)
-        self._gofer_exited = children.adopt(gofer)
-
-    def _open_memory_file(self) -> int:
-        for entry in os.scandir(f"/proc/{self._pid}/fd"):
-            with contextlib.suppress(FileNotFoundError):
-                if os.readlink(entry).startswith("/memfd:runsc-memory"):
-                    return os.open(entry, os.O_PATH)
-        raise HostNotReady("the sandbox's memory file was not found, so no limit could be kept")
-
-    def memory_bytes(self) -> int:
-        return 0 if self._exited.done() else os.fstat(self._memory).st_blocks * 512
-
-    def overhead_bytes(self) -> int:
-        if self._exited.done():
-            return 0
-        _, resident, shared, *_ = Path(f"/proc/{self._pid}/statm").read_text().split()
-        return (int(resident) - int(shared)) * _PAGE_BYTES
-
-    def freeze(self) -> None:
-        # 20240729 has a ticker that takes 3 to 5% of a core, and that no flag stops.
-        self._signal(signal.SIGSTOP)
-
-    def thaw(self) -> None:
-        self._signal(signal.SIGCONT)
-
-    def kill(self) -> None:
-        self._signal(signal.SIGKILL)
-
-    def _signal(self, number: int) -> None:
-        if not self._exited.done():
-            os.kill(self._pid, number)
-
-    async def wait(self) -> str:
-        await self._exited
-        self._children.kill(self._gofer)
-        await self._gofer_exited
-        await asyncio.to_thread(os.close, self._memory)  # the last holder frees the pages
-        return _last_words(self._berth)

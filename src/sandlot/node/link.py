@@ -22,19 +22,25 @@ class Cut(Unavailable):
     """The connection broke. The request may or may not have been carried out."""
 
 
+class _Interrupted(Exception):
+    pass
+
+
 class Connection:
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._reader, self._writer = reader, writer
 
     async def exchange(self, requests: Sequence[bytes], patience: float | None) -> list[Reply]:
         """Sends all the requests at once, and returns their replies in order."""
+        if not self._writer.is_closing():
+            self._writer.writelines(requests)
+        return await self.receive(len(requests), patience)
+
+    async def receive(self, count: int, patience: float | None) -> list[Reply]:
         replies, budget = [], _MAX_EXCHANGE_BYTES
         try:
-            if self._writer.is_closing():
-                raise ConnectionResetError
-            self._writer.writelines(requests)
             async with asyncio.timeout(patience):
-                for _ in requests:
+                for _ in range(count):
                     (size,) = wire.LENGTH.unpack(await self._reader.readexactly(wire.LENGTH.size))
                     budget -= size
                     if size > wire.MAX_FRAME_BYTES or budget < 0:
@@ -58,23 +64,75 @@ class Link:
         self._open: set[Connection] = set()
         self._connecting: set[asyncio.Timeout] = set()
         self._closed: Callable[[], SandlotError] | None = None
+        self._held: asyncio.Event | None = None  # set when the hold ends
+        self._under_way = 0
+        self._drained = asyncio.Event()
+        self._waiting: set[Connection] = set()
 
     async def exchange(
         self, requests: Sequence[bytes], *, patience: float | None = PATIENCE, repeat: bool = True
     ) -> list[Reply]:
-        """`repeat` says that the requests may be sent again if the connection is cut."""
-        if repeat:
-            with contextlib.suppress(Cut):
-                return await self.exchange(requests, patience=patience, repeat=False)
-            self.drop_spares()
-        async with self.connection() as connection:
-            return await connection.exchange(requests, patience)
+        """`repeat` says that the requests may be sent again if the connection is cut.
+
+        An exchange without `patience` must be one that can: `hold` breaks it off.
+        """
+        while True:
+            while self._held:
+                await self._held.wait()
+            self._under_way += 1
+            try:
+                async with self.connection() as connection:
+                    if patience is None:
+                        return await self._wait_on(connection, requests)
+                    return await connection.exchange(requests, patience)
+            except _Interrupted:
+                pass
+            except Cut:
+                if not repeat:
+                    raise
+                repeat = False
+                self.drop_spares()
+            finally:
+                self._under_way -= 1
+                self._drained.set()
+
+    async def _wait_on(self, connection: Connection, requests: Sequence[bytes]) -> list[Reply]:
+        self._waiting.add(connection)
+        try:
+            if not self._held:
+                return await connection.exchange(requests, None)
+        except Cut:
+            if not self._held:
+                raise
+        finally:
+            self._waiting.discard(connection)
+        raise _Interrupted
 
     async def call(self, op: Op, *fields: wire.Field, patience: float | None = PATIENCE) -> Reply:
         return (await self.exchange([wire.request(op, *fields)], patience=patience))[0]
 
+    async def hold(self) -> None:
+        """Keeps exchanges back until `release`, and returns once none is under way.
+
+        A checkpoint would cut them, and leave a doubt whether they were carried out.
+        """
+        if not self._closed:
+            self._held = self._held or asyncio.Event()
+        for connection in self._waiting:
+            connection.close()
+        while self._under_way:
+            self._drained.clear()
+            await self._drained.wait()
+        self.drop_spares()
+
+    def release(self) -> None:
+        if self._held:
+            self._held.set()
+            self._held = None
+
     @contextlib.asynccontextmanager
     async def connection(self, *, reuse: bool = True) -> AsyncIterator[Connection]:
+        """Takes no notice of a hold."""
         connection, sound = None, False
         try:
             connection = self._spare.pop() if self._spare else await self._connect()
@@ -139,6 +197,7 @@ class Link:
     def close(self, error: Callable[[], SandlotError]) -> None:
         """A dead sandbox resets no connection, so whoever waits on one is given `error`."""
         self._closed = error
+        self.release()
         self.drop_spares()
         for connection in list(self._open):
             self._drop(connection)

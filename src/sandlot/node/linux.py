@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import asyncio
 import concurrent.futures
+import contextlib
 import ctypes
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
@@ -63,6 +64,16 @@ def enter_namespaces() -> bool:
     # Otherwise mounts made here would appear on the host.
     mount("none", "/", flags=MS_REC | MS_PRIVATE)
     return rootless
+
+
+@contextlib.contextmanager
+def short_address(path: Path) -> Iterator[str]:
+    """A socket's path may have 107 bytes, and a home's may have more."""
+    descriptor = os.open(path.parent, os.O_PATH)
+    try:
+        yield f"/proc/self/fd/{descriptor}/{path.name}"
+    finally:
+        os.close(descriptor)
 
 
 def meminfo_bytes(field: str) -> int:

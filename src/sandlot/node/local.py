@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import dataclasses
-import logging
 import os
 import time
 from collections.abc import AsyncGenerator
@@ -12,186 +10,184 @@ from pathlib import Path
 
 from sandlot.model import codec
 from sandlot.model.command import Pty
-from sandlot.model.errors import SandboxEnded, SandlotError, Unavailable
+from sandlot.model.errors import Unavailable
 from sandlot.model.node import Batch, Ending, Holding, Launch, Placement, Ref
 from sandlot.model.runtime import BootPlan
 from sandlot.model.sandbox import EndReason, Metrics, Resources
+from sandlot.model.snapshot import Checkpoint
 from sandlot.model.tasks import Tasks
 from sandlot.model.template import Template
-from sandlot.node import processes, tools
-from sandlot.node.admission import Admission, Capacity
-from sandlot.node.cgroups import Delegation
-from sandlot.node.guest import Guest
-from sandlot.node.keeper.client import KeeperClient
-from sandlot.node.keeper.protocol import Claim, SlotInfo
+from sandlot.node import identity, processes
+from sandlot.node.admission import Capacity
+from sandlot.node.checkpoints import Checkpoints
+from sandlot.node.guest import Guest, Visit
+from sandlot.node.guests import Guests
+from sandlot.node.keeper.protocol import Claim
+from sandlot.node.parts import Parts
 from sandlot.node.pool import Pool
+from sandlot.node.saving import Saving
 from sandlot.node.trees import GuestFiles
 from sandlot.node.wire import Op
 
-log = logging.getLogger(__name__)
-
-_KEEPER_PATIENCE = 10
-
 
 class LocalNode:
-    runsc: Path  # set before the first start
-    rootless: bool
-    cgroups: Delegation
+    _runsc: Path
 
     def __init__(
         self, folder: Path, templates: Path, capacity: Capacity, *, use_cgroups: bool
     ) -> None:
         self.pool: Pool | None = None
-        self._folder, self._templates = folder, templates
-        self._keeper = KeeperClient(
-            folder, self._on_gone, self._on_keeper_lost, use_cgroups=use_cgroups
+        self.guests = Guests(folder, capacity, self._on_unclaimed_gone, use_cgroups=use_cgroups)
+        self._folder, self._guest = folder, self.guests.get
+        self._parts = Parts(folder / "parts", templates)
+        self._checkpoints = Checkpoints(folder / "checkpoints", self._parts)
+        self._saving = Saving(
+            self.guests, self._checkpoints, self._parts, capacity.min_free_disk_mib
         )
-        self._admission = Admission(capacity, folder)
-        self._boots = asyncio.Semaphore(2 * len(os.sched_getaffinity(0)))
         self._tasks = Tasks()
-        self._by_slot: dict[str, Guest] = {}
-        self._by_ref: dict[Ref, Guest] = {}
-        self._something_ended = asyncio.Event()
-        self._reopening: asyncio.Task[None] | None = None
 
     async def open(self) -> None:
-        """Connects to the keeper, and adopts the sandboxes that it holds."""
-        hello = await self._keeper.connect()
-        self._tools = tools.install(self._folder / "tools")
-        self.rootless, self.cgroups = hello["rootless"], codec.load(Delegation, hello["cgroups"])
-        for slot in hello["slots"]:
-            info = codec.load(SlotInfo, await self._keeper.call("describe", slot=slot))
-            guest = self._by_ref[info.claim.ref] = Guest(
-                self._keeper, slot, info.claim.token, info.resources
-            )
-            guest.adopt(info.claim)
-            if info.ending:
-                guest.mark_gone(info.ending)
-            else:
-                self._by_slot[slot] = guest
-                self._admission.count(info.resources)
+        await self.guests.open()
+        self._tools = await self._parts.hold_init()
 
     async def close(self) -> None:
-        """Running sandboxes stay with the keeper. The pool goes."""
         await self._tasks.stop()
-        self._keeper.close()
-        if not any(guest.claim for guest in self._by_slot.values()):
-            await self._keeper.wait_until_gone()
+        await self.guests.close()
+
+    async def use_runsc(self, program: Path, version: str) -> None:
+        """Before the first start."""
+        self._runsc = await self._parts.hold_runsc(program, version)
 
     def keep_warm(self, template: Template, resources: Resources, size: int) -> None:
-        self.pool = Pool(template, resources, size, self._boot, self._admission.host_shortage)
+        self.pool = Pool(template, resources, size, self._boot, self.guests.admission.host_shortage)
         self._tasks.start(self.pool.keep_full())
 
+    def _on_unclaimed_gone(self) -> None:
+        if self.pool:
+            self.pool.note_change()
+
+    async def remove_unused_parts(self, current: Template) -> None:
+        """While nothing is being started or saved."""
+        if (wanted := await asyncio.to_thread(self._checkpoints.needed_parts)) is None:
+            return
+        wanted |= {current.version, self._runsc.parent.name, self._tools.name}
+        for plan in (guest.plan for guest in self.guests.by_slot.values()):
+            wanted |= {Path(plan.runtime).parent.name, Path(plan.root).parent.name}
+            wanted.add(Path(plan.tools).name)
+        await asyncio.to_thread(self._parts.remove_all_but, wanted)
+
     async def try_runtime(self, runsc: Path, template: Template) -> None:
-        """Raises HostNotReady unless `runsc` can boot a sandbox and checkpoint it."""
+        """Raises unless `runsc` can boot a sandbox, stop it and checkpoint it."""
         guest = await self._boot(template, Resources(), runsc)
         try:
-            await guest.ask_keeper("try_checkpoint")
+            await guest.suspend()
+            trial = self._folder / "slots" / guest.slot / "trial"
+            trial.mkdir()
+            await guest.ask_keeper("checkpoint", folder=str(trial))
         finally:
             guest.end(EndReason.KILLED)
             await guest.gone.wait()
 
-    def _on_gone(self, slot: str, ending: Ending | None) -> None:
-        if not (guest := self._by_slot.pop(slot, None)):
-            return
-        guest.mark_gone(ending)
-        if guest.claim:
-            self._admission.leave(guest.resources)
-            if not ending or ending.reason != EndReason.KILLED:
-                self._something_ended.set()
-        elif self.pool:
-            self.pool.note_change()
-
-    def _on_keeper_lost(self) -> None:
-        log.error("the keeper died, and its sandboxes with it")
-        for slot in list(self._by_slot):
-            self._on_gone(slot, None)
-        self._reopening = self._tasks.start(self._reopen())
-
-    async def _reopen(self) -> None:
-        while True:
-            try:
-                return await self.open()
-            except (SandlotError, OSError) as error:
-                log.error("no new keeper: %s", error)
-                await asyncio.sleep(5)
+    def _plan(
+        self, template: Template, resources: Resources, runsc: Path | None = None
+    ) -> BootPlan:
+        root = self._parts.template_root(template)
+        return BootPlan(str(runsc or self._runsc), str(self._tools), str(root), resources)
 
     async def _boot(
         self, template: Template, resources: Resources, runsc: Path | None = None
     ) -> Guest:
-        root = self._templates / template.version / "root"
-        plan = BootPlan(str(runsc or self.runsc), str(self._tools), str(root), resources)
-        if self._reopening:
-            await asyncio.wait([self._reopening], timeout=_KEEPER_PATIENCE)
-        async with self._boots:
-            booted = await self._keeper.call("boot", plan=plan)
-            guest = self._by_slot[booted["slot"]] = Guest(
-                self._keeper, booted["slot"], booted["token"], resources
-            )
-            try:
-                await guest.prepare(template)
-            except BaseException:
-                guest.end(EndReason.KILLED)
-                raise
-        return guest
+        plan = self._plan(template, resources, runsc)
+        return await self.guests.boot(plan, lambda guest: identity.prepare(guest.link, template))
+
+    async def _obtain(self, placement: Placement) -> tuple[Guest, str | None]:
+        """Also returns the name that the sandbox has had, if it is a copy."""
+        template, resources = placement.template, placement.resources
+        if not placement.checkpoint_id:
+            pooled = self.pool and self.pool.take(template, resources)
+            return pooled or await self._boot(template, resources), None
+        with self._checkpoints.open(placement.checkpoint_id) as opened:
+            guest = await self._saving.restore(opened, self._plan(template, resources), template)
+        return guest, opened.manifest.hostname
 
     async def start(self, ref: Ref, placement: Placement) -> Holding:
-        template, resources = placement.template, placement.resources
-        await self._admission.enter(resources, placement.wait)
+        admission, resources = self.guests.admission, placement.resources
+        if replaced := placement.replaces and self.guests.by_ref.get(placement.replaces):
+            admission.count(resources)
+        else:
+            await admission.enter(resources, placement.wait)
         try:
-            guest = (self.pool and self.pool.take(template, resources)) or await self._boot(
-                template, resources
-            )
+            guest, former_name = await self._obtain(placement)
             if guest.ending:
                 raise Unavailable("the sandbox died as it started")
         except BaseException:
-            self._admission.leave(resources)
+            admission.leave(resources)
             raise
         expires_at = None if placement.ttl is None else time.time() + placement.ttl
-        self._by_ref[ref] = guest
+        token, version = os.urandom(16).hex(), placement.template.version
+        claim = Claim(ref, token, expires_at, placement.idle_timeout, placement.pauses, version)
+        self.guests.by_ref[ref] = guest
         try:
-            await guest.take(Claim(ref, os.urandom(16).hex(), expires_at, placement.idle_timeout))
+            await guest.take(claim, former_name)
         except BaseException:
             if not guest.ending or guest.ending.reason != EndReason.EXPIRED:
                 await self.end(ref, EndReason.KILLED)
                 await self.forget(ref)
                 raise
-        return Holding(ref, expires_at, None)
+        if replaced:
+            replaced.replaced = True
+        return Holding(ref, expires_at)
 
     async def end(self, ref: Ref, reason: EndReason) -> Ending:
-        guest = self._by_ref.get(ref)
+        guest = self.guests.by_ref.get(ref)
         if guest:
             guest.end(reason)
             await guest.gone.wait()
         return (guest and guest.ending) or Ending(reason, time.time())
 
     async def forget(self, ref: Ref) -> None:
-        if guest := self._by_ref.pop(ref, None):
-            guest.tell_keeper("forget")
+        self.guests.forget(ref)
 
     async def holdings(self) -> list[Holding]:
-        return [
-            Holding(ref, g.claim.expires_at, g.ending) for ref, g in self._by_ref.items() if g.claim
-        ]
+        return [guest.holding() for guest in self.guests.by_ref.values()]
 
-    async def wait_for_ending(self) -> None:
-        await self._something_ended.wait()
-        self._something_ended.clear()
+    async def holding(self, ref: Ref) -> Holding | None:
+        return guest.holding() if (guest := self.guests.by_ref.get(ref)) else None
 
-    def _guest(self, ref: Ref) -> Guest:
-        if ref not in self._by_ref:
-            raise SandboxEnded(f"sandbox {ref.sandbox_id} has ended")
-        return self._by_ref[ref]
+    async def wait_for_news(self) -> None:
+        await self.guests.news.wait()
+        self.guests.news.clear()
 
     async def set_expiry(self, ref: Ref, expires_at: float | None) -> None:
-        guest = self._guest(ref)
-        await guest.ask_keeper("set_expiry", at=expires_at)
-        assert guest.claim
-        guest.claim = dataclasses.replace(guest.claim, expires_at=expires_at)
+        await self._guest(ref).set_expiry(expires_at)
+
+    async def suspend(self, ref: Ref) -> None:
+        await self._guest(ref).suspend()
+
+    async def save(self, ref: Ref, checkpoint_id: str, *, memory: bool, grace: float = 0) -> None:
+        await self._saving.save(self._guest(ref), checkpoint_id, memory=memory, grace=grace)
+
+    async def seal(self, checkpoint_id: str) -> Checkpoint:
+        return await self._checkpoints.seal(checkpoint_id)
+
+    async def park(self, ref: Ref, *, keep: bool) -> None:
+        await self.guests.park(ref, keep=keep)
+
+    async def proceed(self, ref: Ref) -> bool:
+        return await self.guests.proceed(ref)
+
+    async def copy_checkpoint(self, source_id: str, target_id: str) -> None:
+        await self._checkpoints.copy(source_id, target_id)
+
+    async def delete_checkpoint(self, checkpoint_id: str) -> None:
+        await self._checkpoints.delete(checkpoint_id)
+
+    async def checkpoint_ids(self) -> list[str]:
+        return await asyncio.to_thread(self._checkpoints.ids)
 
     async def metrics(self, ref: Ref) -> Metrics:
         guest = self._guest(ref)
-        with guest.visit(only_looking=True):
+        with guest.visit(Visit.LOOK):
             status, memory = await guest.status(), await guest.ask_keeper("memory")
         now = codec.moment(time.time())
         return Metrics(now, status.cpu_seconds, memory, status.disk_used_bytes, status.processes)
@@ -205,9 +201,9 @@ class LocalNode:
     def files(self, ref: Ref, user: str) -> GuestFiles:
         return GuestFiles(self._guest(ref), user)
 
-    async def spawn(self, ref: Ref, launch: Launch) -> None:
+    async def spawn(self, ref: Ref, launch: Launch, input: bytes | None = None) -> None:
         with (guest := self._guest(ref)).visit():
-            await processes.spawn(guest, launch)
+            await processes.spawn(guest, launch, input)
 
     async def set_deadline(self, ref: Ref, command_id: str, at: float) -> None:
         self._guest(ref).tell_keeper("set_deadline", command_id=command_id, at=at)
@@ -222,7 +218,7 @@ class LocalNode:
     async def write_stdin(
         self, ref: Ref, command_id: str, data: bytes, *, offset: int | None, close: bool
     ) -> None:
-        with (guest := self._guest(ref)).visit():
+        with (guest := self._guest(ref)).visit(Visit.WAIT):
             await processes.write_stdin(guest, command_id, data, offset, close)
 
     async def resize(self, ref: Ref, command_id: str, size: Pty) -> None:

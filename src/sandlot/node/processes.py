@@ -22,7 +22,8 @@ from sandlot.model.errors import (
 )
 from sandlot.model.node import Batch, Exit, Launch, Limit
 from sandlot.node import wire
-from sandlot.node.guest import Guest
+from sandlot.node.guest import Guest, Visit
+from sandlot.node.link import PATIENCE
 from sandlot.node.wire import Cause, Garbled, Op, Reply
 
 _LIMITS = {Cause.CPU_TIME: Limit.CPU_TIME, Cause.WALL_TIME: Limit.WALL_TIME}
@@ -44,15 +45,17 @@ def _spawn_error(reply: Reply, launch: Launch) -> SandlotError:
     return NotExecutable(f"the program {program!r} cannot be run: {cause}")
 
 
-async def spawn(guest: Guest, launch: Launch) -> None:
+async def spawn(guest: Guest, launch: Launch, input: bytes | None = None) -> None:
     env = [f"{name}={value}" for name, value in launch.env.items()]
     rows, cols = (launch.pty.rows, launch.pty.cols) if launch.pty else (0, 0)
     cpu_ns = max(1, round(launch.cpu_time * 1e9)) if launch.cpu_time else 0
-    reply = await guest.link.call(
+    start = wire.request(
         Op.SPAWN,
         *(launch.command_id, launch.user, launch.cwd, launch.argv, env),
         *(launch.stdin, rows, cols, cpu_ns, launch.output_limit),
     )
+    feed = [wire.request(Op.WRITE_STDIN, launch.command_id, 0, True, input)] if input else []
+    reply, *_ = await guest.link.exchange([start, *feed])
     if reply.error:
         raise _spawn_error(reply, launch)
     if launch.timeout is not None:
@@ -81,7 +84,7 @@ def _read_batch(reply: Reply, start: int, limit: int) -> Batch:
 
 
 async def follow(guest: Guest, command_id: str, start: int, limit: int) -> AsyncGenerator[Batch]:
-    with guest.visit():
+    with guest.visit(Visit.WAIT):
         while True:
             reply = await guest.link.call(Op.READ_OUTPUT, command_id, start, patience=None)
             if reply.error == errno.ESRCH:
@@ -108,8 +111,10 @@ async def write_stdin(
     async def write(at: int, piece: bytes, then_close: bool) -> int:
         # Until this succeeds, only init knows how much was taken.
         guest.stdin_offsets.pop(command_id, None)
+        # Closing goes apart, since a wait may be repeated and a terminal would get two ends.
+        patience = PATIENCE if then_close else None
         reply = await guest.link.call(
-            Op.WRITE_STDIN, command_id, at, then_close, piece, patience=None
+            Op.WRITE_STDIN, command_id, at, then_close, piece, patience=patience
         )
         if reply.error == errno.ERANGE:
             raise InvalidRequest(f"offset {at} is past the end of what the command has been given")
@@ -123,9 +128,10 @@ async def write_stdin(
             offset = guest.stdin_offsets.get(command_id)
         if offset is None:
             offset = await write(0, b"", False)
-        for at in range(0, max(len(data), 1), wire.CHUNK_BYTES):
-            last = at + wire.CHUNK_BYTES >= len(data)
-            await write(offset + at, data[at : at + wire.CHUNK_BYTES], close and last)
+        for at in range(0, len(data), wire.CHUNK_BYTES):
+            await write(offset + at, data[at : at + wire.CHUNK_BYTES], False)
+        if close or not data:
+            await write(offset + len(data), b"", close)
 
 
 async def resize(guest: Guest, command_id: str, size: Pty) -> None:

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import posixpath
+import random
 import struct
 from collections.abc import AsyncGenerator, Iterator
 
-from sandlot.model.errors import FileError, TooLarge
+from sandlot.model.errors import FileError, SandboxPaused, TooLarge
 from sandlot.model.files import Change, FileEvent, FileType
 from sandlot.node import wire
 from sandlot.node.files import UserFiles, checked
-from sandlot.node.link import PATIENCE, Connection
+from sandlot.node.guest import Visit
 from sandlot.node.wire import Garbled, Op
 
 MAX_WATCHED_FOLDERS = 20_000
@@ -41,24 +43,17 @@ def _raw_events(data: bytes) -> Iterator[tuple[int, int, str]]:
 
 
 class _Watcher:
-    def __init__(
-        self, files: UserFiles, connection: Connection, root: str, recursive: bool
-    ) -> None:
-        self._files, self._connection, self._root, self._recursive = (
-            files,
-            connection,
-            root,
-            recursive,
-        )
+    def __init__(self, files: UserFiles, root: str, recursive: bool) -> None:
+        self.id = random.getrandbits(63)
+        self._files, self._root, self._recursive = files, root, recursive
         self._paths: dict[int, str] = {}
+        self._batches = 0
 
     async def add(self, path: str) -> None:
         if len(self._paths) >= MAX_WATCHED_FOLDERS:
             raise TooLarge(f"a watch can cover at most {MAX_WATCHED_FOLDERS} folders")
-        (reply,) = await self._connection.exchange(
-            [wire.request(Op.WATCH, path, sum(_CHANGES))], PATIENCE
-        )
-        self._paths[checked(reply, path).number()] = path
+        reply = await self._files.ask(path, wire.request(Op.WATCH, self.id, path, sum(_CHANGES)))
+        self._paths[reply.number()] = path
 
     async def add_below(self, path: str) -> list[str]:
         """Watches the folders below one that is watched. Returns everything found there."""
@@ -74,7 +69,11 @@ class _Watcher:
         return found
 
     async def next_events(self) -> list[FileEvent]:
-        (reply,) = await self._connection.exchange([wire.request(Op.READ_WATCH)], None)
+        link = self._files.guest.link
+        reply = await link.call(Op.READ_WATCH, self.id, self._batches, patience=None)
+        if reply.error == errno.ESRCH:
+            raise SandboxPaused("the watch ended when the sandbox was paused")
+        self._batches += 1
         events = []
         for descriptor, mask, name in _raw_events(checked(reply, self._root).data(1 << 16)):
             if mask & _IN_Q_OVERFLOW:
@@ -96,11 +95,9 @@ class _Watcher:
 
 
 async def watch(files: UserFiles, path: str, *, recursive: bool) -> AsyncGenerator[list[FileEvent]]:
-    with files.guest.visit():
-        async with files.guest.link.connection(reuse=False) as connection:
-            (acting,) = await connection.exchange([wire.request(Op.ACT_AS, files.user)], PATIENCE)
-            files.check_identity(acting)
-            watcher = _Watcher(files, connection, path, recursive)
+    watcher = _Watcher(files, path, recursive)
+    with files.guest.visit(Visit.WAIT):
+        try:
             await watcher.add(path)
             if recursive:
                 await watcher.add_below(path)
@@ -108,3 +105,5 @@ async def watch(files: UserFiles, path: str, *, recursive: bool) -> AsyncGenerat
             while True:
                 if events := await watcher.next_events():
                     yield events
+        finally:
+            files.guest.unwatch(watcher.id)

@@ -45,6 +45,10 @@ class Op(enum.IntEnum):
     SET_ATTRIBUTES = 23
     WATCH = 24
     READ_WATCH = 25
+    UNWATCH = 26
+    SET_STOPPED = 27
+    EXPORT_LAYER = 28
+    IMPORT_LAYER = 29
 
 
 class Cause(enum.IntEnum):
@@ -69,6 +73,10 @@ def request(op: Op, *fields: Field) -> bytes:
     for field in (op, *fields):
         _encode(field, parts)
     return b"".join([LENGTH.pack(sum(map(len, parts))), *parts])
+
+
+def framed(op: Op, encoded_fields: bytes) -> bytes:
+    return LENGTH.pack(_NUMBER.size + len(encoded_fields)) + _NUMBER.pack(op) + encoded_fields
 
 
 def _encode(field: Field, parts: list[bytes]) -> None:
@@ -101,6 +109,9 @@ class Reply:
             raise Garbled("a reply that ends too early")
         self._at += size
         return self._body[self._at - size : self._at]
+
+    def rest(self) -> bytes:
+        return self._take(len(self._body) - self._at)
 
     def number(self, most: int = UNSET) -> int:
         number: int = _NUMBER.unpack(self._take(_NUMBER.size))[0]

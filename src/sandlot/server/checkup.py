@@ -85,6 +85,6 @@ def examine(home: Home) -> Checkup:
         cgroup_version=delegation.version,
         cgroup_controllers=sorted(delegation.folders),
         runsc_version=runtime.version if runtime else None,
-        base_is_built=(cache / "templates" / base.version(apt.host_release())).exists(),
+        base_is_built=(cache / "templates" / base.recipe_name(apt.host_release())).exists(),
         warnings=[warning] if warning else [],
     )

@@ -26,9 +26,10 @@ from sandlot.api.routing import MAX_BODY_BYTES
 from sandlot.control import keys
 from sandlot.control.context import Context, Quotas
 from sandlot.control.lot import Lot
-from sandlot.home import Home, ServerState, cache_folder
+from sandlot.home import PAUSE_AND_STOP, Home, ServerState, cache_folder
 from sandlot.images import base, templates
 from sandlot.model.errors import Conflict, HostNotReady, SandlotError
+from sandlot.model.node import Motion
 from sandlot.model.sandbox import MIB, Resources
 from sandlot.model.status import ServerStatus
 from sandlot.node.admission import Capacity
@@ -48,7 +49,7 @@ class AlreadyRunning(Conflict):
 
 
 def serve(host: str | None = None, port: int | None = None) -> None:
-    """Returns after SIGTERM or SIGINT. Running sandboxes stay with the keeper."""
+    """Returns after a signal. Unless that is PAUSE_AND_STOP, sandboxes run on with the keeper."""
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     log.setLevel(logging.INFO)
     os.umask(0o022)  # templates need their modes, and the two folders keep others out
@@ -110,6 +111,7 @@ class _Server:
         last = home.read_state()
         self._state = ServerState(os.getpid(), port=last.port if last else None)
         self._http: _Http | None = None
+        self._pause_at_stop = False
         self.publish()
 
     def publish(self, **changes: Any) -> None:
@@ -120,7 +122,8 @@ class _Server:
         log.info(message)
         self.publish(progress=message)
 
-    def _stop(self, task: asyncio.Task[Any]) -> None:
+    def _stop(self, task: asyncio.Task[Any], number: int) -> None:
+        self._pause_at_stop |= number == PAUSE_AND_STOP
         self.publish(url=None)
         if self._http:
             self._http.should_exit = True
@@ -130,8 +133,8 @@ class _Server:
     async def run(self, config: Settings) -> None:
         task = asyncio.current_task()
         assert task
-        for number in signal.SIGTERM, signal.SIGINT:
-            asyncio.get_running_loop().add_signal_handler(number, self._stop, task)
+        for number in signal.SIGTERM, signal.SIGINT, PAUSE_AND_STOP:
+            asyncio.get_running_loop().add_signal_handler(number, self._stop, task, number)
         with (
             contextlib.suppress(asyncio.CancelledError),
             listener.bind(config.host, config.port, self._state.port) as port,
@@ -152,6 +155,7 @@ class _Server:
             config.overcommit,
             config.min_free_memory_mib,
             config.min_free_disk_mib,
+            config.paused_in_memory,
         )
         node = LocalNode(home.node, cache / "templates", capacity, use_cgroups=config.cgroups)
         parts.push_async_callback(node.close)
@@ -161,35 +165,45 @@ class _Server:
             await node.try_runtime(path, await templates.empty(cache / "templates"))
 
         runtime = await runsc.obtain(config, cache, try_out, self._progress)
-        node.runsc = runtime.path
         self._warn_or_refuse(runtime, config, port)
+        await node.use_runsc(runtime.path, runtime.version)
         template = await base.ensure(cache / "templates", node, self._progress)
         node.keep_warm(template, Resources(), config.pool_size)
 
         quotas = Quotas(
-            config.output_limit_mib * MIB, config.artifact_limit_mib * MIB, config.retention
+            config.output_limit_mib * MIB,
+            config.artifact_limit_mib * MIB,
+            config.retention,
+            config.paused_retention,
         )
         lot = Lot(
             Context(db, FolderBlobs(home.folder / "blobs"), node, quotas), {template.name: template}
         )
         parts.push_async_callback(lot.close)
         await lot.keys.set_owner_key(_owner_key(home))
+        await lot.take_over()
+        await node.remove_unused_parts(template)
         await lot.open()
 
         async def status() -> ServerStatus:
             return ServerStatus(
                 version=sandlot.__version__,
                 runsc_version=runtime.version,
-                rootless=node.rootless,
-                cgroup_version=node.cgroups.version,
-                cgroup_controllers=sorted(node.cgroups.folders),
-                running=sum(not holding.ending for holding in await node.holdings()),
+                rootless=node.guests.rootless,
+                cgroup_version=node.guests.cgroups.version,
+                cgroup_controllers=sorted(node.guests.cgroups.folders),
+                running=sum(
+                    not h.ending and h.motion != Motion.PARKED for h in await node.holdings()
+                ),
                 pool_ready=node.pool.ready if node.pool else 0,
                 pool_size=config.pool_size,
                 warnings=self._state.warnings,
             )
 
         await self._listen(create_app(lot, status), port)
+        if self._pause_at_stop:
+            self._progress("Pausing the running sandboxes")
+            self.publish(left_running=await lot.pausing.pause_all())
 
     def _warn_or_refuse(self, runtime: runsc.Runsc, config: Settings, port: socket.socket) -> None:
         if not runtime.warning:

@@ -15,9 +15,10 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from sandlot import cache
 from sandlot.archive.folder import PIECE_BYTES, Extractor
-from sandlot.images import apt, cache
-from sandlot.images.cache import Progress
+from sandlot.cache import Progress
+from sandlot.images import apt
 from sandlot.model.errors import HostNotReady, InvalidRequest, InvalidSetting
 from sandlot.server.settings import Settings
 

@@ -12,6 +12,7 @@ from typing import Any
 import pydantic
 from pydantic import BaseModel, ConfigDict, Field
 
+from sandlot.model.checks import MAX_SECONDS
 from sandlot.model.errors import InvalidSetting
 
 _PREFIX = "SANDLOT_"
@@ -42,6 +43,8 @@ class Settings(BaseModel):
     output_limit_mib: int = Field(64, ge=1, le=1 << 30)
     artifact_limit_mib: int = Field(2048, ge=1, le=1 << 30)
     retention: float = Field(30 * 86400, gt=0)
+    paused_retention: float = Field(30 * 86400, gt=0, le=MAX_SECONDS)
+    paused_in_memory: int = Field(100, ge=0)
 
 
 def _read_config(path: Path) -> dict[str, Any]:

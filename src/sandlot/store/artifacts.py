@@ -21,10 +21,15 @@ def _info(row: Row[Any]) -> ArtifactInfo:
     )
 
 
-def insert(connection: Connection, info: ArtifactInfo, blob_key: str) -> None:
+def insert(connection: Connection, info: ArtifactInfo, generation: int, blob_key: str) -> None:
     connection.execute(
         artifacts.insert(),
-        {**vars(info), "created_at": info.created_at.timestamp(), "blob_key": blob_key},
+        {
+            **vars(info),
+            "created_at": info.created_at.timestamp(),
+            "generation": generation,
+            "blob_key": blob_key,
+        },
     )
 
 
@@ -39,9 +44,13 @@ def get(connection: Connection, sandbox_id: str, artifact_id: str) -> tuple[Arti
     return _info(row), row.blob_key
 
 
-def of_command(connection: Connection, sandbox_id: str, command_id: str) -> list[ArtifactInfo]:
+def of_command(
+    connection: Connection, sandbox_id: str, generation: int, command_id: str
+) -> list[ArtifactInfo]:
     query = select(artifacts).where(
-        artifacts.c.sandbox_id == sandbox_id, artifacts.c.command_id == command_id
+        artifacts.c.sandbox_id == sandbox_id,
+        artifacts.c.command_id == command_id,
+        artifacts.c.generation == generation,
     )
     return [_info(row) for row in connection.execute(query.order_by(artifacts.c.number))]
 

@@ -6,16 +6,16 @@ import dataclasses
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import Connection, Row, bindparam, select
+from sqlalchemy import Connection, Row, bindparam, exists, select
 
 from sandlot.model import codec
 from sandlot.model.command import CommandInfo, CommandSpec, Status
 from sandlot.model.errors import NotFound
 from sandlot.model.files import CollectError
-from sandlot.model.node import Ref
 from sandlot.model.paging import Page
+from sandlot.model.sandbox import State
 from sandlot.store import artifacts, database
-from sandlot.store.schema import commands, output
+from sandlot.store.schema import commands, output, sandboxes
 
 _THIS_ONE = (
     commands.c.sandbox_id == bindparam("of_sandbox"),
@@ -24,6 +24,7 @@ _THIS_ONE = (
 )
 _IS_RUNNING = commands.c.status == Status.RUNNING
 _GET = select(commands).where(*_THIS_ONE)
+_LATEST = select(commands).where(*_THIS_ONE[::2]).order_by(commands.c.generation.desc()).limit(1)
 _INSERT = commands.insert()
 _UPDATE = commands.update().where(*_THIS_ONE, _IS_RUNNING)
 _RUNNING_IN = select(commands).where(_IS_RUNNING, commands.c.sandbox_id == bindparam("sandbox_id"))
@@ -44,7 +45,7 @@ _SEGMENTS = (
 @dataclass(frozen=True)
 class CommandRecord:
     sandbox_id: str
-    generation: int
+    generation: int  # in which it was started or revived
     id: str
     spec: CommandSpec  # with its user and folder filled in, and without its environment
     output_limit: int
@@ -57,10 +58,15 @@ class CommandRecord:
     output_bytes: int = 0
     collect_errors: list[CollectError] = field(default_factory=list)
     ended_at: float | None = None
+    paused_seconds: float = 0
 
     @property
-    def ref(self) -> Ref:
-        return Ref(self.sandbox_id, self.generation)
+    def deadline(self) -> float | None:
+        return self.spec.timeout and self.started_at + self.paused_seconds + self.spec.timeout
+
+    @property
+    def duration(self) -> float | None:
+        return self.ended_at and max(0.0, self.ended_at - self.started_at - self.paused_seconds)
 
 
 @dataclass(frozen=True)
@@ -75,13 +81,13 @@ def _record(row: Row[Any]) -> CommandRecord:
     return codec.load(CommandRecord, row._asdict())
 
 
-def _key(ref: Ref, command_id: str) -> dict[str, Any]:
-    return {"of_sandbox": ref.sandbox_id, "of_generation": ref.generation, "which": command_id}
+def _key(record: CommandRecord) -> dict[str, Any]:
+    return {"of_sandbox": record.sandbox_id, "of_generation": record.generation, "which": record.id}
 
 
 def describe(connection: Connection, record: CommandRecord) -> CommandInfo:
     collected = (
-        artifacts.of_command(connection, record.sandbox_id, record.id)
+        artifacts.of_command(connection, record.sandbox_id, record.generation, record.id)
         if record.spec.collect
         else []
     )
@@ -96,7 +102,7 @@ def describe(connection: Connection, record: CommandRecord) -> CommandInfo:
         truncated=record.truncated,
         output_bytes=record.output_bytes,
         started_at=codec.moment(record.started_at),
-        duration=None if record.ended_at is None else max(0.0, record.ended_at - record.started_at),
+        duration=record.duration,
         artifacts=collected,
         collect_errors=record.collect_errors,
     )
@@ -106,33 +112,62 @@ def insert(connection: Connection, record: CommandRecord) -> None:
     connection.execute(_INSERT, codec.dump(record))
 
 
-def get(connection: Connection, ref: Ref, command_id: str) -> CommandRecord:
-    row = connection.execute(_GET, _key(ref, command_id)).first()
+def _found(row: Row[Any] | None, sandbox_id: str, command_id: str) -> CommandRecord:
     if not row:
-        raise NotFound(f"sandbox {ref.sandbox_id} has no command {command_id!r}")
+        raise NotFound(f"sandbox {sandbox_id} has no command {command_id!r}")
     return _record(row)
+
+
+def get(connection: Connection, sandbox_id: str, command_id: str) -> CommandRecord:
+    """Its latest life."""
+    row = connection.execute(_LATEST, {"of_sandbox": sandbox_id, "which": command_id}).first()
+    return _found(row, sandbox_id, command_id)
+
+
+def reload(connection: Connection, record: CommandRecord) -> CommandRecord:
+    return _found(connection.execute(_GET, _key(record)).first(), record.sandbox_id, record.id)
 
 
 def update(connection: Connection, record: CommandRecord, **values: Any) -> CommandRecord | None:
     """Returns None, and changes nothing, if the command has already ended."""
-    changed = connection.execute(_UPDATE, {**_key(record.ref, record.id), **codec.dump(values)})
+    changed = connection.execute(_UPDATE, {**_key(record), **codec.dump(values)})
     return dataclasses.replace(record, **values) if changed.rowcount else None
 
 
 def delete_if_running(connection: Connection, record: CommandRecord) -> bool:
     query = commands.delete().where(*_THIS_ONE, _IS_RUNNING)
-    return bool(connection.execute(query, _key(record.ref, record.id)).rowcount)
+    return bool(connection.execute(query, _key(record)).rowcount)
 
 
-def running(connection: Connection, sandbox_id: str | None = None) -> list[CommandRecord]:
-    query = select(commands).where(_IS_RUNNING) if sandbox_id is None else _RUNNING_IN
-    return [_record(row) for row in connection.execute(query, {"sandbox_id": sandbox_id})]
+def running(connection: Connection, sandbox_id: str) -> list[CommandRecord]:
+    return [_record(row) for row in connection.execute(_RUNNING_IN, {"sandbox_id": sandbox_id})]
 
 
-def page(connection: Connection, ref: Ref, cursor: str | None, limit: int) -> Page[CommandInfo]:
-    query = select(commands).where(
-        commands.c.sandbox_id == ref.sandbox_id, commands.c.generation == ref.generation
+def running_ids(connection: Connection) -> list[tuple[str, str]]:
+    """Sandbox and command, for all sandboxes that run."""
+    query = select(commands.c.sandbox_id, commands.c.id).join(sandboxes)
+    rows = connection.execute(query.where(_IS_RUNNING, sandboxes.c.state == State.RUNNING))
+    return [(row.sandbox_id, row.id) for row in rows]
+
+
+def add_pause(connection: Connection, sandbox_id: str, seconds: float) -> list[CommandRecord]:
+    """To each running command. Returns them."""
+    return [
+        update(connection, record, paused_seconds=record.paused_seconds + seconds) or record
+        for record in running(connection, sandbox_id)
+    ]
+
+
+def page(
+    connection: Connection, sandbox_id: str, cursor: str | None, limit: int
+) -> Page[CommandInfo]:
+    later = commands.alias()
+    revived = exists().where(
+        later.c.sandbox_id == sandbox_id,
+        later.c.id == commands.c.id,
+        later.c.generation > commands.c.generation,
     )
+    query = select(commands).where(commands.c.sandbox_id == sandbox_id, ~revived)
     return database.page(
         connection,
         query,
@@ -157,6 +192,5 @@ def segments_after(connection: Connection, record: CommandRecord, offset: int) -
     if offset >= record.output_bytes:
         return []
     return [
-        Segment(*row)
-        for row in connection.execute(_SEGMENTS, {**_key(record.ref, record.id), "after": offset})
+        Segment(*row) for row in connection.execute(_SEGMENTS, {**_key(record), "after": offset})
     ]

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import dataclasses
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from sqlalchemy import Connection, Row, bindparam, select
 
 from sandlot.model import codec
-from sandlot.model.errors import NotFound
-from sandlot.model.node import Ref
+from sandlot.model.errors import Conflict, NotFound
+from sandlot.model.ids import new_id
+from sandlot.model.node import Placement, Ref
 from sandlot.model.paging import Page
-from sandlot.model.sandbox import TRANSITIONS, EndReason, SandboxInfo, SandboxSpec, State
+from sandlot.model.sandbox import TRANSITIONS, EndReason, Resources, SandboxInfo, SandboxSpec, State
+from sandlot.model.snapshot import Checkpoint
 from sandlot.model.template import Template
 from sandlot.store import database
 from sandlot.store.schema import sandbox_metadata, sandboxes
@@ -26,17 +30,66 @@ _UPDATE = sandboxes.update().where(
 
 
 @dataclass(frozen=True)
+class Pause:
+    checkpoint: Checkpoint
+    at: float
+    ttl_left: float | None
+
+    def expiry_from_now(self) -> float | None:
+        return None if self.ttl_left is None else time.time() + self.ttl_left
+
+
+def _moment(timestamp: float | None) -> datetime | None:
+    return None if timestamp is None else codec.moment(timestamp)
+
+
+@dataclass(frozen=True)
 class SandboxRecord:
     id: str
     project_id: str
     state: State
     generation: int
-    spec: SandboxSpec
+    spec: SandboxSpec  # with its template and sizes filled in
     template: Template  # its defaults as they were at the start, without its owners
     created_at: float
     expires_at: float | None = None
     ended_at: float | None = None
     end_reason: EndReason | None = None
+    pause: Pause | None = None  # stays through a passing state, and is then the way back
+    kept_until: float | None = None
+    parent_id: str | None = None
+
+    @staticmethod
+    def new(
+        project_id: str, spec: SandboxSpec, template: Template, parent_id: str | None = None
+    ) -> SandboxRecord:
+        defaults = dataclasses.replace(template, owners=[])
+        return SandboxRecord(
+            new_id("sb"),
+            project_id,
+            State.STARTING,
+            1,
+            spec,
+            defaults,
+            time.time(),
+            parent_id=parent_id,
+        )
+
+    @property
+    def resources(self) -> Resources:
+        assert self.spec.resources
+        return self.spec.resources
+
+    @property
+    def next_ref(self) -> Ref:
+        return Ref(self.id, self.generation + 1)
+
+    def placement(self, **changes: Any) -> Placement:
+        spec, pauses = self.spec, self.spec.on_expiry == "pause"
+        usual = Placement(
+            self.template, self.resources, spec.ttl, spec.idle_timeout, spec.wait, pauses
+        )
+        return dataclasses.replace(usual, **changes)
 
     @property
     def ref(self) -> Ref:
@@ -48,13 +101,20 @@ class SandboxRecord:
             state=self.state,
             template=self.template.name,
             template_version=self.template.version,
-            resources=self.spec.resources,
+            resources=self.resources,
             metadata=self.spec.metadata,
             idle_timeout=self.spec.idle_timeout,
             created_at=codec.moment(self.created_at),
-            expires_at=None if self.expires_at is None else codec.moment(self.expires_at),
-            ended_at=None if self.ended_at is None else codec.moment(self.ended_at),
+            expires_at=_moment(self.expires_at),
+            ended_at=_moment(self.ended_at),
             end_reason=self.end_reason,
+            on_expiry=self.spec.on_expiry,
+            auto_resume=self.spec.auto_resume,
+            paused_at=_moment(self.pause.at if self.pause else None),
+            kept_until=_moment(self.kept_until),
+            runsc_version=self.pause.checkpoint.runsc_version if self.pause else None,
+            parent_id=self.parent_id,
+            snapshot_id=self.spec.snapshot,
         )
 
 
@@ -76,20 +136,38 @@ def find(connection: Connection, sandbox_id: str) -> SandboxRecord | None:
 
 
 def get(connection: Connection, project_id: str, sandbox_id: str) -> SandboxRecord:
-    record = find(connection, sandbox_id)
+    return owned(find(connection, sandbox_id), project_id, sandbox_id)
+
+
+def owned(record: SandboxRecord | None, project_id: str, sandbox_id: str) -> SandboxRecord:
     if not record or record.project_id != project_id:
         raise NotFound(f"there is no sandbox {sandbox_id!r}", "sandlot ls --all")
     return record
 
 
-def update(connection: Connection, record: SandboxRecord, **values: Any) -> SandboxRecord | None:
-    """Returns None, and changes nothing, if the sandbox has left the state that `record` shows."""
+def update(connection: Connection, record: SandboxRecord, **values: Any) -> SandboxRecord:
     if "state" in values:
         assert values["state"] in TRANSITIONS[record.state], (record.state, values["state"])
     changed = connection.execute(
-        _UPDATE, {"which": record.id, "from_state": record.state, **values}
+        _UPDATE, {"which": record.id, "from_state": record.state, **codec.dump(values)}
     )
-    return dataclasses.replace(record, **values) if changed.rowcount else None
+    if not changed.rowcount:
+        raise Conflict(f"sandbox {record.id} is no longer {record.state}")
+    return dataclasses.replace(record, **values)
+
+
+def set_running(
+    connection: Connection, record: SandboxRecord, ref: Ref, expires_at: float | None
+) -> SandboxRecord:
+    return update(
+        connection,
+        record,
+        state=State.RUNNING,
+        generation=ref.generation,
+        expires_at=expires_at,
+        pause=None,
+        kept_until=None,
+    )
 
 
 def delete(connection: Connection, sandbox_id: str, state: State) -> bool:
@@ -123,12 +201,22 @@ def page(
     )
 
 
-def unfinished(connection: Connection) -> list[SandboxRecord]:
-    states = [state for state in State if state != State.ENDED]
+def awake(connection: Connection) -> list[SandboxRecord]:
+    states = [state for state in State if state not in (State.PAUSED, State.ENDED)]
     return [
         _record(row)
         for row in connection.execute(select(sandboxes).where(sandboxes.c.state.in_(states)))
     ]
+
+
+def kept_past(connection: Connection, moment: float, limit: int) -> list[Ref]:
+    query = select(sandboxes.c.id, sandboxes.c.generation).where(sandboxes.c.kept_until < moment)
+    return [Ref(*row) for row in connection.execute(query.limit(limit))]
+
+
+def checkpoint_ids(connection: Connection) -> set[str]:
+    query = select(sandboxes.c.pause).where(sandboxes.c.kept_until.is_not(None))
+    return {codec.load(Pause, pause).checkpoint.id for pause in connection.execute(query).scalars()}
 
 
 def ended_before(connection: Connection, moment: float, limit: int) -> list[str]:

@@ -20,7 +20,7 @@ from sqlalchemy import (
     UniqueConstraint,
 )
 
-REVISION = "0001"
+REVISION = "0002"
 
 metadata = MetaData()
 
@@ -70,6 +70,10 @@ sandboxes = Table(
     Column("expires_at", Double),
     Column("ended_at", Double),
     Column("end_reason", Text),
+    Column("pause", JSON),
+    Column("kept_until", Double),
+    Column("parent_id", Text),
+    Index("sandboxes_by_keeping", "kept_until"),
     Index("sandboxes_by_project", "project_id", "number"),
     Index("sandboxes_by_state", "state", "number"),
     Index("sandboxes_by_end", "ended_at"),
@@ -84,6 +88,7 @@ sandbox_metadata = Table(
     Index("sandbox_metadata_by_pair", "key", "value"),
 )
 
+# A rollback gives each command that it revives a second row, with the new generation.
 commands = Table(
     "commands",
     metadata,
@@ -102,6 +107,7 @@ commands = Table(
     Column("collect_errors", JSON, nullable=False),
     Column("started_at", Double, nullable=False),
     Column("ended_at", Double),
+    Column("paused_seconds", Double, nullable=False, server_default="0"),
     UniqueConstraint("sandbox_id", "id", "generation", name="commands_by_id"),
     Index("commands_by_sandbox", "sandbox_id", "number"),
     Index("commands_by_status", "status", "sandbox_id"),
@@ -132,8 +138,29 @@ artifacts = Table(
     Column("sha256", Text, nullable=False),
     Column("blob_key", Text, nullable=False),
     Column("created_at", Double, nullable=False),
+    Column("generation", Integer, nullable=False, server_default="1"),
     Index("artifacts_by_sandbox", "sandbox_id", "number"),
     Index("artifacts_by_command", "sandbox_id", "command_id"),
+)
+
+# `sandbox_id` is no foreign key, since a snapshot outlives its source.
+snapshots = Table(
+    "snapshots",
+    metadata,
+    _number(),
+    Column("id", Text, nullable=False, unique=True),
+    _project(),
+    Column("name", Text),
+    Column("sandbox_id", Text, nullable=False),
+    Column("spec", JSON, nullable=False),
+    Column("template", JSON, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("checkpoint", JSON),
+    Column("commands", JSON, nullable=False),
+    Column("ready", Boolean, nullable=False),
+    Index("snapshots_by_name", "project_id", "name"),
+    Index("snapshots_by_sandbox", "sandbox_id"),
+    Index("snapshots_by_readiness", "ready"),
 )
 
 # An event about a project as a whole has no sandbox.

@@ -17,6 +17,7 @@ from sandlot.client.aio.command import (
     checked,
 )
 from sandlot.client.aio.files import AsyncFiles
+from sandlot.client.aio.snapshot import AsyncSnapshot, snapshot_id
 from sandlot.client.aio.transport import AsyncTransport, segment
 from sandlot.client.specs import Cmd, Patterns, command_spec
 from sandlot.model import codec
@@ -25,7 +26,7 @@ from sandlot.model.errors import Conflict
 from sandlot.model.events import Event
 from sandlot.model.files import ArtifactInfo
 from sandlot.model.payload import Payload
-from sandlot.model.sandbox import Metrics, Resources, SandboxInfo
+from sandlot.model.sandbox import Metrics, OnExpiry, Resources, SandboxInfo
 
 if TYPE_CHECKING:
     from sandlot.client.aio.client import AsyncSandboxes
@@ -38,7 +39,7 @@ def _default_sandboxes() -> AsyncSandboxes:
 
 
 class AsyncSandbox:
-    """Leaving a `with` block kills a sandbox that `create` made, and leaves any other alone."""
+    """Leaving a `with` block kills a sandbox that `create` or `fork` made, and leaves any other alone."""
 
     def __init__(self, transport: AsyncTransport, sandbox_id: str, *, owned: bool) -> None:
         self._transport, self._owned = transport, owned
@@ -51,11 +52,13 @@ class AsyncSandbox:
 
     @staticmethod
     async def create(
-        template: str = "base",
+        template: str | None = None,
         *,
+        snapshot: AsyncSnapshot | str | None = None,
         ttl: float | None = 900,
         idle_timeout: float | None = None,
-        on_expiry: Literal["kill"] = "kill",
+        on_expiry: OnExpiry = "kill",
+        auto_resume: bool = True,
         wait: float = 0,
         resources: Resources | None = None,
         env: Mapping[str, str] | None = None,
@@ -64,9 +67,11 @@ class AsyncSandbox:
         """Short for `Client().sandboxes.create`."""
         return await _default_sandboxes().create(
             template,
+            snapshot=snapshot,
             ttl=ttl,
             idle_timeout=idle_timeout,
             on_expiry=on_expiry,
+            auto_resume=auto_resume,
             wait=wait,
             resources=resources,
             env=env,
@@ -95,9 +100,35 @@ class AsyncSandbox:
 
     async def extend(self, ttl: float | None) -> SandboxInfo:
         """Counts from now, and never shortens. None takes the end away."""
+        return await self._change("extend", {"ttl": ttl})
+
+    async def _change(self, action: str, body: object = None) -> SandboxInfo:
         return codec.load(
-            SandboxInfo, await self._transport.call("POST", f"{self._path}/extend", {"ttl": ttl})
+            SandboxInfo, await self._transport.call("POST", f"{self._path}/{action}", body)
         )
+
+    async def pause(self, memory: bool = True) -> SandboxInfo:
+        """Returns once its state is safely stored. Without `memory`, only its disk is kept."""
+        return await self._change("pause", {"memory": memory})
+
+    async def resume(self) -> SandboxInfo:
+        return await self._change("resume")
+
+    async def snapshot(self, name: str | None = None) -> AsyncSnapshot:
+        reply = await self._transport.call(
+            "POST", f"{self._path}/snapshots", {"name": name}, creates=True
+        )
+        return AsyncSnapshot(self._transport, reply)
+
+    async def rollback(self, snapshot: AsyncSnapshot | str) -> Self:
+        """Turns this sandbox back to a snapshot, which may be given by id or name."""
+        await self._change("rollback", {"snapshot": snapshot_id(snapshot)})
+        return self
+
+    async def fork(self, n: int = 1) -> builtins.list[AsyncSandbox]:
+        """Copies it with its processes alive. A failure leaves no copy."""
+        infos = await self._transport.call("POST", f"{self._path}/fork", {"count": n}, creates=True)
+        return [AsyncSandbox(self._transport, info["id"], owned=True) for info in infos]
 
     async def kill(self) -> None:
         await self._transport.call("DELETE", self._path)

@@ -6,13 +6,14 @@ from __future__ import annotations
 import builtins
 import os
 from collections.abc import Mapping
-from typing import Literal, Self
+from typing import Self
 
 from sandlot.client.sync.flavour import scope
 from sandlot.client.sync.sandbox import Sandbox
+from sandlot.client.sync.snapshot import Snapshot, Snapshots, snapshot_id
 from sandlot.client.sync.transport import Transport
 from sandlot.model import codec
-from sandlot.model.sandbox import Resources, SandboxSpec
+from sandlot.model.sandbox import OnExpiry, Resources, SandboxSpec
 from sandlot.model.status import ServerStatus
 
 _SETTINGS = ("SANDLOT_URL", "SANDLOT_API_KEY", "SANDLOT_HOME", "XDG_DATA_HOME")
@@ -24,26 +25,33 @@ class Sandboxes:
 
     def create(
         self,
-        template: str = "base",
+        template: str | None = None,
         *,
+        snapshot: Snapshot | str | None = None,
         ttl: float | None = 900,
         idle_timeout: float | None = None,
-        on_expiry: Literal["kill"] = "kill",
+        on_expiry: OnExpiry = "kill",
+        auto_resume: bool = True,
         wait: float = 0,
         resources: Resources | None = None,
         env: Mapping[str, str] | None = None,
         metadata: Mapping[str, str] | None = None,
     ) -> Sandbox:
-        """`ttl` counts from when it is ready, and None is no end. `wait` is how long to queue for room."""
+        """From `template`, by default `base`, or from `snapshot` with its processes alive.
+
+        `ttl` counts from when it is ready, and None is no end. `wait` is how long to queue for room.
+        """
         spec = SandboxSpec(
             template,
             ttl,
             idle_timeout,
             on_expiry,
             wait,
-            resources or Resources(),
+            resources,
             dict(env or {}),
             dict(metadata or {}),
+            None if snapshot is None else snapshot_id(snapshot),
+            auto_resume,
         )
         info = self._transport.call("POST", "/sandboxes", codec.dump(spec), creates=True)
         return Sandbox(self._transport, info["id"], owned=True)
@@ -69,6 +77,7 @@ class Client:
     def __init__(self, url: str | None = None, api_key: str | None = None) -> None:
         self._transport = Transport(url, api_key)
         self.sandboxes = Sandboxes(self._transport)
+        self.snapshots = Snapshots(self._transport)
 
     def status(self) -> ServerStatus:
         return codec.load(ServerStatus, self._transport.call("GET", "/status"))

@@ -19,6 +19,7 @@ from sandlot.client.sync.command import (
     checked,
 )
 from sandlot.client.sync.files import Files
+from sandlot.client.sync.snapshot import Snapshot, snapshot_id
 from sandlot.client.sync.transport import Transport, segment
 from sandlot.model import codec
 from sandlot.model.command import CommandInfo, CommandSpec, Pty
@@ -26,7 +27,7 @@ from sandlot.model.errors import Conflict
 from sandlot.model.events import Event
 from sandlot.model.files import ArtifactInfo
 from sandlot.model.payload import Payload
-from sandlot.model.sandbox import Metrics, Resources, SandboxInfo
+from sandlot.model.sandbox import Metrics, OnExpiry, Resources, SandboxInfo
 
 if TYPE_CHECKING:
     from sandlot.client.sync.client import Sandboxes
@@ -39,7 +40,7 @@ def _default_sandboxes() -> Sandboxes:
 
 
 class Sandbox:
-    """Leaving a `with` block kills a sandbox that `create` made, and leaves any other alone."""
+    """Leaving a `with` block kills a sandbox that `create` or `fork` made, and leaves any other alone."""
 
     def __init__(self, transport: Transport, sandbox_id: str, *, owned: bool) -> None:
         self._transport, self._owned = transport, owned
@@ -52,11 +53,13 @@ class Sandbox:
 
     @staticmethod
     def create(
-        template: str = "base",
+        template: str | None = None,
         *,
+        snapshot: Snapshot | str | None = None,
         ttl: float | None = 900,
         idle_timeout: float | None = None,
-        on_expiry: Literal["kill"] = "kill",
+        on_expiry: OnExpiry = "kill",
+        auto_resume: bool = True,
         wait: float = 0,
         resources: Resources | None = None,
         env: Mapping[str, str] | None = None,
@@ -65,9 +68,11 @@ class Sandbox:
         """Short for `Client().sandboxes.create`."""
         return _default_sandboxes().create(
             template,
+            snapshot=snapshot,
             ttl=ttl,
             idle_timeout=idle_timeout,
             on_expiry=on_expiry,
+            auto_resume=auto_resume,
             wait=wait,
             resources=resources,
             env=env,
@@ -96,9 +101,33 @@ class Sandbox:
 
     def extend(self, ttl: float | None) -> SandboxInfo:
         """Counts from now, and never shortens. None takes the end away."""
-        return codec.load(
-            SandboxInfo, self._transport.call("POST", f"{self._path}/extend", {"ttl": ttl})
+        return self._change("extend", {"ttl": ttl})
+
+    def _change(self, action: str, body: object = None) -> SandboxInfo:
+        return codec.load(SandboxInfo, self._transport.call("POST", f"{self._path}/{action}", body))
+
+    def pause(self, memory: bool = True) -> SandboxInfo:
+        """Returns once its state is safely stored. Without `memory`, only its disk is kept."""
+        return self._change("pause", {"memory": memory})
+
+    def resume(self) -> SandboxInfo:
+        return self._change("resume")
+
+    def snapshot(self, name: str | None = None) -> Snapshot:
+        reply = self._transport.call(
+            "POST", f"{self._path}/snapshots", {"name": name}, creates=True
         )
+        return Snapshot(self._transport, reply)
+
+    def rollback(self, snapshot: Snapshot | str) -> Self:
+        """Turns this sandbox back to a snapshot, which may be given by id or name."""
+        self._change("rollback", {"snapshot": snapshot_id(snapshot)})
+        return self
+
+    def fork(self, n: int = 1) -> builtins.list[Sandbox]:
+        """Copies it with its processes alive. A failure leaves no copy."""
+        infos = self._transport.call("POST", f"{self._path}/fork", {"count": n}, creates=True)
+        return [Sandbox(self._transport, info["id"], owned=True) for info in infos]
 
     def kill(self) -> None:
         self._transport.call("DELETE", self._path)

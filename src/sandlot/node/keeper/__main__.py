@@ -34,7 +34,7 @@ def main(folder: Path, delegation: Delegation) -> None:
 
     listener = protocol.new_socket()
     (folder / "keeper.sock").unlink(missing_ok=True)
-    with protocol.address(folder) as address:
+    with linux.short_address(folder / "keeper.sock") as address:
         listener.bind(address)
     listener.listen()
     if os.fork():

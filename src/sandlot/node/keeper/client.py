@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import fcntl
 import hashlib
 import itertools
@@ -19,7 +18,7 @@ from typing import Any
 from sandlot.model import codec
 from sandlot.model.errors import HostNotReady, SandlotError, Unavailable
 from sandlot.model.node import Ending
-from sandlot.node import cgroups
+from sandlot.node import cgroups, linux
 from sandlot.node.keeper import protocol
 from sandlot.node.keeper.protocol import Channel, Message
 
@@ -29,6 +28,15 @@ _LEAVING_POLLS = 500
 
 def cgroup_name(folder: Path) -> str:
     return "sandlot-" + hashlib.sha256(os.fsencode(folder)).hexdigest()[:12]
+
+
+def keeper_is_running(folder: Path) -> bool:
+    try:
+        with open(folder / "keeper.lock", "rb") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
 
 
 class KeeperClient:
@@ -68,7 +76,7 @@ class KeeperClient:
     def _dial(self) -> socket.socket:
         endpoint = protocol.new_socket()
         try:
-            with protocol.address(self._folder) as address:
+            with linux.short_address(self._folder / "keeper.sock") as address:
                 endpoint.connect(address)
         except OSError:
             endpoint.close()
@@ -138,9 +146,7 @@ class KeeperClient:
 
     async def wait_until_gone(self) -> None:
         """A keeper with no server and no sandbox leaves by itself."""
-        with open(self._folder / "keeper.lock", "ab") as lock:
-            for _ in range(_LEAVING_POLLS):
-                with contextlib.suppress(BlockingIOError):
-                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    return
-                await asyncio.sleep(0.02)
+        for _ in range(_LEAVING_POLLS):
+            if not keeper_is_running(self._folder):
+                return
+            await asyncio.sleep(0.02)

@@ -11,17 +11,14 @@ from __future__ import annotations
 
 import asyncio
 import collections
-import contextlib
 import json
-import os
 import socket
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-from sandlot.model.node import Ending, Ref
-from sandlot.model.sandbox import Resources
+from sandlot.model.node import Ending, Motion, Ref
+from sandlot.model.runtime import BootPlan
 
 VERSION = 1
 _MAX_PACKET_BYTES = 64 * 1024
@@ -35,24 +32,17 @@ class Claim:
     token: str
     expires_at: float | None
     idle_timeout: float | None
+    pauses: bool
+    template_version: str
 
 
 @dataclass(frozen=True)
 class SlotInfo:
     id: str
-    resources: Resources
+    plan: BootPlan
     claim: Claim
     ending: Ending | None
-
-
-@contextlib.contextmanager
-def address(folder: Path) -> Iterator[str]:
-    """A socket's path may have 107 bytes, and a home's may have more."""
-    descriptor = os.open(folder, os.O_PATH)
-    try:
-        yield f"/proc/self/fd/{descriptor}/keeper.sock"
-    finally:
-        os.close(descriptor)
+    motion: Motion
 
 
 def new_socket() -> socket.socket:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import collections
+import contextlib
 import inspect
 import itertools
 import json
@@ -12,12 +13,14 @@ import os
 import shutil
 import signal
 import socket
+from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Any
 
 from sandlot.model import codec
 from sandlot.model.errors import SandboxEnded, SandlotError
 from sandlot.model.ids import new_id
+from sandlot.model.node import Motion
 from sandlot.model.runtime import BootPlan
 from sandlot.model.sandbox import EndReason
 from sandlot.model.tasks import Tasks
@@ -104,9 +107,34 @@ class Keeper:
         if self._server is channel:
             self._server = None
         for slot in self._slots.values():
-            if not slot.claim:  # the pool is the server's, and goes with it
+            # The pool is the server's, and goes with it. What is parked is on disk too.
+            if not slot.claim or slot.motion == Motion.PARKED:
                 slot.end(EndReason.KILLED)
+            else:
+                self._tasks.start(self._look_after(slot))
         self._leave_if_unneeded()
+
+    def _on_due(self, slot: Slot) -> None:
+        if not self._server:
+            self._tasks.start(self._look_after(slot))
+
+    async def _look_after(self, slot: Slot) -> None:
+        """Without a server: a save is off, and one that is due to be paused waits frozen."""
+        with contextlib.suppress(SandboxEnded):
+            async with self._turn(slot.id):
+                if slot.due:
+                    await slot.suspend()
+                    slot.set_frozen(True)
+                else:
+                    await slot.proceed()
+
+    @contextlib.asynccontextmanager
+    async def _turn(self, slot: str) -> AsyncIterator[Slot]:
+        async with self._live(slot).turn:
+            try:
+                yield self._live(slot)
+            finally:
+                self._awake.set()
 
     def _handle(self, channel: Channel, message: Message) -> None:
         self._tasks.start(self._answer(channel, message))
@@ -142,7 +170,7 @@ class Keeper:
     async def _attend(self, slot: Slot) -> None:
         await slot.attend()
         del self._slots[slot.id]
-        if slot.claim:
+        if slot.claim and slot.motion != Motion.PARKED:
             self._ended[slot.id] = slot.info()
         if self._server:
             self._server.send({"gone": slot.id, "ending": codec.dump(slot.ending)})
@@ -167,17 +195,22 @@ class Keeper:
             "version": protocol.VERSION,
             "rootless": self._rootless,
             "cgroups": self._delegation,
-            "slots": [*self._ended, *(slot.id for slot in self._slots.values() if slot.claim)],
+            "slots": [*self._ended, *self._slots],
         }
 
-    def op_describe(self, slot: str) -> SlotInfo:
-        return self._ended.get(slot) or self._slots[slot].info()
+    async def op_describe(self, slot: str) -> SlotInfo | None:
+        """None for one that went with the last server."""
+        if held := self._slots.get(slot):
+            async with held.turn:  # a save that the last server asked for may still be running
+                if held.claim and held.motion != Motion.PARKED:
+                    return held.info()
+        return self._ended.get(slot)
 
     async def op_boot(self, plan: Any) -> Message:
         boot_plan, name, asker = codec.load(BootPlan, plan), new_id("s"), self._server
         cgroup = cgroups.Cgroup(self._delegation, name)
         cpus = self._choose_cpus(boot_plan.resources.cpus)
-        slot = Slot(self._folder / "slots" / name, boot_plan, cgroup, cpus)
+        slot = Slot(self._folder / "slots" / name, boot_plan, cgroup, cpus, self._on_due)
         self._booting.add(slot)
         try:
             await slot.boot(self._runtime)
@@ -190,9 +223,26 @@ class Keeper:
             slot.end(EndReason.KILLED)
         return {"slot": slot.id, "token": slot.berth.token}
 
-    async def op_try_checkpoint(self, slot: str) -> None:
-        live = self._live(slot)
-        await self._runtime.try_checkpoint(live.plan, live.berth)
+    async def op_suspend(self, slot: str, by_init: bool) -> None:
+        async with self._turn(slot) as live:
+            await live.suspend(by_init=by_init)
+
+    async def op_checkpoint(self, slot: str, folder: str) -> None:
+        async with self._turn(slot) as live:
+            try:
+                await live.checkpoint(self._runtime, Path(folder))
+            finally:
+                self._live(slot)  # its end is the better explanation
+
+    def op_park(self, slot: str) -> None:
+        self._live(slot).park()
+
+    async def op_proceed(self, slot: str) -> None:
+        async with self._turn(slot) as live:
+            await live.proceed()
+
+    def op_disk(self, slot: str) -> int:
+        return self._live(slot).instance.disk_bytes()
 
     def op_socket(self, slot: str) -> socket.socket:
         return self._live(slot).network.new_socket()

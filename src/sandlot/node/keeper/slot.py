@@ -14,11 +14,11 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from sandlot.model.errors import HostNotReady, SandboxEnded, SandlotError, Unavailable
-from sandlot.model.node import Ending
+from sandlot.model.node import Ending, Motion
 from sandlot.model.runtime import Berth, BootPlan, Instance, Runtime
 from sandlot.model.sandbox import MIB, EndReason
 from sandlot.model.tasks import Tasks
-from sandlot.node import linux
+from sandlot.node import linux, wire
 from sandlot.node.cgroups import Cgroup
 from sandlot.node.keeper.protocol import Claim, SlotInfo
 from sandlot.node.link import Link
@@ -30,6 +30,8 @@ log = logging.getLogger(__name__)
 _SMALLEST_VICTIM = 16 * MIB
 _RECLAIM_SECONDS = 1.0
 _INIT_PATIENCE = 30.0
+_SAVING_FACTOR = 4
+_TIMER_SLACK = 0.01
 
 
 def hard_limit(memory_bytes: int) -> int:
@@ -43,13 +45,26 @@ class Slot:
     instance: Instance
     _link: Link
 
-    def __init__(self, folder: Path, plan: BootPlan, cgroup: Cgroup, cpus: Sequence[int]) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        plan: BootPlan,
+        cgroup: Cgroup,
+        cpus: Sequence[int],
+        on_due: Callable[[Slot], None],
+    ) -> None:
         self.id = folder.name
         self.plan = plan
         self.cpus = cpus
         self.claim: Claim | None = None
         self.ending: Ending | None = None
         self.frozen = False
+        self.motion = Motion.MOVING
+        self.turn = asyncio.Lock()  # held by whoever changes the motion, or saves
+        self._stopped_by_init = False
+        self._saving = False
+        self._saving_left_bytes = 0
+        self._on_due = on_due
         self._folder = folder
         self._cgroup = cgroup
         self._memory_limit = plan.resources.memory_mib * MIB
@@ -59,7 +74,7 @@ class Slot:
 
     def info(self) -> SlotInfo:
         assert self.claim
-        return SlotInfo(self.id, self.plan.resources, self.claim, self.ending)
+        return SlotInfo(self.id, self.plan, self.claim, self.ending, self.motion)
 
     async def boot(self, runtime: Runtime) -> None:
         sizes = self.plan.resources
@@ -75,7 +90,12 @@ class Slot:
             self.berth = Berth(
                 self._folder, self.network.guest, self.cpus, self._cgroup.entries, token
             )
+            if self.plan.checkpoint:
+                self._saving = True
+                self._cgroup.set_memory_limit(self._hard_limit)
             self.instance = await runtime.boot(self.plan, self.berth)
+            if self.plan.checkpoint:
+                await self._settle_memory(0)
         except Exception as error:
             await self._vacate()
             if isinstance(error, SandlotError):
@@ -134,7 +154,81 @@ class Slot:
     def set_expiry(self, at: float | None) -> None:
         assert self.claim
         self.claim = dataclasses.replace(self.claim, expires_at=at)
-        self._set_timer("", at, lambda: self.end(EndReason.EXPIRED))
+        self._set_timer("", at, self._expire)
+
+    @property
+    def due(self) -> bool:
+        at = self.claim.expires_at if self.claim and self.claim.pauses else None
+        return at is not None and at <= time.time() + _TIMER_SLACK
+
+    def _expire(self) -> None:
+        assert self.claim
+        if self.claim.pauses:
+            self._on_due(self)
+        elif self.motion == Motion.MOVING:  # otherwise `proceed` looks again
+            self.end(EndReason.EXPIRED)
+
+    async def suspend(self, *, by_init: bool = False) -> None:
+        """`by_init` stops the processes with a signal, so that init itself goes on answering."""
+        if self.motion == Motion.SUSPENDED and by_init != self._stopped_by_init:
+            await self._let_go()
+        self.set_frozen(False)
+        if self.motion == Motion.MOVING:
+            await self._link.hold()
+            self.motion, self._stopped_by_init = Motion.SUSPENDED, by_init
+            await self._set_still(True)
+
+    async def _set_still(self, still: bool) -> None:
+        try:
+            if self._stopped_by_init:
+                async with self._link.connection(reuse=False) as connection:
+                    await connection.exchange([wire.request(Op.SET_STOPPED, still)], _INIT_PATIENCE)
+            else:
+                await self.instance.set_suspended(still)
+        except Unavailable:
+            self.end(EndReason.CRASHED)  # nobody knows whether it moves
+            raise SandboxEnded("the sandbox has ended") from None
+
+    async def _let_go(self) -> None:
+        self.set_frozen(False)
+        await self._set_still(False)
+        self.motion = Motion.MOVING
+
+    async def proceed(self) -> None:
+        if self.motion != Motion.MOVING:
+            await self._let_go()
+            self._link.release()
+            if self.claim:
+                self.set_expiry(self.claim.expires_at)
+
+    def park(self) -> None:
+        self.motion = Motion.PARKED
+        self.set_frozen(True)
+        self.set_expiry(None)
+        self._tasks.cancel()
+        for name in list(self._timers):
+            self._set_timer(name, None, self._expire)
+
+    async def checkpoint(self, runtime: Runtime, folder: Path) -> None:
+        """Saving takes about three times the memory that gVisor has for files and processes."""
+        before, self._saving = self.instance.overhead_bytes(), True
+        self._cgroup.set_memory_limit(self._hard_limit)
+        try:
+            await runtime.checkpoint(self.plan, self.berth, folder)
+        finally:
+            await self._settle_memory(before)
+
+    async def _settle_memory(self, overhead_before: int) -> None:
+        # Go is slow to give back what a save or restore took, and the sandbox is not to blame.
+        grown = max(0, self.instance.overhead_bytes() - overhead_before)
+        most = (_SAVING_FACTOR - 1) * hard_limit(self._memory_limit)
+        self._saving, self._saving_left_bytes = False, min(most, self._saving_left_bytes + grown)
+        await asyncio.to_thread(self._cgroup.set_memory_limit, self._hard_limit)
+
+    @property
+    def _hard_limit(self) -> int:
+        usual = hard_limit(self._memory_limit)
+        return usual * _SAVING_FACTOR if self._saving else usual + self._saving_left_bytes
 
     def set_deadline(self, command_id: str, at: float | None) -> None:
         self._set_timer(command_id, at, lambda: self._tasks.start(self._time_out(command_id)))
@@ -146,7 +240,7 @@ class Slot:
             self._timers[name] = asyncio.get_running_loop().call_later(at - time.time(), act)
 
     async def _time_out(self, command_id: str) -> None:
-        if not self.frozen:  # a frozen sandbox has no process but init
+        if not self.frozen or self.motion != Motion.MOVING:  # else it has no process but init
             await self._enforce(
                 EndReason.CRASHED, Op.SIGNAL, command_id, signal.SIGKILL, Cause.WALL_TIME
             )
@@ -165,7 +259,7 @@ class Slot:
     def check_memory(self, *, with_overhead: bool) -> None:
         used = self.instance.memory_bytes()
         overhead = self.instance.overhead_bytes() if with_overhead else 0
-        if used + overhead > hard_limit(self._memory_limit):
+        if used + overhead > self._hard_limit:
             self.end(EndReason.OUT_OF_MEMORY)
         elif used > self._memory_limit and (not self._relief or self._relief.done()):
             self._relief = self._tasks.start(self._relieve(used))

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from sandlot.images import cache
+from sandlot import cache
 
 
 def test_simultaneous_users_make_an_entry_once(tmp_path):

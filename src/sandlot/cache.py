@@ -1,4 +1,4 @@
-"""Entries of the cache, which several homes may share: each is made once, and appears whole."""
+"""Folders that are made once and appear whole, also in a cache that several homes share."""
 
 from __future__ import annotations
 
@@ -44,6 +44,7 @@ async def ensure(entry: Path, make: Callable[[Path], Awaitable[None]], progress:
             await make(scratch)
             await asyncio.to_thread(_sync, scratch)
             (scratch / "result").rename(entry)
+            await asyncio.to_thread(sync_path, entry.parent)
         finally:
             await asyncio.to_thread(_clear_scratch, entry)
     return entry
@@ -61,6 +62,15 @@ def _try_lock(descriptor: int) -> bool:
     except BlockingIOError:
         return False
     return True
+
+
+def sync_path(path: Path) -> None:
+    """A file's content, or a folder's entries."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def _sync(folder: Path) -> None:

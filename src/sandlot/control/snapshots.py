@@ -1,0 +1,248 @@
+"""Snapshots, and what is made of them: rollbacks and forks."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import time
+from collections.abc import AsyncIterator
+
+from sqlalchemy import Connection
+
+from sandlot.control import carry, starts
+from sandlot.control.context import Context, InFlight, require_alive
+from sandlot.control.recorder import Recorder
+from sandlot.control.turns import Turns
+from sandlot.model.checks import check_text, check_whole
+from sandlot.model.command import Status
+from sandlot.model.errors import InvalidRequest
+from sandlot.model.events import Caller
+from sandlot.model.ids import new_id
+from sandlot.model.paging import Page
+from sandlot.model.sandbox import SandboxInfo, State
+from sandlot.model.snapshot import MAX_FORKS, SnapshotInfo
+from sandlot.store import commands, events, idempotency, sandboxes, snapshots
+from sandlot.store.commands import CommandRecord
+from sandlot.store.idempotency import Attempt
+from sandlot.store.sandboxes import SandboxRecord
+from sandlot.store.snapshots import SnapshotRecord
+
+
+def _draft(source: SandboxRecord, name: str | None) -> SnapshotRecord:
+    return SnapshotRecord(
+        new_id("snap"),
+        source.project_id,
+        name,
+        source.id,
+        source.spec,
+        source.template,
+        time.time(),
+    )
+
+
+class Snapshots:
+    def __init__(self, context: Context, recorder: Recorder, turns: Turns) -> None:
+        self._context, self._db, self._node = context, context.db, context.node
+        self._recorder, self._turns = recorder, turns
+        self._in_flight = InFlight()
+
+    async def get(self, caller: Caller, id_or_name: str) -> SnapshotInfo:
+        return (
+            await self._db.read(lambda c: snapshots.get(c, caller.project_id, id_or_name))
+        ).info()
+
+    async def page(
+        self,
+        caller: Caller,
+        sandbox_id: str | None,
+        name: str | None,
+        cursor: str | None,
+        limit: int,
+    ) -> Page[SnapshotInfo]:
+        return await self._db.read(
+            lambda c: snapshots.page(c, caller.project_id, sandbox_id, name, cursor, limit)
+        )
+
+    async def take(
+        self, caller: Caller, sandbox_id: str, name: str | None, idempotency_key: str | None = None
+    ) -> SnapshotInfo:
+        if name is not None:
+            check_text("name", name, 256)
+            if "/" in name or name in (".", ".."):
+                raise InvalidRequest(f"the name {name!r} must not be, or look like, a path")
+        attempt = Attempt.of(caller.project_id, idempotency_key, "snapshot", sandbox_id, name)
+
+        def acknowledge(connection: Connection) -> SnapshotRecord:
+            idempotency.remember(connection, attempt, source.id, taken.id)
+            events.append(
+                connection, source, caller.key_id, "snapshot.taken", id=taken.id, name=name
+            )
+            return snapshots.update(
+                connection, taken, checkpoint=checkpoint, commands=taken.commands, ready=True
+            )
+
+        async with self._turns.take_for(caller, sandbox_id) as source:
+            if earlier := await self._db.read(lambda c: idempotency.find(c, attempt)):
+                return await self.get(caller, earlier)
+            require_alive(source)
+            async with self._drafted(_draft(source, name)) as draft:
+                taken = await self._capture(caller, source, draft)
+                checkpoint = taken.checkpoint or await self._node.seal(taken.id)
+                return (await self._db.write(acknowledge)).info()
+
+    @contextlib.asynccontextmanager
+    async def _drafted(self, draft: SnapshotRecord) -> AsyncIterator[SnapshotRecord]:
+        """A failure leaves nothing of it."""
+        with self._in_flight.holding(draft.id):
+            await self._db.write(lambda c: snapshots.insert(c, draft), flush=False)
+            try:
+                yield draft
+            except Exception:
+                await self._erase(draft)
+                raise
+
+    async def _capture(
+        self, caller: Caller, source: SandboxRecord, draft: SnapshotRecord
+    ) -> SnapshotRecord:
+        """The result has a `checkpoint` only if that is durable already."""
+        checkpoint, stopped_at = None, source.pause.at if source.pause else time.time()
+        try:
+            if source.pause:
+                await self._node.copy_checkpoint(source.pause.checkpoint.id, draft.id)
+                checkpoint = dataclasses.replace(source.pause.checkpoint, id=draft.id)
+            else:
+                await self._node.save(source.ref, draft.id, memory=True)
+            running = await self._db.read(lambda c: commands.running(c, source.id))
+        except Exception as error:
+            await self._context.note_failure(source, caller.key_id, "snapshot.failed", error)
+            raise
+        finally:
+            if not source.pause:
+                await self._node.proceed(source.ref)
+        carried = [
+            await carry.into_snapshot(self._context, draft.id, command, stopped_at)
+            for command in running
+        ]
+        return dataclasses.replace(draft, checkpoint=checkpoint, commands=carried)
+
+    async def delete(self, caller: Caller, id_or_name: str) -> None:
+        def intend(connection: Connection) -> SnapshotRecord:
+            record = snapshots.get(connection, caller.project_id, id_or_name)
+            idempotency.forget(connection, record.sandbox_id, record.id)
+            if source := sandboxes.find(connection, record.sandbox_id):
+                events.append(connection, source, caller.key_id, "snapshot.deleted", id=record.id)
+            return snapshots.update(connection, record, ready=False)
+
+        await self._erase(await self._db.write(intend))
+
+    async def _erase(self, record: SnapshotRecord) -> None:
+        await self._node.delete_checkpoint(record.id)
+        await self._context.blobs.delete_below(carry.snapshot_folder(record.id))
+        await self._db.write(lambda c: snapshots.delete(c, record.id), flush=False)
+
+    async def erase_leftovers(self) -> None:
+        # Whatever is not in flight after the first look, and still unready at the second, is dead.
+        if found := {record.id for record in await self._db.read(snapshots.unready)}:
+            dead = {id for id in found if id not in self._in_flight}
+            for record in await self._db.read(snapshots.unready):
+                if record.id in dead:
+                    await self._erase(record)
+
+    async def rollback(self, caller: Caller, sandbox_id: str, id_or_name: str) -> SandboxInfo:
+        """The present state is given up only once the snapshot's is running."""
+        check_text("snapshot", id_or_name, 256)
+
+        def acknowledge(connection: Connection) -> tuple[SandboxRecord, list[CommandRecord]]:
+            why = "the sandbox was rolled back"
+            self._recorder.close_commands(connection, record, Status.KILLED, why, time.time())
+            events.append(
+                connection, record, caller.key_id, "sandbox.rolled_back", snapshot=snapshot.id
+            )
+            turned = sandboxes.set_running(connection, record, record.next_ref, expires_at)
+            return turned, carry.revive(connection, snapshot, turned.ref)
+
+        async with self._turns.take_for(caller, sandbox_id) as record:
+            require_alive(record)
+            snapshot = await self._db.read(
+                lambda c: snapshots.get(c, caller.project_id, id_or_name, near=sandbox_id)
+            )
+            _check_fit(snapshot, record)
+            record = await self._turns.intend(record, State.RESTORING)
+            if not record.pause:
+                await self._node.suspend(record.ref)
+            await carry.copy_output(self._context, snapshot, record.next_ref)
+            placement = record.placement(checkpoint_id=snapshot.id, ttl=None, replaces=record.ref)
+            await self._node.start(record.next_ref, placement)
+            expires_at = record.pause.expiry_from_now() if record.pause else record.expires_at
+            await self._node.set_expiry(record.next_ref, expires_at)
+            turned, revived = await self._db.write(acknowledge)
+            await self._turns.drop(record.ref)
+            await self._recorder.drain(record.id)
+            await self._recorder.take_up(turned, revived)
+            self._recorder.announce(record.id)
+            if record.pause:
+                await self._node.delete_checkpoint(record.pause.checkpoint.id)
+            return turned.info()
+
+    async def fork(
+        self, caller: Caller, sandbox_id: str, count: int, idempotency_key: str | None = None
+    ) -> list[SandboxInfo]:
+        check_whole("count", count, 1, MAX_FORKS)
+        attempt = Attempt.of(caller.project_id, idempotency_key, "fork", sandbox_id, count)
+        async with contextlib.AsyncExitStack() as work:
+            async with self._turns.take_for(caller, sandbox_id) as parent:
+                if earlier := await self._earlier_children(attempt):
+                    return earlier
+                require_alive(parent)
+                children = await work.enter_async_context(self._children(parent, count, attempt))
+                draft = await work.enter_async_context(self._drafted(_draft(parent, None)))
+                taken = await self._capture(caller, parent, draft)
+            started = await starts.start(self._context, self._recorder, caller, children, taken)
+            await self._erase(taken)
+            return [child.info() for child in started]
+
+    async def _earlier_children(self, attempt: Attempt | None) -> list[SandboxInfo]:
+        ids = await self._db.read(lambda c: idempotency.find(c, attempt))
+        found = []
+        for child_id in ids.split() if ids else ():
+            async with self._turns.take(child_id) as child:
+                found += [child.info()] if child else []
+        return found
+
+    @contextlib.asynccontextmanager
+    async def _children(
+        self, parent: SandboxRecord, count: int, attempt: Attempt | None
+    ) -> AsyncIterator[list[SandboxRecord]]:
+        spec = dataclasses.replace(parent.spec, snapshot=None)
+        children = [
+            SandboxRecord.new(parent.project_id, spec, parent.template, parent.id)
+            for _ in range(count)
+        ]
+
+        def intend(connection: Connection) -> None:
+            for child in children:
+                sandboxes.insert(connection, child)
+            ids = " ".join(child.id for child in children)
+            idempotency.remember(connection, attempt, children[0].id, ids)
+
+        with contextlib.ExitStack() as turns:
+            for child in children:
+                turns.enter_context(self._turns.in_flight.holding(child.id))
+            await self._db.write(intend, flush=False)
+            try:
+                yield children
+            except Exception:
+                for child in children:
+                    await self._turns.steady(child.id)
+                raise
+
+
+def _check_fit(snapshot: SnapshotRecord, sandbox: SandboxRecord) -> None:
+    if (snapshot.template.version, snapshot.resources) != (
+        sandbox.template.version,
+        sandbox.resources,
+    ):
+        raise InvalidRequest(
+            f"snapshot {snapshot.id} has another template or other sizes than sandbox {sandbox.id}",
+            "create a new sandbox from it",
+        )

@@ -1,0 +1,65 @@
+"""Brings sandboxes whose intent is written to life: all of them, or none."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Sequence
+
+from sqlalchemy import Connection
+
+from sandlot.control import carry
+from sandlot.control.context import Context
+from sandlot.control.recorder import Recorder
+from sandlot.model.events import Caller
+from sandlot.model.node import Holding
+from sandlot.model.sandbox import State
+from sandlot.model.template import Template
+from sandlot.store import events, sandboxes
+from sandlot.store.commands import CommandRecord
+from sandlot.store.sandboxes import SandboxRecord
+from sandlot.store.snapshots import SnapshotRecord
+
+
+async def start(
+    context: Context,
+    recorder: Recorder,
+    caller: Caller,
+    records: Sequence[SandboxRecord],
+    origin: Template | SnapshotRecord,
+) -> list[SandboxRecord]:
+    """After a failure, the records are left as starting, for the caller to undo."""
+    snapshot = origin if isinstance(origin, SnapshotRecord) else None
+
+    async def place(record: SandboxRecord) -> Holding:
+        if isinstance(origin, Template):
+            return await context.node.start(record.ref, record.placement(template=origin))
+        await carry.copy_output(context, origin, record.ref)
+        return await context.node.start(record.ref, record.placement(checkpoint_id=origin.id))
+
+    holdings = []
+    for outcome in await asyncio.gather(*map(place, records), return_exceptions=True):
+        if isinstance(outcome, BaseException):
+            raise outcome
+        holdings.append(outcome)
+
+    def acknowledge(
+        connection: Connection, record: SandboxRecord, holding: Holding
+    ) -> tuple[SandboxRecord, list[CommandRecord]]:
+        started = sandboxes.update(
+            connection, record, state=State.RUNNING, expires_at=holding.expires_at
+        )
+        facts = {**vars(record.spec), "env": sorted(record.spec.env)}  # values may be secret
+        facts.update(version=record.template.version, parent_id=record.parent_id)
+        events.append(connection, started, caller.key_id, "sandbox.created", **facts)
+        return started, carry.revive(connection, snapshot, record.ref) if snapshot else []
+
+    def acknowledge_all(connection: Connection) -> list[tuple[SandboxRecord, list[CommandRecord]]]:
+        if parent := records[0].parent_id and sandboxes.find(connection, records[0].parent_id):
+            children = [record.id for record in records]
+            events.append(connection, parent, caller.key_id, "sandbox.forked", children=children)
+        return [acknowledge(connection, *pair) for pair in zip(records, holdings, strict=True)]
+
+    started = await context.db.write(acknowledge_all)
+    for record, carried in started:
+        await recorder.take_up(record, carried)
+    return [record for record, _ in started]

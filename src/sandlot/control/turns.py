@@ -1,0 +1,69 @@
+"""One change of a sandbox's life at a time, each starting from a steady state."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import AsyncIterator
+
+from sandlot.control import carry
+from sandlot.control.context import Context, InFlight, blob_folder
+from sandlot.model.events import Caller
+from sandlot.model.node import Ref
+from sandlot.model.sandbox import EndReason, State
+from sandlot.store import sandboxes
+from sandlot.store.sandboxes import SandboxRecord
+
+_HALFWAY = (State.STARTING, State.PAUSING, State.RESTORING)
+
+
+class Turns:
+    def __init__(self, context: Context) -> None:
+        self._context, self._db, self._node = context, context.db, context.node
+        self.in_flight = InFlight()
+
+    @contextlib.asynccontextmanager
+    async def take(self, sandbox_id: str) -> AsyncIterator[SandboxRecord | None]:
+        """What an earlier turn left halfway is undone first, and so is what this one leaves."""
+        await self.in_flight.wait_for(sandbox_id)
+        with self.in_flight.holding(sandbox_id):
+            record = await self.steady(sandbox_id)
+            try:
+                yield record
+            except Exception:
+                await self.steady(sandbox_id)
+                raise
+
+    @contextlib.asynccontextmanager
+    async def take_for(self, caller: Caller, sandbox_id: str) -> AsyncIterator[SandboxRecord]:
+        async with self.take(sandbox_id) as record:
+            yield sandboxes.owned(record, caller.project_id, sandbox_id)
+
+    async def steady(self, sandbox_id: str) -> SandboxRecord | None:
+        """For whoever has the turn. Nobody has been told of a change that is halfway."""
+        record = await self._db.read(lambda c: sandboxes.find(c, sandbox_id))
+        if not record or record.state not in _HALFWAY:
+            return record
+        if record.state == State.STARTING:
+            await self.drop(record.ref)
+            await self._context.blobs.delete_below(blob_folder(record.id))
+            await self._db.write(lambda c: sandboxes.delete(c, record.id, State.STARTING))
+            return None
+        await self.drop(record.next_ref)
+        await self._context.blobs.delete_below(carry.folder(record.next_ref))
+        if record.pause:
+            await self.drop(record.ref)
+        else:
+            await self._node.proceed(record.ref)
+        before = State.PAUSED if record.pause else State.RUNNING
+        return await self._db.write(lambda c: sandboxes.update(c, record, state=before))
+
+    async def intend(self, record: SandboxRecord, state: State) -> SandboxRecord:
+        """Returns the record as it is now, since `extend` needs no turn."""
+        return await self._db.write(
+            lambda c: sandboxes.update(c, sandboxes.find(c, record.id) or record, state=state),
+            flush=False,
+        )
+
+    async def drop(self, ref: Ref) -> None:
+        await self._node.end(ref, EndReason.KILLED)
+        await self._node.forget(ref)

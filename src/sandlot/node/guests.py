@@ -1,0 +1,181 @@
+"""The keeper's sandboxes as the server knows them, and the room that they take."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import os
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+from sandlot.model import codec
+from sandlot.model.errors import SandboxEnded, SandlotError, Unavailable
+from sandlot.model.node import Ending, Motion, Ref
+from sandlot.model.runtime import BootPlan
+from sandlot.model.sandbox import EndReason
+from sandlot.model.tasks import Tasks
+from sandlot.node.admission import Admission, Capacity
+from sandlot.node.cgroups import Delegation
+from sandlot.node.guest import Guest
+from sandlot.node.keeper.client import KeeperClient
+from sandlot.node.keeper.protocol import SlotInfo
+
+log = logging.getLogger(__name__)
+
+_KEEPER_PATIENCE = 10
+_MEMORY_CHECK_SECONDS = 1.0
+
+
+class Guests:
+    rootless: bool
+    cgroups: Delegation
+
+    def __init__(
+        self,
+        folder: Path,
+        capacity: Capacity,
+        on_unclaimed_gone: Callable[[], None],
+        *,
+        use_cgroups: bool,
+    ) -> None:
+        self.admission = Admission(capacity, folder, self._evict_one)
+        self.by_slot: dict[str, Guest] = {}
+        self.by_ref: dict[Ref, Guest] = {}
+        self.news = asyncio.Event()
+        self._keeper = KeeperClient(
+            folder, self._on_gone, self._on_keeper_lost, use_cgroups=use_cgroups
+        )
+        self._on_unclaimed_gone, self._most_parked = on_unclaimed_gone, capacity.paused_in_memory
+        self._boots = asyncio.Semaphore(2 * len(os.sched_getaffinity(0)))
+        self._tasks = Tasks()
+        self._parked: dict[Ref, Guest] = {}  # the oldest first
+        self._reopening: asyncio.Task[None] | None = None
+
+    async def open(self) -> None:
+        await self._connect()
+        self._tasks.start(self._evict_when_tight())
+
+    async def _connect(self) -> None:
+        """Adopts the sandboxes that the keeper holds."""
+        hello = await self._keeper.connect()
+        self.rootless, self.cgroups = hello["rootless"], codec.load(Delegation, hello["cgroups"])
+        for slot in hello["slots"]:
+            if not (described := await self._keeper.call("describe", slot=slot)):
+                continue
+            info = codec.load(SlotInfo, described)
+            guest = Guest(self._keeper, slot, info.claim.token, info.plan, self.news.set)
+            self.by_ref[info.claim.ref] = guest
+            await guest.adopt(info.claim, info.motion)
+            if info.ending:
+                guest.mark_gone(info.ending)
+            else:
+                self.by_slot[slot] = guest
+                self.admission.count(info.plan.resources)
+
+    async def close(self) -> None:
+        """Running sandboxes stay with the keeper. The pool goes, and so does what is parked."""
+        await self._tasks.stop()
+        self._keeper.close()
+        if not any(g.claim and g.motion != Motion.PARKED for g in self.by_slot.values()):
+            await self._keeper.wait_until_gone()
+
+    def get(self, ref: Ref) -> Guest:
+        if ref not in self.by_ref:
+            raise SandboxEnded(f"sandbox {ref.sandbox_id} is no longer running")
+        return self.by_ref[ref]
+
+    async def boot(
+        self,
+        plan: BootPlan,
+        set_up: Callable[[Guest], Awaitable[None]] | None = None,
+        token: str | None = None,
+    ) -> Guest:
+        """`token` is the one that a restored init answers to."""
+        if self._reopening:
+            await asyncio.wait([self._reopening], timeout=_KEEPER_PATIENCE)
+        async with self._boots:
+            booted = await self._keeper.call("boot", plan=plan)
+        slot = booted["slot"]
+        guest = self.by_slot[slot] = Guest(
+            self._keeper, slot, token or booted["token"], plan, self.news.set
+        )
+        try:
+            if set_up:
+                await set_up(guest)
+        except BaseException:
+            guest.end(EndReason.KILLED)
+            raise
+        return guest
+
+    async def park(self, ref: Ref, *, keep: bool) -> None:
+        guest = self.get(ref)
+        try:
+            await guest.park()
+        except (SandboxEnded, Unavailable):  # it has died since it was stored, which is no loss
+            self.forget(ref)
+            return
+        if not keep:
+            await self._evict(guest)
+            return
+        self._parked[ref] = guest
+        if len(self._parked) > self._most_parked:
+            await self._evict_one()
+
+    async def proceed(self, ref: Ref) -> bool:
+        if not (guest := self.by_ref.get(ref)):
+            return False
+        self._parked.pop(ref, None)
+        try:
+            await guest.proceed()
+        except SandboxEnded:
+            return False
+        return True
+
+    async def _evict_one(self) -> bool:
+        if not self._parked:
+            return False
+        await self._evict(self._parked.pop(next(iter(self._parked))))
+        return True
+
+    @staticmethod
+    async def _evict(guest: Guest) -> None:
+        guest.end(EndReason.KILLED)
+        await guest.gone.wait()
+
+    async def _evict_when_tight(self) -> None:
+        while True:
+            if not (self._parked and self.admission.memory_is_tight() and await self._evict_one()):
+                await asyncio.sleep(_MEMORY_CHECK_SECONDS)
+
+    def _on_gone(self, slot: str, ending: Ending | None) -> None:
+        if not (guest := self.by_slot.pop(slot, None)):
+            return
+        guest.mark_gone(ending)
+        if not guest.claim:
+            self._on_unclaimed_gone()
+            return
+        self.admission.leave(guest.plan.resources)
+        if guest.motion == Motion.PARKED:
+            self._parked.pop(guest.claim.ref, None)
+            self.forget(guest.claim.ref)
+        elif not ending or ending.reason != EndReason.KILLED:
+            self.news.set()
+
+    def forget(self, ref: Ref) -> None:
+        self._parked.pop(ref, None)
+        if guest := self.by_ref.pop(ref, None):
+            guest.tell_keeper("forget")
+
+    def _on_keeper_lost(self) -> None:
+        log.error("the keeper died, and its sandboxes with it")
+        for slot in list(self.by_slot):
+            self._on_gone(slot, None)
+        self._reopening = self._tasks.start(self._reopen())
+
+    async def _reopen(self) -> None:
+        while True:
+            try:
+                return await self._connect()
+            except (SandlotError, OSError) as error:
+                log.error("no new keeper: %s", error)
+                await asyncio.sleep(5)

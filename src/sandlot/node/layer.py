@@ -1,0 +1,50 @@
+"""A sandbox's disk without its memory: the records of guest/layer.c, each batch after its length.
+
+The host keeps them as they come, and only ever hands them to another init.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import os
+from pathlib import Path
+from typing import BinaryIO
+
+from sandlot.model.errors import SaveFailed, SnapshotDamaged
+from sandlot.model.sandbox import MIB
+from sandlot.node import wire
+from sandlot.node.link import PATIENCE, Link
+from sandlot.node.wire import Op
+
+_NAMES_BYTES = 512 * MIB  # names take no room on the sandbox's disk
+
+
+async def export(link: Link, path: Path, disk_mib: int) -> None:
+    """It passes a hold on the link, which keeps everyone else out meanwhile."""
+    room = 2 * disk_mib * MIB + _NAMES_BYTES
+    with await asyncio.to_thread(path.open, "xb") as file:
+        async with link.connection(reuse=False) as connection:
+            (reply,) = await connection.exchange([wire.request(Op.EXPORT_LAYER)], PATIENCE)
+            while not reply.error and (records := reply.rest()):
+                if (room := room - len(records)) < 0:
+                    raise SaveFailed("the sandbox's files are far larger than its disk")
+                await asyncio.to_thread(file.writelines, [wire.LENGTH.pack(len(records)), records])
+                (reply,) = await connection.receive(1, PATIENCE)
+    if reply.error:
+        raise SaveFailed(f"the sandbox's files could not be read: {os.strerror(reply.error)}")
+
+
+def _next_batch(file: BinaryIO) -> bytes:
+    head = file.read(wire.LENGTH.size)
+    return head and file.read(wire.LENGTH.unpack(head)[0])
+
+
+async def lay(link: Link, path: Path) -> None:
+    with await asyncio.to_thread(path.open, "rb") as file:
+        while records := await asyncio.to_thread(_next_batch, file):
+            request = wire.framed(Op.IMPORT_LAYER, records)
+            (reply,) = await link.exchange([request], repeat=False)
+            if reply.error:
+                raise SnapshotDamaged(
+                    f"{reply.step!r} could not be put back: {os.strerror(reply.error)}"
+                )

@@ -1,0 +1,100 @@
+"""The `Instance` on gVisor: a sentry and its gofer, once `runsc` has started them."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import json
+import os
+import signal
+from collections.abc import Iterator
+from pathlib import Path
+
+from sandlot.model.errors import HostNotReady, Unavailable
+from sandlot.model.runtime import Berth
+from sandlot.node import linux
+from sandlot.node.children import Children
+
+_PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
+_PATIENCE = 60
+_MAX_ANSWER_BYTES = 4096
+
+
+def last_words(berth: Berth) -> str:
+    try:
+        with open(berth.folder / "runsc.log", errors="replace") as log:
+            return log.read(2000).strip()
+    except OSError:
+        return ""
+
+
+class Sentry:
+    """gVisor's kernel for one sandbox. Its stubs are in its process namespace, and die with it."""
+
+    def __init__(self, children: Children, berth: Berth, pid: int, gofer: int) -> None:
+        self._children, self._berth, self._pid, self._gofer = children, berth, pid, gofer
+        self._memory = self._open_memory_file()
+        self._exited = children.adopt(pid)
+        self._gofer_exited = children.adopt(gofer)
+
+    def _files(self, name_part: str) -> Iterator[str]:
+        for entry in os.scandir(f"/proc/{self._pid}/fd"):
+            with contextlib.suppress(FileNotFoundError):
+                if name_part in os.readlink(entry):
+                    yield entry.path
+
+    def _open_memory_file(self) -> int:
+        # After a restore, the file of the kernel that was replaced may still be open, and empty.
+        if files := sorted(self._files("/memfd:runsc-memory"), key=lambda f: os.stat(f).st_blocks):
+            return os.open(files[-1], os.O_PATH)
+        raise HostNotReady("the sandbox's memory file was not found, so no limit could be kept")
+
+    def disk_bytes(self) -> int:
+        return max((os.stat(file).st_blocks * 512 for file in self._files("filestore")), default=0)
+
+    def memory_bytes(self) -> int:
+        return 0 if self._exited.done() else os.fstat(self._memory).st_blocks * 512
+
+    def overhead_bytes(self) -> int:
+        if self._exited.done():
+            return 0
+        _, resident, shared, *_ = Path(f"/proc/{self._pid}/statm").read_text().split()
+        return (int(resident) - int(shared)) * _PAGE_BYTES
+
+    async def set_suspended(self, suspended: bool) -> None:
+        """What `runsc pause` and `resume` send, without the 20 ms that they take to start."""
+        method = "Pause" if suspended else "Resume"
+        try:
+            (path,) = self._berth.folder.glob("state/*.sock")
+            async with asyncio.timeout(_PATIENCE):
+                with linux.short_address(path) as address:
+                    reader, writer = await asyncio.open_unix_connection(address)
+                with contextlib.closing(writer):
+                    call = {"method": f"containerManager.{method}", "arg": None}
+                    writer.write(json.dumps(call).encode())
+                    answer = await reader.read(_MAX_ANSWER_BYTES)
+            if json.loads(answer)["success"] is not True:
+                raise ValueError(answer)
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise Unavailable(f"gVisor did not carry out {method}: {error!r}") from None
+
+    def freeze(self) -> None:
+        # 20240729 has a ticker that takes 3 to 5% of a core, and that no flag stops.
+        self._signal(signal.SIGSTOP)
+
+    def thaw(self) -> None:
+        self._signal(signal.SIGCONT)
+
+    def kill(self) -> None:
+        self._signal(signal.SIGKILL)
+
+    def _signal(self, number: int) -> None:
+        if not self._exited.done():
+            os.kill(self._pid, number)
+
+    async def wait(self) -> str:
+        await self._exited
+        self._children.kill(self._gofer)
+        await self._gofer_exited
+        await asyncio.to_thread(os.close, self._memory)  # the last holder frees the pages
+        return last_words(self._berth)

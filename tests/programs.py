@@ -1,0 +1,32 @@
+"""Programs whose state shows whether a sandbox's memory has come through."""
+
+_COUNTER = """
+import socket
+count, server = 0, socket.create_server(("127.0.0.1", 9000))
+while True:
+    client, _ = server.accept()
+    count += int(client.recv(20))
+    client.sendall(b"%d" % count)
+    client.close()
+"""
+
+
+def start_counter(sandbox):
+    command = sandbox.start(["python3", "-S", "-c", _COUNTER])
+    script = "until (exec 3<>/dev/tcp/127.0.0.1/9000; echo 0 >&3; cat <&3) 2>/dev/null; do :; done"
+    sandbox.run(script, check=True, timeout=60)
+    return command
+
+
+def count(sandbox, add=0):
+    script = f"exec 3<>/dev/tcp/127.0.0.1/9000; echo {add} >&3; read -u3 n; echo $n"
+    return int(sandbox.run(script, check=True, timeout=60).stdout)
+
+
+def read_until(command, text):
+    seen = b""
+    for chunk in command.output():
+        seen += chunk.data
+        if text.encode() in seen:
+            return seen.decode()
+    raise AssertionError(f"{text!r} is not in {seen!r}")
