@@ -63,7 +63,7 @@ class Server:
         self.home = Home(folder)
         self.env = environment(folder, **settings)
         self.expected_in_log = []
-        self._mounts_before = _mounts("self")
+        self.mounts_before = _mounts("self")
         self._log_offsets = {}
 
     def cli(self, *arguments, timeout=120, **options):
@@ -145,16 +145,22 @@ class Server:
             if sum(target.startswith("net:") for target in held) != 2 * len(slots):
                 found.append(f"namespace among {held}")
         found += [
-            f"mount {path}" for path in (_mounts("self") | _mounts(keeper)) - self._mounts_before
+            f"mount {path}" for path in (_mounts("self") | _mounts(keeper)) - self.mounts_before
         ]
         for folder in self.cgroup_folders():
             found += [f"cgroup {child}" for child in folder.glob("*/") if child.name not in slots]
-        return found + [f"file {name}" for name in self._stray_files()]
+        return found + [f"file {name}" for name in self.stray_files()]
 
-    def _stray_files(self):
+    def stray_files(self):
         keys = self.query("SELECT blob_key FROM output UNION SELECT blob_key FROM artifacts")
         known = HOME_FILES | {f"blobs/{key}" for (key,) in keys}
+        snapshots = {
+            self.home.folder / "blobs/snapshots" / id
+            for (id,) in self.query("SELECT id FROM snapshots")
+        }
         for parent, folders, names in os.walk(self.home.folder):
+            if Path(parent) in snapshots:
+                continue
             if Path(parent) == self.home.node:
                 folders[:] = set(folders) - {"slots", "parts"}
             yield from {

@@ -46,6 +46,14 @@ def test_the_main_job_as_an_ordinary_user_from_an_empty_cache():
         said = sandlot("run", "--copy", "in", "--collect", "*.txt", "sh", "job.sh")
         assert said.split() == ["user", "user", "root", "root", "1"]
         assert (folder / "artifacts" / "out.txt").read_text() == "1\n"
+        name = sandlot("create").strip()
+        sandlot("exec", name, "sh", "-c", "echo kept > file; sleep 600 &")
+        child = sandlot("fork", name).strip()
+        sandlot("pause", "--no-memory", name)
+        sandlot("server", "stop")
+        look = ["sh", "-c", "stat -c %U file; cat file; pgrep -c sleep; :"]
+        assert sandlot("exec", name, *look).split() == ["user", "kept", "0"]
+        assert sandlot("exec", child, *look).split() == ["user", "kept", "1"]
         doctor = {
             finding["topic"]: finding["detail"]
             for finding in json.loads(sandlot("doctor", "--json"))

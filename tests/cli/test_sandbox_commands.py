@@ -73,6 +73,32 @@ def test_shell_is_a_terminal_of_the_same_size(server, sandbox):
     os.close(theirs)
 
 
+def test_pause_snapshot_rollback_and_fork(server, client, sandbox):
+    def cli(*arguments):
+        done = server.cli(*arguments)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    sandbox.files.write("file", "before")
+    snapshot = cli("snapshot", sandbox.id, "--name", "clean\x1b").strip()
+    assert [item["id"] for item in json.loads(cli("snapshot", "ls", "--json"))] == [snapshot]
+    assert r"clean\x1b" in cli("snapshot", "ls", sandbox.id)
+    sandbox.files.write("file", "after")
+    assert cli("run", "--snapshot", snapshot, "cat", "file") == "before"
+
+    cli("pause", sandbox.id)
+    assert "paused" in cli("ls")
+    children = cli("fork", sandbox.id, "-n", "2").split()
+    assert [client.sandboxes.get(id).files.read_text("file") for id in children] == ["after"] * 2
+    cli("kill", *children)
+    cli("resume", sandbox.id)
+    assert "not paused" in server.cli("upgrade", sandbox.id).stderr
+    cli("rollback", sandbox.id, "clean\x1b")
+    assert sandbox.files.read_text("file") == "before"
+    assert server.cli("snapshot", "rm", "unknown", snapshot).returncode == 1
+    assert client.snapshots.list() == []
+
+
 def test_env_points_another_client_at_the_server(server, sandbox, tmp_path):
     script = f'{server.cli("env").stdout}exec "$@"'
     elsewhere = {**server.env, "SANDLOT_HOME": str(tmp_path / "unused")}

@@ -3,11 +3,13 @@ import contextlib
 import sqlite3
 
 import pytest
+import sqlalchemy
+from alembic import command, config
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from sandlot import HostNotReady
-from sandlot.store import keys, schema
+from sandlot.store import commands, keys, sandboxes, schema
 from sandlot.store.database import Database
 
 
@@ -54,3 +56,31 @@ def test_a_damaged_database_is_refused_and_left_as_it_is(tmp_path):
     with pytest.raises(HostNotReady, match="cannot be opened"):
         in_database(tmp_path / "db", print)
     assert (tmp_path / "db").read_bytes() == b"not a database" * 100
+
+
+def test_a_database_of_the_first_revision_opens_whole(tmp_path):
+    engine = sqlalchemy.create_engine(f"sqlite:///{tmp_path / 'db'}")
+    with engine.begin() as connection:
+        settings = config.Config(attributes={"connection": connection})
+        settings.set_main_option("script_location", "sandlot.store:migrations")
+        command.upgrade(settings, "0001")
+        template = '{"name": "base", "version": "v", "user": "u", "workdir": "/", "shell": "sh", "env": {}}'
+        for statement in (
+            "INSERT INTO projects VALUES ('p', 1)",
+            f"""INSERT INTO sandboxes VALUES
+                (1, 'sb', 'p', 'ended', 1, '{{"resources": {{"cpus": 2}}}}', '{template}', 1, 9, 5, 'killed')""",
+            """INSERT INTO commands VALUES
+                (1, 'sb', 1, 'cmd', '{"cmd": "x", "collect": ["a"]}', 'exited', 0, NULL, NULL, 0, 0, 9, '[]', 2, 4)""",
+            "INSERT INTO artifacts VALUES (1, 'art', 'sb', 'cmd', 'a', 3, 'digest', 'key', 4)",
+        ):
+            connection.exec_driver_sql(statement)
+    engine.dispose()
+    sandbox, ran = in_database(
+        tmp_path / "db",
+        lambda c: (
+            sandboxes.get(c, "p", "sb").info(),
+            commands.describe(c, commands.get(c, "sb", "cmd")),
+        ),
+    )
+    assert (sandbox.resources.cpus, sandbox.end_reason, sandbox.paused_at) == (2, "killed", None)
+    assert (ran.duration, [artifact.name for artifact in ran.artifacts]) == (2, ["a"])

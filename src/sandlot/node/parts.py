@@ -10,11 +10,11 @@ import asyncio
 import errno
 import os
 import platform
-import re
 import shutil
 from collections.abc import Callable, Collection
 from importlib import resources
 from pathlib import Path
+from urllib.parse import quote, unquote
 
 import xxhash
 
@@ -36,7 +36,7 @@ def checksum(path: Path) -> str:
 
 
 def runsc_version(part: str) -> str:
-    return part.removeprefix("runsc-").rpartition("-")[0]
+    return unquote(part.removeprefix("runsc-").rpartition("-")[0])
 
 
 def _link_or_copy(source: str, target: str) -> None:
@@ -82,8 +82,7 @@ class Parts:
             if (program.parent / _SIDECARS).is_dir():
                 shutil.copytree(program.parent / _SIDECARS, folder / _SIDECARS)
 
-        label = re.sub(r"[^\w.+-]", "_", version)[:100]
-        name = f"runsc-{label}-{await asyncio.to_thread(checksum, program)}"
+        name = f"runsc-{quote(version, safe='')}-{await asyncio.to_thread(checksum, program)}"
         return await self._ensure(name, fill) / "runsc"
 
     def template_root(self, template: Template) -> Path:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
+import errno
+import os
 import shutil
 from pathlib import Path
 
@@ -46,6 +48,11 @@ class Saving:
                     await guest.ask_keeper("checkpoint", folder=str(folder))
                 else:
                     await layer.export(guest.link, folder / LAYER, plan.resources.disk_mib)
+            except SaveFailed:
+                # gVisor reports a write that failed as an error of its own code.
+                if shutil.disk_usage(folder).free < MIB:
+                    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)) from None
+                raise
             finally:
                 self._promised_bytes -= size
 

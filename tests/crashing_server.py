@@ -1,0 +1,81 @@
+"""`crashing_server.py FUSE`: starts the real server for each line on stdin.
+
+While the file FUSE holds a number, the server kills itself at that step. A step is anything that it
+has done to the database, the blobs, the checkpoints, the keeper or a sandbox. The imports are done
+once, since they take most of a start.
+"""
+
+import asyncio
+import functools
+import os
+import signal
+import sys
+from pathlib import Path
+
+from sandlot.node.checkpoints import Checkpoints
+from sandlot.node.keeper.client import KeeperClient
+from sandlot.node.link import Link
+from sandlot.node.parts import Parts
+from sandlot.server.main import serve
+from sandlot.store.blobs import FolderBlobs
+from sandlot.store.database import Database
+
+FUSE = Path(sys.argv[1])
+ONLY_ASKING = ("socket", "disk", "memory")
+SLOW = ("boot", "checkpoint")  # the server also dies while the keeper is at these
+
+
+def step():
+    if FUSE.exists():
+        left = int(FUSE.read_text()) - 1
+        if not left:
+            FUSE.unlink()
+            os.kill(os.getpid(), signal.SIGKILL)
+        FUSE.write_text(str(left))
+
+
+def count_after(owner, name):
+    original = getattr(owner, name)
+
+    @functools.wraps(original)
+    async def counted(*arguments, **options):
+        result = await original(*arguments, **options)
+        step()
+        return result
+
+    setattr(owner, name, counted)
+
+
+async def call(keeper, op, original=KeeperClient.call, **arguments):
+    reply = asyncio.ensure_future(original(keeper, op, **arguments))
+    if op in SLOW:
+        await asyncio.sleep(0.01)
+        step()
+    result = await reply
+    if op not in ONLY_ASKING:
+        step()
+    return result
+
+
+def on_gone(keeper, message, passenger, original=KeeperClient._receive):
+    original(keeper, message, passenger)
+    if "gone" in message:
+        step()
+
+
+KeeperClient.call, KeeperClient._receive = call, on_gone
+for owner, names in {
+    Database: ["write"],
+    FolderBlobs: ["put", "copy", "delete_below"],
+    Checkpoints: ["seal", "copy", "delete"],
+    Parts: ["hold_template"],
+    Link: ["exchange"],
+}.items():
+    for name in names:
+        count_after(owner, name)
+
+for _ in sys.stdin:
+    if not os.fork():
+        serve()
+        os._exit(0)
+    os.wait()
