@@ -26,7 +26,9 @@ def server(shared_server):
 
 @pytest.fixture(scope="session")
 def shared_forgetful_server(shared_server, tmp_path_factory):
-    with contextlib.closing(Server(tmp_path_factory.mktemp("home"), paused_in_memory=0)) as server:
+    with contextlib.closing(
+        Server(tmp_path_factory.mktemp("home"), paused_in_memory=0, pool_size=1)
+    ) as server:
         yield server.start()
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import httpx2
 
 from sandlot import Client
-from sandlot.cli.server import stop_server
+from sandlot.client.endpoint import stop_local_server
 from sandlot.home import Home
 from sandlot.node import cgroups
 from sandlot.node.keeper.client import cgroup_name
@@ -197,7 +197,7 @@ class Server:
             if self.home.server_pid() and hasattr(self, "client"):
                 self.check_clean()
         finally:
-            stop_server(self.home)
+            stop_local_server(self.home, signal.SIGTERM)
             if keeper := self.keeper_pid():
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(keeper, signal.SIGTERM)

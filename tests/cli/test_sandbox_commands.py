@@ -5,6 +5,7 @@ import struct
 import subprocess
 import termios
 
+import pytest
 from harness import SANDLOT
 
 
@@ -109,8 +110,13 @@ def test_env_points_another_client_at_the_server(server, sandbox, tmp_path):
     assert not (tmp_path / "unused").exists()
 
 
-def test_bench_reports_both_ratios(server):
-    figures = json.loads(server.cli("bench", "--rounds", "2", "--json").stdout)
-    assert [figure["measure"] for figure in figures] == ["from the pool", "pool empty"]
-    for figure in figures:
-        assert abs(figure["ratio"] - figure["sandlot_ms"] / figure["bare_runsc_ms"]) < 0.01
+@pytest.mark.timeout(600)
+def test_bench_reports_each_ratio(server):
+    done = server.cli("bench", "--rounds", "2", "--json", timeout=600)
+    assert done.returncode == 0, done.stderr
+    figures = {figure["measure"]: figure for figure in json.loads(done.stdout)}
+    assert figures.keys() >= {"create from the pool", "fork(8)", "resume from disk, 1000 MiB"}
+    for figure in figures.values():
+        assert figure["ratio"] == pytest.approx(
+            figure["sandlot_ms"] / figure["baseline_ms"], abs=0.01
+        )

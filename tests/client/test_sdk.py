@@ -88,7 +88,7 @@ def test_errors_can_cross_processes():
 
 ELSEWHERE = """
 import sys, asyncio, ssl, subprocess, httpx2, httpcore2, click
-for name in "fcntl termios tty resource pwd grp fastapi pydantic sqlalchemy uvloop pyroute2".split():
+for name in "fcntl termios tty resource pwd grp fastapi pydantic sqlalchemy uvloop xxhash".split():
     sys.modules[name] = None
 sys.platform = sys.argv.pop(1)
 from sandlot import *

@@ -2,23 +2,16 @@
 
 from __future__ import annotations
 
-import contextlib
-import os
 import shlex
 import signal
-import time
 
 import click
 
 from sandlot.cli import options, show
-from sandlot.client.endpoint import Finder, require_linux, start_local_server
+from sandlot.client.endpoint import Finder, require_linux, start_local_server, stop_local_server
 from sandlot.client.sync.client import Client
 from sandlot.home import PAUSE_AND_STOP, Home
-from sandlot.model.errors import TimedOut
 from sandlot.model.status import ServerStatus
-
-_STOP_PATIENCE = 60
-_PAUSE_PATIENCE = 3600
 
 
 def local_status(home: Home) -> ServerStatus | None:
@@ -28,18 +21,6 @@ def local_status(home: Home) -> ServerStatus | None:
         return None
     with Client(state.url, home.key.read_text().strip()) as client:
         return client.status()
-
-
-def stop_server(home: Home, number: int = signal.SIGTERM) -> None:
-    if not (pid := home.server_pid()):
-        return
-    with contextlib.suppress(ProcessLookupError):
-        os.kill(pid, number)
-    give_up = time.monotonic() + (_PAUSE_PATIENCE if number == PAUSE_AND_STOP else _STOP_PATIENCE)
-    while home.server_pid() == pid:
-        if time.monotonic() > give_up:
-            raise TimedOut(f"the server, process {pid}, has not stopped", f"see {home.log}")
-        time.sleep(0.02)
 
 
 @click.command("serve")
@@ -69,13 +50,13 @@ def stop_command(keep_running: bool) -> int:
 
     home = Home()
     if keep_running:
-        stop_server(home)
+        stop_local_server(home, signal.SIGTERM)
         return 0
     if not home.server_pid():
         if not (keeper_is_running(home.node) and any(home.node.glob("slots/*"))):
             return 0
         start_local_server(home)  # it has crashed, and only a server can pause its sandboxes
-    stop_server(home, PAUSE_AND_STOP)
+    stop_local_server(home, PAUSE_AND_STOP)
     left = state.left_running if (state := home.read_state()) else []
     if left:
         show.note(f"these could not be paused, and run on: {', '.join(left)}", f"see {home.log}")

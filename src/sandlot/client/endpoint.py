@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 import os
 import subprocess
@@ -11,12 +12,14 @@ import time
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
-from sandlot.home import ALREADY_RUNNING, Home, ServerState
-from sandlot.model.errors import HostNotReady, InvalidSetting, SandlotError
+from sandlot.home import ALREADY_RUNNING, PAUSE_AND_STOP, Home, ServerState
+from sandlot.model.errors import HostNotReady, InvalidSetting, SandlotError, TimedOut
 
 log = logging.getLogger("sandlot")
 
 _POLL_SECONDS = 0.02
+_STOP_PATIENCE = 60
+_PAUSE_PATIENCE = 3600
 _NEEDS_LINUX = {
     "darwin": "make a Linux VM with Lima (`limactl start template:debian`)",
     "win32": "install WSL 2 (`wsl --install -d Debian`)",
@@ -72,6 +75,18 @@ def _is_http_url(url: str) -> bool:
 def start_local_server(home: Home) -> str:
     """Returns its URL."""
     return _Start(home).wait()
+
+
+def stop_local_server(home: Home, number: int) -> None:
+    if not (pid := home.server_pid()):
+        return
+    with contextlib.suppress(ProcessLookupError):
+        os.kill(pid, number)
+    give_up = time.monotonic() + (_PAUSE_PATIENCE if number == PAUSE_AND_STOP else _STOP_PATIENCE)
+    while home.server_pid() == pid:
+        if time.monotonic() > give_up:
+            raise TimedOut(f"the server, process {pid}, has not stopped", f"see {home.log}")
+        time.sleep(0.02)
 
 
 class _Start:

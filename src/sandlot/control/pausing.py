@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 
 _GRACE_SECONDS = 5.0
 _RETRY_SECONDS = 60.0
+_QUIET_SECONDS = 0.2  # a deletion would compete with the first command after a resume
 _SAVES_AT_ONCE = 4  # of those that no request is waiting for
 
 
@@ -164,8 +165,12 @@ class Pausing:
         resumed, running = await self._db.write(acknowledge)
         await self._recorder.take_up(resumed, running)
         self._recorder.announce(record.id)
-        self._tasks.start(self._node.delete_checkpoint(pause.checkpoint.id))
+        self._tasks.start(self._delete_soon(pause.checkpoint.id))
         return resumed
+
+    async def _delete_soon(self, checkpoint_id: str) -> None:
+        await asyncio.sleep(_QUIET_SECONDS)
+        await self._node.delete_checkpoint(checkpoint_id)
 
 
 def _ttl_left(record: SandboxRecord, at: float) -> float | None:

@@ -17,6 +17,7 @@ class BootPlan:
     root: str  # the template's files
     resources: Resources
     checkpoint: str | None = None  # a folder to restore, in place of a boot
+    standby: bool = False  # only the kernel starts, and waits for `Runtime.restore`
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,6 @@ class Berth:
     network_namespace: int  # a file descriptor
     cpus: Sequence[int]  # the cores that it may run on
     cgroup_entries: Sequence[Path]  # a process joins by writing 0 to each
-    token: str
 
 
 class Instance(Protocol):
@@ -57,6 +57,9 @@ class Instance(Protocol):
 class Runtime(Protocol):
     async def boot(self, plan: BootPlan, berth: Berth) -> Instance:
         """Starts init. A failure raises HostNotReady and leaves no process."""
+
+    async def restore(self, plan: BootPlan, berth: Berth, standby: Instance) -> bool:
+        """False if it does not fit the plan's checkpoint. After that, or an error, it is useless."""
 
     async def checkpoint(self, plan: BootPlan, berth: Berth, folder: Path) -> None:
         """Fills the folder with files. The sandbox lives on, also after SaveFailed."""

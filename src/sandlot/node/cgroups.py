@@ -93,19 +93,23 @@ class Cgroup:
         self._v2 = delegation.version == 2
         self._folders = {c: Path(folder, name) for c, folder in delegation.folders.items()}
 
-    def create(self, *, cpus: int, memory_bytes: int, tasks: int) -> None:
+    def create(self, *, memory_bytes: int, tasks: int) -> None:
         for folder in self._folders.values():
             folder.mkdir(exist_ok=True)
         self._set("pids", "pids.max", tasks)
         self._set_memory(memory_bytes)
         if self._v2:
-            self._set("cpu", "cpu.max", f"{cpus * _PERIOD_US} {_PERIOD_US}")
             self._set("memory", "memory.oom.group", 1)
             self._set_swap("memory.swap.max", 0)
+
+    def set_cpus(self, cpus: int | None) -> None:
+        quota = cpus and cpus * _PERIOD_US
+        if self._v2:
+            self._set("cpu", "cpu.max", f"{quota or 'max'} {_PERIOD_US}")
         else:
             # v1 refuses a quota above the parent's, which then holds in its place.
             with contextlib.suppress(OSError):
-                self._set("cpu", "cpu.cfs_quota_us", cpus * _PERIOD_US)
+                self._set("cpu", "cpu.cfs_quota_us", quota or -1)
 
     def set_memory_limit(self, memory_bytes: int) -> None:
         """v1 refuses a limit below what is in use, and the higher one then stays."""

@@ -55,7 +55,7 @@ def _damaged(what: str) -> SnapshotDamaged:
     return SnapshotDamaged(f"the saved state is damaged: {what}")
 
 
-def _read_manifest(folder: Path) -> Manifest:
+def read_manifest(folder: Path) -> Manifest:
     try:
         stored = json.loads((folder / _MANIFEST).read_bytes())
         if stored["format"] > FORMAT:
@@ -148,7 +148,7 @@ class Checkpoints:
         """Meanwhile a deletion waits."""
         unsealed = self._unsealed.get(checkpoint_id)
         folder = self._path(checkpoint_id, sealed=not unsealed)
-        opened = Opened(folder, unsealed[0] if unsealed else _read_manifest(folder))
+        opened = Opened(folder, unsealed[0] if unsealed else read_manifest(folder))
         self._readers[checkpoint_id] += 1
         try:
             yield opened
@@ -173,7 +173,7 @@ class Checkpoints:
     def needed_parts(self) -> set[str] | None:
         """None if that is not certain, because one is being written or cannot be read."""
         try:
-            manifests = [_read_manifest(entry) for entry in self.folder.glob("*")]
+            manifests = [read_manifest(entry) for entry in self.folder.glob("*")]
         except (SnapshotDamaged, HostNotReady):
             return None
         return {name for m in manifests for name in (m.template, m.runsc, m.init) if name}

@@ -94,6 +94,18 @@ class Guest:
     def tell_keeper(self, op: str, **arguments: object) -> None:
         self._keeper.tell(op, slot=self.slot, **arguments)
 
+    async def restore(self, plan: BootPlan) -> bool:
+        """Into one that stands by. After a failure it is gone, and a fresh one will tell why."""
+        restored = False
+        try:
+            with contextlib.suppress(SandlotError):
+                restored = await self.ask_keeper("restore", plan=plan)
+        finally:
+            if not restored:
+                self.end(EndReason.KILLED)
+        self.plan = plan
+        return restored
+
     async def take(self, claim: Claim, former_name: str | None) -> None:
         self._note_claim(claim)
         self._frozen = False

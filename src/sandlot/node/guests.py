@@ -14,6 +14,7 @@ from sandlot.model.node import Ending, Motion, Ref
 from sandlot.model.runtime import BootPlan
 from sandlot.model.sandbox import EndReason
 from sandlot.model.tasks import Tasks
+from sandlot.node.addresses import BOOT_TOKEN
 from sandlot.node.admission import Admission, Capacity
 from sandlot.node.cgroups import Delegation
 from sandlot.node.guest import Guest
@@ -85,20 +86,13 @@ class Guests:
         return self.by_ref[ref]
 
     async def boot(
-        self,
-        plan: BootPlan,
-        set_up: Callable[[Guest], Awaitable[None]] | None = None,
-        token: str | None = None,
+        self, plan: BootPlan, set_up: Callable[[Guest], Awaitable[None]] | None = None
     ) -> Guest:
-        """`token` is the one that a restored init answers to."""
         if self._reopening:
             await asyncio.wait([self._reopening], timeout=_KEEPER_PATIENCE)
         async with self._boots:
-            booted = await self._keeper.call("boot", plan=plan)
-        slot = booted["slot"]
-        guest = self.by_slot[slot] = Guest(
-            self._keeper, slot, token or booted["token"], plan, self.news.set
-        )
+            slot = await self._keeper.call("boot", plan=plan)
+        guest = self.by_slot[slot] = Guest(self._keeper, slot, BOOT_TOKEN, plan, self.news.set)
         try:
             if set_up:
                 await set_up(guest)

@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from sandlot.model.errors import HostNotReady, SaveFailed
-from sandlot.model.runtime import Berth, BootPlan
+from sandlot.model.runtime import Berth, BootPlan, Instance
 from sandlot.node import linux, oci
 from sandlot.node.children import Children
 from sandlot.node.sentry import Sentry, last_words
@@ -25,6 +25,7 @@ _SLOWEST_MIB_PER_SECOND = 10
 _SPEC = "config.json"
 _IMAGE = f"--image-path={oci.VIEW}/checkpoint"
 BOOT = ("run", "--detach", f"--bundle={oci.VIEW}/berth")
+_CREATE = ("create", BOOT[2])
 RESTORE = ("restore", *BOOT[1:], _IMAGE)
 # Without --leave-running, a failed checkpoint kills the sandbox.
 CHECKPOINT = ("checkpoint", "--leave-running", "--compression=none", _IMAGE)
@@ -61,6 +62,15 @@ def _move_tree(pid: int, cpus: Sequence[int]) -> None:
                 for child in Path(f"/proc/{pid}/task/{thread}/children").read_text().split():
                     _move_tree(int(child), cpus)
         moved |= threads
+
+
+def lay_out(plan: BootPlan, berth: Berth) -> None:
+    for name in "disk", "state":
+        (berth.folder / name).mkdir()
+    if plan.checkpoint:  # a restore compares specs, and ours may have changed since
+        shutil.copyfile(Path(plan.checkpoint, _SPEC), berth.folder / _SPEC)
+    else:
+        (berth.folder / _SPEC).write_text(json.dumps(oci.spec(plan.resources)))
 
 
 def enter_view(plan: BootPlan, berth: Berth, checkpoint: Path | str | None) -> None:
@@ -103,14 +113,10 @@ class Gvisor:
         self._known_flags: dict[str, set[str]] = {}
 
     async def boot(self, plan: BootPlan, berth: Berth) -> Sentry:
-        for name in "disk", "state":
-            (berth.folder / name).mkdir()
         try:
-            if plan.checkpoint:  # a restore compares specs, and ours may have changed since
-                shutil.copyfile(Path(plan.checkpoint, _SPEC), berth.folder / _SPEC)
-            else:
-                (berth.folder / _SPEC).write_text(json.dumps(oci.spec(plan.resources, berth.token)))
-            await self._runsc(plan, berth, RESTORE if plan.checkpoint else BOOT, plan.checkpoint)
+            lay_out(plan, berth)
+            step = RESTORE if plan.checkpoint else _CREATE if plan.standby else BOOT
+            await self._runsc(plan, berth, step, plan.checkpoint)
             sentry, gofer = self._processes(berth)
             if len(berth.cpus) != len(_boot_cpus(plan, berth)):
                 for pid in sentry, gofer:
@@ -123,10 +129,18 @@ class Gvisor:
                     self._children.kill(pid)
                     await gone
             cause = last_words(berth) or str(error)
-            step = "restore" if plan.checkpoint else "boot"
             raise HostNotReady(
-                f"runsc could not {step} a sandbox: {cause}", "sandlot doctor"
+                f"runsc could not {'restore' if plan.checkpoint else 'boot'} a sandbox: {cause}",
+                "sandlot doctor",
             ) from None
+
+    async def restore(self, plan: BootPlan, berth: Berth, standby: Instance) -> bool:
+        assert plan.checkpoint and isinstance(standby, Sentry)
+        if Path(plan.checkpoint, _SPEC).read_bytes() != (berth.folder / _SPEC).read_bytes():
+            return False
+        await self._runsc(plan, berth, RESTORE, plan.checkpoint)
+        standby.reopen_memory_file()
+        return True
 
     async def checkpoint(self, plan: BootPlan, berth: Berth, folder: Path) -> None:
         try:

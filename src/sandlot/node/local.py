@@ -15,16 +15,15 @@ from sandlot.model.node import Batch, Ending, Holding, Launch, Placement, Ref
 from sandlot.model.runtime import BootPlan
 from sandlot.model.sandbox import EndReason, Metrics, Resources
 from sandlot.model.snapshot import Checkpoint
-from sandlot.model.tasks import Tasks
 from sandlot.model.template import Template
-from sandlot.node import identity, processes
+from sandlot.node import processes
 from sandlot.node.admission import Capacity
 from sandlot.node.checkpoints import Checkpoints
 from sandlot.node.guest import Guest, Visit
 from sandlot.node.guests import Guests
 from sandlot.node.keeper.protocol import Claim
 from sandlot.node.parts import Parts
-from sandlot.node.pool import Pool
+from sandlot.node.pools import Pools
 from sandlot.node.saving import Saving
 from sandlot.node.trees import GuestFiles
 from sandlot.node.wire import Op
@@ -36,22 +35,21 @@ class LocalNode:
     def __init__(
         self, folder: Path, templates: Path, capacity: Capacity, *, use_cgroups: bool
     ) -> None:
-        self.pool: Pool | None = None
         self.guests = Guests(folder, capacity, self._on_unclaimed_gone, use_cgroups=use_cgroups)
+        self.pools = Pools(self.guests)
         self._folder, self._guest = folder, self.guests.get
         self._parts = Parts(folder / "parts", templates)
         self._checkpoints = Checkpoints(folder / "checkpoints", self._parts)
         self._saving = Saving(
-            self.guests, self._checkpoints, self._parts, capacity.min_free_disk_mib
+            self.guests, self.pools, self._checkpoints, self._parts, capacity.min_free_disk_mib
         )
-        self._tasks = Tasks()
 
     async def open(self) -> None:
         await self.guests.open()
         self._tools = await self._parts.hold_init()
 
     async def close(self) -> None:
-        await self._tasks.stop()
+        await self.pools.close()
         await self.guests.close()
 
     async def use_runsc(self, program: Path, version: str) -> None:
@@ -59,12 +57,11 @@ class LocalNode:
         self._runsc = await self._parts.hold_runsc(program, version)
 
     def keep_warm(self, template: Template, resources: Resources, size: int) -> None:
-        self.pool = Pool(template, resources, size, self._boot, self.guests.admission.host_shortage)
-        self._tasks.start(self.pool.keep_full())
+        self.pools.keep_booted(self._plan(template, resources), template, size)
 
     def _on_unclaimed_gone(self) -> None:
-        if self.pool:
-            self.pool.note_change()
+        for pool in self.pools.all:
+            pool.note_change()
 
     async def remove_unused_parts(self, current: Template) -> None:
         """While nothing is being started or saved."""
@@ -78,7 +75,7 @@ class LocalNode:
 
     async def try_runtime(self, runsc: Path, template: Template) -> None:
         """Raises unless `runsc` can boot a sandbox, stop it and checkpoint it."""
-        guest = await self._boot(template, Resources(), runsc)
+        guest = await self.pools.boot(self._plan(template, Resources(), runsc), template)
         try:
             await guest.suspend()
             trial = self._folder / "slots" / guest.slot / "trial"
@@ -94,18 +91,11 @@ class LocalNode:
         root = self._parts.template_root(template)
         return BootPlan(str(runsc or self._runsc), str(self._tools), str(root), resources)
 
-    async def _boot(
-        self, template: Template, resources: Resources, runsc: Path | None = None
-    ) -> Guest:
-        plan = self._plan(template, resources, runsc)
-        return await self.guests.boot(plan, lambda guest: identity.prepare(guest.link, template))
-
     async def _obtain(self, placement: Placement) -> tuple[Guest, str | None]:
         """Also returns the name that the sandbox has had, if it is a copy."""
         template, resources = placement.template, placement.resources
         if not placement.checkpoint_id:
-            pooled = self.pool and self.pool.take(template, resources)
-            return pooled or await self._boot(template, resources), None
+            return await self.pools.boot(self._plan(template, resources), template), None
         with self._checkpoints.open(placement.checkpoint_id) as opened:
             guest = await self._saving.restore(opened, self._plan(template, resources), template)
         return guest, opened.manifest.hostname

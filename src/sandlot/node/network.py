@@ -5,16 +5,21 @@ from __future__ import annotations
 import contextlib
 import os
 import socket
+import struct
 from pathlib import Path
 
-from pyroute2 import IPRoute
-
-from sandlot.node import linux
+from sandlot.node import linux, netlink
 from sandlot.node.addresses import GATEWAY, GUEST
+from sandlot.node.netlink import NLM_F_CREATE, attribute, message, nested
 
 _MTU = 65000
 # If both ends have the same index, the kernel takes up to a second to notice the carrier.
-_GUEST_INDEX = 100
+_LOOPBACK_INDEX, _GUEST_INDEX, _GATEWAY_INDEX = 1, 100, 101
+_PREFIX_BITS = 30
+_RTM_NEWLINK, _RTM_NEWADDR = 16, 20
+_IFLA_IFNAME, _IFLA_MTU, _IFLA_LINKINFO, _IFLA_NET_NS_FD = 3, 4, 18, 28
+_IFLA_INFO_KIND, _IFLA_INFO_DATA, _VETH_INFO_PEER = 1, 2, 1
+_IFA_LOCAL, _IFF_UP = 2, 1
 
 
 def _current_namespace() -> int:
@@ -29,16 +34,9 @@ class Network:
         with contextlib.ExitStack() as undo:
             self.gateway = self._new_namespace(undo)
             self.guest = self._new_namespace(undo)
-            with IPRoute(groups=0) as guest:
-                peer = {"ifname": "sandbox", "mtu": _MTU, "net_ns_fd": self.gateway}
-                guest.link(
-                    "add", kind="veth", ifname="eth0", index=_GUEST_INDEX, mtu=_MTU, peer=peer
-                )
-                guest.link("set", index=1, state="up")
-                _bring_up(guest, _GUEST_INDEX, GUEST)
+            _route(_veth(self.gateway), _set_up(_LOOPBACK_INDEX), *_bring_up(_GUEST_INDEX, GUEST))
             linux.setns(self.gateway, linux.CLONE_NEWNET)
-            with IPRoute(groups=0) as gateway:
-                _bring_up(gateway, socket.if_nametoindex("sandbox"), GATEWAY)
+            _route(*_bring_up(_GATEWAY_INDEX, GATEWAY))
             self._descriptors = undo.pop_all()
 
     @staticmethod
@@ -66,6 +64,30 @@ class Network:
         self._descriptors.close()
 
 
-def _bring_up(namespace: IPRoute, index: int, address: str) -> None:
-    namespace.addr("add", index=index, address=address, prefixlen=30)
-    namespace.link("set", index=index, state="up")
+def _route(*messages: bytes) -> None:
+    netlink.send(socket.NETLINK_ROUTE, messages, "setting up a link")
+
+
+def _ifinfomsg(index: int, flags: int = 0) -> bytes:
+    return struct.pack("=BxHiII", socket.AF_UNSPEC, 0, index, flags, flags)
+
+
+def _veth(peer_namespace: int) -> bytes:
+    def end(index: int, name: str) -> bytes:
+        mtu = attribute(_IFLA_MTU, struct.pack("=I", _MTU))
+        return _ifinfomsg(index) + attribute(_IFLA_IFNAME, name) + mtu
+
+    elsewhere = attribute(_IFLA_NET_NS_FD, struct.pack("=I", peer_namespace))
+    peer = attribute(_VETH_INFO_PEER, end(_GATEWAY_INDEX, "sandbox") + elsewhere)
+    kind = nested(_IFLA_LINKINFO, attribute(_IFLA_INFO_KIND, "veth"), nested(_IFLA_INFO_DATA, peer))
+    return message(_RTM_NEWLINK, NLM_F_CREATE, end(_GUEST_INDEX, "eth0"), kind)
+
+
+def _set_up(index: int) -> bytes:
+    return message(_RTM_NEWLINK, 0, _ifinfomsg(index, _IFF_UP))
+
+
+def _bring_up(index: int, address: str) -> list[bytes]:
+    ifaddrmsg = struct.pack("=BBBBI", socket.AF_INET, _PREFIX_BITS, 0, 0, index)
+    local = attribute(_IFA_LOCAL, socket.inet_aton(address))
+    return [message(_RTM_NEWADDR, NLM_F_CREATE, ifaddrmsg, local), _set_up(index)]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from sandlot.model.sandbox import Resources
-from sandlot.node.addresses import GATEWAY, GUEST, INIT_PORT
+from sandlot.node.addresses import BOOT_TOKEN, GATEWAY, GUEST, INIT_PORT
 
 # Where `runsc` sees a sandbox's folders. Constant, because a restore compares specs.
 VIEW = "/run/sandlot"
@@ -25,7 +25,7 @@ def _mount(destination: str, kind: str, source: str, *options: str) -> dict[str,
     return {"destination": destination, "type": kind, "source": source, "options": options}
 
 
-def spec(resources: Resources, token: str) -> dict[str, Any]:
+def spec(resources: Resources) -> dict[str, Any]:
     disk, disk_size = f"{VIEW}/berth/disk", f"size={resources.disk_mib}m"
     limits = {"RLIMIT_NPROC": resources.processes, "RLIMIT_NOFILE": _OPEN_FILES}
     return {
@@ -34,7 +34,7 @@ def spec(resources: Resources, token: str) -> dict[str, Any]:
         "root": {"path": f"{VIEW}/root", "readonly": True},
         "process": {
             "args": ["/dev/.sandlot/bin/init", GUEST, str(INIT_PORT), GATEWAY, str(resources.cpus)],
-            "env": [f"TOKEN={token}"],
+            "env": [f"TOKEN={BOOT_TOKEN}"],
             "cwd": "/",
             "user": {"uid": 0, "gid": 0},
             "capabilities": dict.fromkeys(("bounding", "effective", "permitted"), _CAPABILITIES),

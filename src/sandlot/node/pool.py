@@ -1,4 +1,4 @@
-"""Sandboxes that are booted and frozen before anyone asks. None is used twice."""
+"""Sandboxes that are made and frozen before anyone asks. None is used twice."""
 
 from __future__ import annotations
 
@@ -7,13 +7,11 @@ import collections
 import contextlib
 import logging
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 
 from sandlot.model.errors import SandlotError
-from sandlot.model.node import Launch
-from sandlot.model.sandbox import EndReason, Resources
-from sandlot.model.template import Template
-from sandlot.node import processes
+from sandlot.model.runtime import BootPlan
+from sandlot.model.sandbox import EndReason
 from sandlot.node.guest import Guest
 
 log = logging.getLogger(__name__)
@@ -26,24 +24,24 @@ _RETRY_SECONDS = 5.0
 class Pool:
     def __init__(
         self,
-        template: Template,
-        resources: Resources,
+        plan: BootPlan,
         size: int,
-        boot: Callable[[Template, Resources], Awaitable[Guest]],
+        make: Callable[[], Awaitable[Guest]],
         shortage: Callable[[], str | None],
     ) -> None:
-        self._template, self._resources, self.size = template, resources, size
-        self._boot, self._shortage = boot, shortage
+        self.plan, self.size = plan, size
+        self._make, self._shortage = make, shortage
         self._ready: collections.deque[Guest] = collections.deque()
         self._changed = asyncio.Event()
         self._last_taken = 0.0
+        self._resting = 0
 
     @property
     def ready(self) -> int:
         return sum(not guest.ending for guest in self._ready)
 
-    def take(self, template: Template, resources: Resources) -> Guest | None:
-        if (template.version, resources) != (self._template.version, self._resources):
+    def take(self, plan: BootPlan) -> Guest | None:
+        if plan != self.plan:
             return None
         self._last_taken = time.monotonic()
         self.note_change()
@@ -53,39 +51,43 @@ class Pool:
         self._ready = collections.deque(guest for guest in self._ready if not guest.ending)
         self._changed.set()
 
+    @contextlib.contextmanager
+    def resting(self, afterwards: float) -> Iterator[None]:
+        """No refill begins meanwhile, nor for some seconds afterwards."""
+
+        def wake() -> None:
+            self._resting -= 1
+            self._changed.set()
+
+        self._resting += 1
+        try:
+            yield
+        finally:
+            asyncio.get_running_loop().call_later(afterwards, wake)
+
+    def dissolve(self) -> None:
+        self.size = 0
+        self._changed.set()
+
     async def keep_full(self) -> None:
-        while True:
+        while self.size:
             quiet_in = self._last_taken + _QUIET_SECONDS - time.monotonic()
-            if len(self._ready) >= self.size:
+            if len(self._ready) >= self.size or self._resting:
                 self._changed.clear()
                 await self._changed.wait()
             elif quiet_in > 0 and len(self._ready) >= self.size / 2:
                 await asyncio.sleep(quiet_in)
             elif self._shortage() or not await self._add_one():
                 await asyncio.sleep(_RETRY_SECONDS)
+        while self._ready:
+            self._ready.pop().end(EndReason.KILLED)
 
     async def _add_one(self) -> bool:
-        guest = None
         try:
-            guest = await self._boot(self._template, self._resources)
-            await self._warm(guest)
+            guest = await self._make()
         except SandlotError as error:
             log.warning("the pool could not be filled: %s", error)
-            if guest:
-                guest.end(EndReason.KILLED)
             return False
         guest.set_frozen(True)
         self._ready.append(guest)
         return True
-
-    async def _warm(self, guest: Guest) -> None:
-        """One command leaves gVisor a spare address space, and the shell and PATH looked up."""
-        template = self._template
-        launch = Launch(
-            "warm", [template.shell, "-c", "sleep 0; :"], template.user, "/", template.env, 0
-        )
-        await processes.spawn(guest, launch)
-        async with contextlib.aclosing(processes.follow(guest, launch.command_id, 0, 0)) as batches:
-            async for _ in batches:
-                pass
-        await processes.release(guest, launch.command_id)

@@ -17,13 +17,20 @@ from sandlot.node.checkpoints import LAYER, Checkpoints, Manifest, Opened, faili
 from sandlot.node.guest import Guest
 from sandlot.node.guests import Guests
 from sandlot.node.parts import Parts
+from sandlot.node.pools import Pools
 
 
 class Saving:
     def __init__(
-        self, guests: Guests, checkpoints: Checkpoints, parts: Parts, min_free_disk_mib: int
+        self,
+        guests: Guests,
+        pools: Pools,
+        checkpoints: Checkpoints,
+        parts: Parts,
+        min_free_disk_mib: int,
     ) -> None:
         self._guests, self._checkpoints, self._parts = guests, checkpoints, parts
+        self._pools = pools
         self._spare_bytes = min_free_disk_mib * MIB
         self._promised_bytes = 0
 
@@ -38,7 +45,9 @@ class Saving:
             guest.name,
         )
         size = await guest.ask_keeper("disk") + (await guest.ask_keeper("memory") if memory else 0)
-        with failing_as_save():
+        if memory:
+            self._pools.expect_restores(plan)
+        with failing_as_save(), self._pools.resting():
             folder = self._checkpoints.begin(checkpoint_id, manifest, plan)
             self._check_room(folder, size)
             self._promised_bytes += size
@@ -79,7 +88,7 @@ class Saving:
                 tools=str(self._parts.folder / manifest.init),
                 checkpoint=str(opened.folder),
             )
-            return await self._guests.boot(plan, token=manifest.token)
+            return await self._pools.restore(plan, manifest.token)
 
         async def lay_disk(guest: Guest) -> None:
             # On an empty disk, so that one that was full fits again.

@@ -49,6 +49,10 @@ class Sentry:
             return os.open(files[-1], os.O_PATH)
         raise HostNotReady("the sandbox's memory file was not found, so no limit could be kept")
 
+    def reopen_memory_file(self) -> None:
+        stale, self._memory = self._memory, self._open_memory_file()
+        os.close(stale)
+
     def disk_bytes(self) -> int:
         return max((os.stat(file).st_blocks * 512 for file in self._files("filestore")), default=0)
 

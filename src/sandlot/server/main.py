@@ -195,8 +195,8 @@ class _Server:
                 running=sum(
                     not h.ending and h.motion != Motion.PARKED for h in await node.holdings()
                 ),
-                pool_ready=node.pool.ready if node.pool else 0,
-                pool_size=config.pool_size,
+                pool_ready=sum(pool.ready for pool in node.pools.all),
+                pool_size=sum(pool.size for pool in node.pools.all),
                 warnings=self._state.warnings,
             )
 

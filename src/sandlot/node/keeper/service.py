@@ -206,7 +206,7 @@ class Keeper:
                     return held.info()
         return self._ended.get(slot)
 
-    async def op_boot(self, plan: Any) -> Message:
+    async def op_boot(self, plan: Any) -> str:
         boot_plan, name, asker = codec.load(BootPlan, plan), new_id("s"), self._server
         cgroup = cgroups.Cgroup(self._delegation, name)
         cpus = self._choose_cpus(boot_plan.resources.cpus)
@@ -221,7 +221,11 @@ class Keeper:
             self._leave_if_unneeded()
         if self._stopping or not asker or asker.closed:
             slot.end(EndReason.KILLED)
-        return {"slot": slot.id, "token": slot.berth.token}
+        return slot.id
+
+    async def op_restore(self, slot: str, plan: Any) -> bool:
+        async with self._turn(slot) as live:
+            return await live.restore(self._runtime, codec.load(BootPlan, plan))
 
     async def op_suspend(self, slot: str, by_init: bool) -> None:
         async with self._turn(slot) as live:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import dataclasses
 import logging
-import os
 import shutil
 import signal
 import socket
@@ -19,6 +18,7 @@ from sandlot.model.runtime import Berth, BootPlan, Instance, Runtime
 from sandlot.model.sandbox import MIB, EndReason
 from sandlot.model.tasks import Tasks
 from sandlot.node import linux, wire
+from sandlot.node.addresses import BOOT_TOKEN
 from sandlot.node.cgroups import Cgroup
 from sandlot.node.keeper.protocol import Claim, SlotInfo
 from sandlot.node.link import Link
@@ -82,20 +82,12 @@ class Slot:
             self._folder.mkdir()
             # Reaching the host's limit on tasks crashes gVisor, which needs several per process.
             tasks = (sizes.cpus + 3) * sizes.processes + 256
-            self._cgroup.create(
-                cpus=sizes.cpus, memory_bytes=hard_limit(self._memory_limit), tasks=tasks
-            )
+            self._saving = bool(self.plan.checkpoint) or self.plan.standby
+            self._cgroup.create(memory_bytes=self._hard_limit, tasks=tasks)
             self.network = await linux.in_own_thread(Network)
-            token = os.urandom(16).hex()
-            self.berth = Berth(
-                self._folder, self.network.guest, self.cpus, self._cgroup.entries, token
-            )
-            if self.plan.checkpoint:
-                self._saving = True
-                self._cgroup.set_memory_limit(self._hard_limit)
+            self.berth = Berth(self._folder, self.network.guest, self.cpus, self._cgroup.entries)
             self.instance = await runtime.boot(self.plan, self.berth)
-            if self.plan.checkpoint:
-                await self._settle_memory(0)
+            await self._limit()
         except Exception as error:
             await self._vacate()
             if isinstance(error, SandlotError):
@@ -103,7 +95,21 @@ class Slot:
             raise HostNotReady(
                 f"a sandbox could not be set up: {error}", "sandlot doctor"
             ) from error
-        self._link = Link(self._new_socket, token)
+        self._link = Link(self._new_socket, BOOT_TOKEN)
+
+    async def restore(self, runtime: Runtime, plan: BootPlan) -> bool:
+        self.set_frozen(False)
+        if fits := await runtime.restore(plan, self.berth, self.instance):
+            self.plan = plan
+            await self._limit()
+        return fits
+
+    async def _limit(self) -> None:
+        """Only now, since a boot or restore is not the user's work."""
+        if not self.plan.standby:
+            self._cgroup.set_cpus(self.plan.resources.cpus)
+        if self.plan.checkpoint:
+            await self._settle_memory(0)
 
     async def _new_socket(self) -> socket.socket:
         return self.network.new_socket()
@@ -213,9 +219,11 @@ class Slot:
         """Saving takes about three times the memory that gVisor has for files and processes."""
         before, self._saving = self.instance.overhead_bytes(), True
         self._cgroup.set_memory_limit(self._hard_limit)
+        self._cgroup.set_cpus(None)
         try:
             await runtime.checkpoint(self.plan, self.berth, folder)
         finally:
+            self._cgroup.set_cpus(self.plan.resources.cpus)
             await self._settle_memory(before)
 
     async def _settle_memory(self, overhead_before: int) -> None:

@@ -1,0 +1,74 @@
+"""`python -m sandlot.bench.bare FOLDER PLAN CHECKPOINTS RESTORES`: runsc alone, on a saved state.
+
+Prints the seconds that the runsc commands took, one after another. What they need around them, the
+namespaces and mounts, is not timed, and there is no cgroup.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import os
+import shutil
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from sandlot.model import codec
+from sandlot.model.errors import HostNotReady
+from sandlot.model.runtime import Berth, BootPlan
+from sandlot.node import gvisor, linux, oci
+from sandlot.node.children import Children
+from sandlot.node.network import Network
+
+
+async def _measure(folder: Path, plan: BootPlan, checkpoints: int, restores: int) -> float:
+    runtime = gvisor.Gvisor(children := Children())
+
+    async def run(berth: Berth, arguments: Sequence[str], checkpoint: Path | str | None) -> float:
+        argv = await runtime.command(plan, berth, arguments)
+
+        log = berth.folder / "runsc.log"
+
+        def spawn() -> tuple[float, asyncio.Future[int]]:
+            gvisor.enter_view(plan, berth, checkpoint)
+            return time.perf_counter(), children.spawn(argv, Path(oci.VIEW, "berth", log.name))[1]
+
+        start, exited = await linux.in_own_thread(spawn)
+        if await exited:
+            raise HostNotReady(log.read_text())
+        return time.perf_counter() - start
+
+    async def restore(name: str) -> tuple[Berth, float]:
+        network = networks[name] = await linux.in_own_thread(Network)
+        berth = Berth(folder / name, network.guest, sorted(os.sched_getaffinity(0)), [])
+        berth.folder.mkdir(parents=True)
+        gvisor.lay_out(plan, berth)
+        return berth, await run(berth, gvisor.RESTORE, plan.checkpoint)
+
+    networks: dict[str, Network] = {}
+    seconds = 0.0
+    for number in range(checkpoints):
+        source, _ = await restore(f"source{number}")
+        (source.folder / "saved").mkdir()
+        seconds += await run(source, gvisor.CHECKPOINT, source.folder / "saved")
+    for number in range(restores):
+        seconds += (await restore(str(number)))[1]
+    return seconds
+
+
+def main(folder: Path, plan: BootPlan, checkpoints: int, restores: int) -> int:
+    linux.enter_namespaces()
+    if child := os.fork():  # as process 1, the child takes the sandboxes with it
+        code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        shutil.rmtree(folder)
+        return code
+    linux.mount("proc", "/proc", "proc", linux.MS_NOSUID_NODEV_NOEXEC)
+    print(asyncio.run(_measure(folder, plan, checkpoints, restores)))
+    return 0
+
+
+if __name__ == "__main__":
+    _, place, plan_json, *counts = sys.argv
+    sys.exit(main(Path(place), codec.load(BootPlan, json.loads(plan_json)), *map(int, counts)))

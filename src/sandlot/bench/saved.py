@@ -1,0 +1,115 @@
+"""Pause, resume and fork."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+
+from sandlot.bench.rig import Figure, Measure, Rig, own_server, timed
+from sandlot.bench.starts import BARE_DO, bare_do
+from sandlot.client.sync.sandbox import Sandbox
+from sandlot.model import codec
+from sandlot.model.errors import HostNotReady
+from sandlot.model.runtime import BootPlan
+from sandlot.model.sandbox import Resources
+from sandlot.node.checkpoints import read_manifest
+from sandlot.server.settings import Settings
+
+STATE_MIB = (0, 100, 1000)
+_FORKS = 8
+_POOL_SIZE = Settings.model_fields["pool_size"].default
+_HOLDER = (
+    "import os, sys; held = os.urandom(1 << 20) * int(sys.argv[1]); print(flush=True); input()"
+)
+
+
+@contextlib.contextmanager
+def _holding(rig: Rig, state_mib: int) -> Iterator[Sandbox]:
+    sizes = Resources(memory_mib=Resources().memory_mib + state_mib)
+    with rig.client.sandboxes.create(resources=sizes, ttl=None) as sandbox:
+        sandbox.run(["true"], check=True)
+        if state_mib:
+            next(sandbox.start(["python3", "-c", _HOLDER, str(state_mib)], stdin=True).output())
+        yield sandbox
+
+
+def _bare(rig: Rig, sandbox: Sandbox, *, checkpoints: int, restores: int) -> Measure:
+    """Of the very state that the sandbox has now."""
+    snapshot, parts = sandbox.snapshot(), rig.home.node / "parts"
+    manifest = read_manifest(folder := rig.home.node / "checkpoints" / snapshot.id)
+    paths = f"{manifest.runsc}/runsc", f"{manifest.init}", f"{manifest.template}/root"
+    runtime, tools, root = (str(parts / path) for path in paths)
+    plan = json.dumps(codec.dump(BootPlan(runtime, tools, root, snapshot.resources, str(folder))))
+    argv = [sys.executable, "-P", "-m", "sandlot.bench.bare", str(rig.home.folder / "bare-restore")]
+
+    def measure() -> float:
+        done = subprocess.run(
+            [*argv, plan, str(checkpoints), str(restores)],
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+        if done.returncode:
+            raise HostNotReady(f"a bare runsc failed: {done.stderr}")
+        return float(done.stdout)
+
+    return measure
+
+
+def _pause(sandbox: Sandbox) -> float:
+    seconds = timed(sandbox.pause)
+    sandbox.resume()
+    return seconds
+
+
+def _resume(rig: Rig, sandbox: Sandbox) -> float:
+    sandbox.pause()
+    rig.settle()
+    return timed(lambda: (sandbox.resume(), sandbox.run(["true"], check=True)))
+
+
+def _fork(sandbox: Sandbox) -> float:
+    start = time.perf_counter()
+    with contextlib.ExitStack() as children:
+        for child in [children.enter_context(child) for child in sandbox.fork(_FORKS)]:
+            child.run(["true"], check=True)
+        return time.perf_counter() - start
+
+
+def _from_memory(rig: Rig, state_mib: int, rounds: int) -> Iterator[Figure]:
+    with _holding(rig, state_mib) as sandbox:
+        name = f"resume from memory, {state_mib} MiB"
+        yield rig.compare(name, lambda: _resume(rig, sandbox), BARE_DO, bare_do(rig), rounds)
+        bare = _bare(rig, sandbox, checkpoints=1, restores=0)
+        name = f"pause, {state_mib} MiB"
+        yield rig.compare(name, lambda: _pause(sandbox), "runsc checkpoint", bare, rounds)
+
+
+def _from_disk(rig: Rig, state_mib: int, rounds: int, note: str) -> Figure:
+    with _holding(rig, state_mib) as sandbox:
+        bare = _bare(rig, sandbox, checkpoints=0, restores=1)
+        name = f"resume from disk, {state_mib} MiB{note}"
+        return rig.compare(name, lambda: _resume(rig, sandbox), "runsc restore", bare, rounds)
+
+
+def _forks(rig: Rig, rounds: int, note: str) -> Figure:
+    with _holding(rig, 0) as sandbox:
+        bare = _bare(rig, sandbox, checkpoints=1, restores=_FORKS)
+        name, baseline = f"fork({_FORKS}){note}", f"checkpoint, {_FORKS} restores"
+        return rig.compare(name, lambda: _fork(sandbox), baseline, bare, rounds)
+
+
+def figures(rounds: int) -> Iterator[Figure]:
+    few, some = max(2, rounds // 6), max(2, rounds // 3)
+    with own_server(pool_size=_POOL_SIZE) as rig:
+        for state_mib in STATE_MIB:
+            yield from _from_memory(rig, state_mib, few if state_mib else rounds)
+    for pool_size, note, sizes in (_POOL_SIZE, "", STATE_MIB), (0, ", pool empty", [0]):
+        with own_server(pool_size=pool_size, paused_in_memory=0) as rig:
+            for state_mib in sizes:
+                yield _from_disk(rig, state_mib, few if state_mib else rounds, note)
+            yield _forks(rig, some, note)

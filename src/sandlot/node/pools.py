@@ -1,0 +1,81 @@
+"""What the machine has ready: booted sandboxes, and empty kernels that wait for a checkpoint."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from collections.abc import Awaitable, Callable
+
+from sandlot.model.node import Launch
+from sandlot.model.runtime import BootPlan
+from sandlot.model.tasks import Tasks
+from sandlot.model.template import Template
+from sandlot.node import identity, processes
+from sandlot.node.guest import Guest
+from sandlot.node.guests import Guests
+from sandlot.node.pool import Pool
+
+_REST_SECONDS = 0.3  # for the first commands of what was restored
+
+
+async def _warm(guest: Guest, template: Template) -> None:
+    """One command leaves gVisor a spare address space, and the shell and PATH looked up."""
+    argv = [template.shell, "-c", "sleep 0; :"]
+    launch = Launch("warm", argv, template.user, "/", template.env, 0)
+    await processes.spawn(guest, launch)
+    async with contextlib.aclosing(processes.follow(guest, launch.command_id, 0, 0)) as batches:
+        async for _ in batches:
+            pass
+    await processes.release(guest, launch.command_id)
+
+
+class Pools:
+    def __init__(self, guests: Guests) -> None:
+        self._guests = guests
+        self._tasks = Tasks()
+        self._booted: Pool | None = None
+        self._standby: Pool | None = None
+
+    @property
+    def all(self) -> list[Pool]:
+        return [pool for pool in (self._booted, self._standby) if pool]
+
+    async def close(self) -> None:
+        await self._tasks.stop()
+
+    def _keep(self, plan: BootPlan, size: int, make: Callable[[], Awaitable[Guest]]) -> Pool:
+        pool = Pool(plan, size, make, self._guests.admission.host_shortage)
+        self._tasks.start(pool.keep_full())
+        return pool
+
+    def keep_booted(self, plan: BootPlan, template: Template, size: int) -> None:
+        async def set_up(guest: Guest) -> None:
+            await identity.prepare(guest.link, template)
+            await _warm(guest, template)
+
+        self._booted = self._keep(plan, size, lambda: self._guests.boot(plan, set_up))
+
+    async def boot(self, plan: BootPlan, template: Template) -> Guest:
+        pooled = self._booted and self._booted.take(plan)
+        return pooled or await self._guests.boot(plan, lambda g: identity.prepare(g.link, template))
+
+    def expect_restores(self, like: BootPlan) -> None:
+        """Kernels stand by for one kind of checkpoint only: the kind that was last saved."""
+        plan = dataclasses.replace(like, checkpoint=None, standby=True)
+        if self._booted and not (self._standby and self._standby.plan == plan):
+            if self._standby:
+                self._standby.dissolve()
+            self._standby = self._keep(plan, self._booted.size, lambda: self._guests.boot(plan))
+
+    def resting(self) -> contextlib.AbstractContextManager[None]:
+        """For a save or a restore, which a refill would slow down by more than it can gain."""
+        return self._standby.resting(_REST_SECONDS) if self._standby else contextlib.nullcontext()
+
+    async def restore(self, plan: BootPlan, token: str) -> Guest:
+        with self.resting():
+            waiting = dataclasses.replace(plan, checkpoint=None, standby=True)
+            guest = self._standby and self._standby.take(waiting)
+            if not guest or not await guest.restore(plan):
+                guest = await self._guests.boot(plan)
+        guest.link.token = token
+        return guest
