@@ -76,7 +76,8 @@ def test_the_readmes_command_and_example_work(server):
 
 
 def test_the_manuals_examples_work(server):
-    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text(), re.S)
+    manual = "".join(page.read_text() for page in ROOT.glob("docs/*.md"))
+    examples = re.findall(r"```python\n(.*?)```", manual, re.S)
     assert examples
     for example in examples:
         run(sys.executable, "-c", example, env=server.env)
