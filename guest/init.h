@@ -106,7 +106,11 @@ void layer_begin(int upper);
 operation op_export_layer, op_import_layer;
 
 // system.c
-operation op_status, op_kill_largest, op_probe_port, op_set_stopped;
+operation op_status, op_kill_largest, op_set_stopped;
+
+// ports.c
+void next_port_range(void);
+operation op_probe_port, op_dial;
 
 // sudo.c
 operation op_serve_sudo;

@@ -37,6 +37,8 @@ static int op_claim(struct call *call) {
     const char *hostname = get_text(&call->in);
     if (call->in.malformed || length != TOKEN_BYTES) return EPROTO;
     TRY(sethostname(hostname, strlen(hostname)));
+    static _Atomic int claims;
+    if (claims++) next_port_range();  // all but the first follow a restore
     pthread_mutex_lock(&token_lock);
     memcpy(token, fresh, TOKEN_BYTES);
     pthread_mutex_unlock(&token_lock);
@@ -64,6 +66,7 @@ static const struct {
     [24] = {op_watch, true},        [25] = {op_read_watch, false},
     [26] = {op_unwatch, false},     [27] = {op_set_stopped, false},
     [28] = {op_export_layer, false}, [29] = {op_import_layer, false},
+    [30] = {op_dial, false},
 };
 
 static int dispatch(struct call *call, uint64_t number) {
@@ -147,6 +150,7 @@ int main(int argc, char **argv) {
     in_addr_t gateway = inet_addr(argv[3]);
     enter_overlay_root();
     if (atoi(argv[4]) == 1) show_one_cpu();
+    next_port_range();
     confine_children();
     start_reaper();
 

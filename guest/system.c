@@ -1,5 +1,4 @@
-// The sandbox as a whole: what it uses, what listens in it, and whom to end when memory runs out.
-#include <arpa/inet.h>
+// The sandbox as a whole: what it uses, and whom to end when memory runs out.
 #include <dirent.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -88,22 +87,4 @@ int op_set_stopped(struct call *call) {
         closedir(proc);
         if (!moving || monotonic_ms() > give_up) return 0;
     }
-}
-
-static bool accepts(const void *address, socklen_t size) {
-    int probe = socket(((const struct sockaddr *)address)->sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (probe < 0) return false;
-    setsockopt(probe, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){.tv_sec = 1}, sizeof(struct timeval));
-    bool connected = connect(probe, address, size) == 0;
-    close(probe);
-    return connected;
-}
-
-int op_probe_port(struct call *call) {
-    uint16_t port = htons((uint16_t)get_number(&call->in));
-    if (call->in.malformed) return EPROTO;
-    struct sockaddr_in v4 = {.sin_family = AF_INET, .sin_port = port, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-    struct sockaddr_in6 v6 = {.sin6_family = AF_INET6, .sin6_port = port, .sin6_addr = IN6ADDR_LOOPBACK_INIT};
-    put_number(&call->out, accepts(&v4, sizeof v4) || accepts(&v6, sizeof v6));
-    return 0;
 }

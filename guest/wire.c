@@ -92,15 +92,19 @@ void frame_begin(struct buffer *frame) {
     put_raw(frame, &(uint32_t){0}, sizeof(uint32_t));
 }
 
-bool frame_send(int socket, struct buffer *frame) {
-    uint32_t length = (uint32_t)(frame->length - sizeof length);
-    memcpy(frame->data, &length, sizeof length);
-    for (size_t done = 0; done < frame->length;) {
-        ssize_t sent = send(socket, frame->data + done, frame->length - done, MSG_NOSIGNAL);
+bool send_all(int socket, const char *data, size_t length) {
+    for (size_t done = 0; done < length;) {
+        ssize_t sent = send(socket, data + done, length - done, MSG_NOSIGNAL);
         if (sent < 0 && errno != EINTR) return false;
         if (sent > 0) done += (size_t)sent;
     }
     return true;
+}
+
+bool frame_send(int socket, struct buffer *frame) {
+    uint32_t length = (uint32_t)(frame->length - sizeof length);
+    memcpy(frame->data, &length, sizeof length);
+    return send_all(socket, frame->data, frame->length);
 }
 
 static bool receive_exactly(int socket, void *into, size_t length) {

@@ -40,6 +40,7 @@ char *get_text(struct reader *);
 // A NULL-terminated array with `spare` more slots. The caller frees the array alone.
 char **get_texts(struct reader *, size_t spare);
 
+bool send_all(int socket, const char *data, size_t length);
 void frame_begin(struct buffer *);
 bool frame_send(int socket, struct buffer *);
 bool frame_receive(int socket, struct buffer *storage, struct reader *);

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import signal
 import sqlite3
 import subprocess
@@ -10,6 +11,7 @@ import time
 from pathlib import Path
 
 import httpx2
+import pytest
 
 from sandlot import Client
 from sandlot.client.endpoint import stop_local_server
@@ -23,9 +25,10 @@ INHERITED = ("SANDLOT_CACHE", "SANDLOT_RUNSC")
 FIRST_START_SECONDS = 900
 
 HOME_FILES = {
-    *("config.toml", "owner.key", "server.json", "server.lock", "server.log"),
+    *("config.toml", "owner.key", "master.key", "server.json", "server.lock", "server.log"),
     *("sandlot.db", "sandlot.db-shm", "sandlot.db-wal"),
     *("node/keeper.lock", "node/keeper.log", "node/keeper.sock", "node/endings.json"),
+    "node/authority.pem",
 }
 
 
@@ -35,6 +38,13 @@ def eventually(condition, seconds=30):
         assert time.monotonic() < give_up, f"still false after {seconds} s: {condition}"
         time.sleep(0.03)
     return outcome
+
+
+def needed(program):
+    """CI installs it, and must not pass without it."""
+    if not (path := shutil.which(program, path=f"{os.environ['PATH']}:/usr/sbin:/sbin")):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is not installed")
+    return path
 
 
 def environment(home, **settings):
@@ -62,6 +72,7 @@ class Server:
     def __init__(self, folder, **settings):
         self.home = Home(folder)
         self.env = environment(folder, **settings)
+        self.prefix = []
         self.expected_in_log = []
         self.mounts_before = _mounts("self")
         self._log_offsets = {}
@@ -70,7 +81,9 @@ class Server:
         options = {"env": self.env, "capture_output": True, "text": True, **options}
         if "input" not in options:
             options.setdefault("stdin", subprocess.DEVNULL)
-        return subprocess.run([*SANDLOT, *map(str, arguments)], timeout=timeout, **options)
+        return subprocess.run(
+            [*self.prefix, *SANDLOT, *map(str, arguments)], timeout=timeout, **options
+        )
 
     def start(self):
         started = self.cli("env", timeout=FIRST_START_SECONDS)
@@ -126,6 +139,14 @@ class Server:
         with contextlib.closing(sqlite3.connect(self.home.folder / "sandlot.db")) as database:
             return database.execute(sql).fetchall()
 
+    def gates(self):
+        """The server's sockets for sandboxes' DNS, which would each keep a namespace alive."""
+        count = 0
+        for entry in Path(f"/proc/{self.home.server_pid()}/fd").iterdir():
+            with contextlib.suppress(OSError):
+                count += os.getxattr(entry, "system.sockprotoname") == b"UDP\0"
+        return count
+
     def leaks(self):
         """Whatever is there beyond a full pool and what the database accounts for."""
         status, keeper, slots = self.client.status(), self.keeper_pid(), self.slots()
@@ -144,6 +165,8 @@ class Server:
             held = [os.readlink(entry) for entry in Path(f"/proc/{keeper}/fd").iterdir()]
             if sum(target.startswith("net:") for target in held) != 2 * len(slots):
                 found.append(f"namespace among {held}")
+        if (ports := self.gates()) != len(slots):
+            found.append(f"gates: {ports}, for {len(slots)} slots")
         found += [
             f"mount {path}" for path in (_mounts("self") | _mounts(keeper)) - self.mounts_before
         ]
@@ -183,6 +206,8 @@ class Server:
     def check_clean(self, seconds=20):
         for snapshot in self.client.snapshots.list():
             snapshot.delete()
+        for secret in self.client.secrets.list():
+            self.client.secrets.delete(secret.name)
         give_up = time.monotonic() + seconds
         while (leaks := self.leaks()) and time.monotonic() < give_up:
             time.sleep(0.05)

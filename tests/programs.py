@@ -30,3 +30,17 @@ def read_until(command, text):
         if text.encode() in seen:
             return seen.decode()
     raise AssertionError(f"{text!r} is not in {seen!r}")
+
+
+def curl(sandbox, arguments):
+    """The status, and then the body."""
+    said = sandbox.run(f"curl -sS -m 60 -w '%{{http_code}}' {arguments}").stdout
+    return int(said[-3:]), said[:-3]
+
+
+def python(sandbox, script):
+    return sandbox.run(["python3", "-c", script], timeout=120, check=True).stdout.strip()
+
+
+def refusals(sandbox):
+    return [(c.host, c.port, c.rule) for c in sandbox.connections() if not c.allowed]

@@ -21,7 +21,7 @@ def test_processes_namespaces_and_cgroups_without_a_slot_fail_the_check(new_serv
     server = new_server().start()
     with server.client.sandboxes.create(), monkeypatch.context() as patch:
         patch.setattr(server, "slots", set)
-        patch.setattr(server, "_mounts_before", server._mounts_before - {"/proc"})
+        patch.setattr(server, "mounts_before", server.mounts_before - {"/proc"})
         kinds = {leak.split()[0] for leak in server.leaks()}
     assert kinds >= {"process", "namespace", "mount"}
     assert ("cgroup" in kinds) == bool(server.client.status().cgroup_controllers)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import struct
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,23 @@ def cache_folder() -> Path:
     return _folder("SANDLOT_CACHE", "XDG_CACHE_HOME", "~/.cache")
 
 
+def keep_secret(path: Path, make: Callable[[], bytes]) -> bytes:
+    """The file's content, which is made and flushed first if there is none."""
+    if not path.exists():
+        partial = path.with_suffix(".partial")
+        with open(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+            file.write(make())
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+    return path.read_bytes()
+
+
 @dataclass(frozen=True)
 class ServerState:
     """What a server last said of itself. It has a `url` only while it serves."""
@@ -43,6 +61,7 @@ class Home:
         self.folder = folder or _folder("SANDLOT_HOME", "XDG_DATA_HOME", "~/.local/share")
         self.config = self.folder / "config.toml"
         self.key = self.folder / "owner.key"
+        self.master_key = self.folder / "master.key"
         self.lock = self.folder / "server.lock"
         self.log = self.folder / "server.log"
         self.node = self.folder / "node"

@@ -320,3 +320,17 @@ def test_the_async_client(server):
                 return await child.files.read_text("a"), await sandbox.files.list()
 
     assert asyncio.run(work()) == ("b", [])
+
+
+def test_new_connections_in_a_copy_do_not_meet_the_closed_ones_of_its_source(sandbox):
+    script = """
+import socket
+for _ in range(1500):
+    with socket.create_connection(("127.0.0.1", 9000), 30) as counter:
+        counter.send(b"1"), counter.recv(10), counter.recv(10)
+"""
+    start_counter(sandbox)
+    sandbox.run(["python3", "-c", script], check=True)
+    with sandbox.fork()[0] as child:
+        child.run(["python3", "-c", script], check=True)
+        assert count(child) == 3000

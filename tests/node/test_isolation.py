@@ -6,7 +6,8 @@ import pytest
 from harness import eventually
 
 from sandlot.home import cache_folder
-from sandlot.node.addresses import GATEWAY, GUEST, INIT_PORT
+from sandlot.model.sandbox import INIT_PORT
+from sandlot.node.addresses import GUEST
 
 SYS_ADMIN, SYS_RESOURCE, SYS_PTRACE, NET_ADMIN, NET_RAW = 21, 24, 19, 12, 13
 
@@ -17,7 +18,10 @@ def test_a_sandbox_sees_nothing_of_the_host(server, sandbox, tmp_path):
     assert sandbox.run(["test", "-e", tmp_path / "host-only"], user="root").exit_code == 1
     assert sandbox.run(["ps", "-e", "-o", "comm="]).stdout.split() == ["init", "ps"]
     names = {line.partition("=")[0] for line in sandbox.run(["env"]).stdout.splitlines()}
-    assert names == {"PATH", "LANG", "HOME", "USER", "LOGNAME"}
+    assert names - {"GOPROXY", "GOSUMDB", "NPM_CONFIG_GLOBALCONFIG"} == {
+        *("PATH", "LANG", "HOME", "USER", "LOGNAME"),
+        *("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"),
+    }
     assert str(server.home.folder) not in sandbox.run("cat /proc/self/mountinfo").stdout
 
 
@@ -29,14 +33,6 @@ def test_sandboxes_see_nothing_of_each_other(client, sandbox):
         assert other.run("ls /tmp /dev/shm | grep mine || pgrep python3").exit_code == 1
         assert other.run(f"curl -s localhost:8000 || curl -s {GUEST}:8000").exit_code == 7
         assert other.run("hostname").stdout == f"{other.id}\n"
-
-
-def test_the_network_has_no_way_out(server, sandbox):
-    assert "default" not in sandbox.run("ip route", check=True).stdout
-    port = server.url.rpartition(":")[2]
-    for host in "127.0.0.1", GATEWAY:  # both are inside the sandbox's own namespaces
-        assert sandbox.run(f"curl -s http://{host}:{port}/health").exit_code == 7
-    assert sandbox.run("curl -s http://anything.test", timeout=30).exit_code == 6
 
 
 def test_root_inside_cannot_rise_to_init(sandbox):

@@ -5,7 +5,17 @@ from collections.abc import Awaitable, Callable
 from fastapi import FastAPI
 
 import sandlot
-from sandlot.api import commands, errors, files, routing, sandboxes, snapshots, terminal
+from sandlot.api import (
+    commands,
+    errors,
+    files,
+    network,
+    routing,
+    sandboxes,
+    secrets,
+    snapshots,
+    terminal,
+)
 from sandlot.api.inputs import Caller
 from sandlot.control.lot import Lot
 from sandlot.model.status import ServerStatus
@@ -33,7 +43,7 @@ def create_app(lot: Lot, status: Callable[[], Awaitable[ServerStatus]]) -> FastA
     async def get_status(caller: Caller) -> ServerStatus:
         return await status()
 
-    for door in commands, sandboxes, files, snapshots, terminal:
+    for door in commands, sandboxes, files, snapshots, network, secrets, terminal:
         app.include_router(door.router)
     app.include_router(server)
     return app

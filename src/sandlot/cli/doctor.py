@@ -64,7 +64,11 @@ def _describe(host: ServerStatus | Checkup) -> list[Finding]:
     findings = [Finding("isolation", "ok", f"gVisor ({runsc}): a kernel per sandbox, {where}")]
     findings += [Finding("runsc", "warning", warning) for warning in host.warnings]
     findings.append(
-        Finding("network", "ok", "closed: each sandbox has namespaces of its own, with no uplink")
+        Finding(
+            "network",
+            "ok",
+            "no uplink: a sandbox reaches only what its policy allows, through the server's proxy",
+        )
     )
     for topic, controller, with_it, without in _LIMITS:
         if controller in host.cgroup_controllers:

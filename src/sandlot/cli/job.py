@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 import contextlib
+import shlex
 import threading
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
-from sandlot.cli import attend, options
+from sandlot.cli import attend, network, options, show
 from sandlot.client.replies import Unreached
 from sandlot.client.sync.client import Sandboxes
 from sandlot.client.sync.transport import Transport
 from sandlot.model.command import CommandSpec
 from sandlot.model.errors import SandlotError
+from sandlot.model.network import Connection
 
 # All that a sandbox has left if this process and the server die together.
 _UNTETHERED_TTL = 30
+_REFUSALS_SHOWN = 20
 
 
 def _tether(transport: Transport, sandbox_id: str) -> None:
@@ -29,6 +33,23 @@ def _tether(transport: Transport, sandbox_id: str) -> None:
                 for _ in transport.events("POST", f"/sandboxes/{sandbox_id}/tether"):
                     pass
             time.sleep(1)
+
+
+def _list_refusals(connections: Sequence[Connection]) -> None:
+    refused = [connection for connection in connections if not connection.allowed]
+    dialled = {connection.host for connection in refused if connection.protocol != "dns"}
+    lines: dict[str, None] = {}
+    for connection in refused:
+        if connection.protocol != "dns" or connection.host not in dialled:
+            flag = connection.allow_with and f"--allow {shlex.quote(connection.allow_with)}"
+            # A hint that names this sandbox is of no use once it is gone.
+            remedy = flag or (None if connection.rule.startswith("deny") else connection.hint)
+            line = f"refused {network.place(connection)} ({connection.rule})"
+            lines[f"{line}; remedy: {remedy}" if remedy else line] = None
+    for line in list(lines)[:_REFUSALS_SHOWN]:
+        show.note(line)
+    if len(lines) > _REFUSALS_SHOWN:
+        show.note(f"and {len(lines) - _REFUSALS_SHOWN} more were refused")
 
 
 @click.command("run", context_settings=options.TAKES_A_COMMAND)
@@ -54,4 +75,6 @@ def run_command(cmd: tuple[str, ...], copy: tuple[Path, ...], out: str, **given:
         threading.Thread(target=_tether, args=(transport, sandbox.id), daemon=True).start()
         for path in copy:
             sandbox.files.upload(path, "." if path.is_dir() else path.name)
-        return attend.attend(sandbox, sandbox.start(cmd, stdin=True, **given), Path(out))
+        code = attend.attend(sandbox, sandbox.start(cmd, stdin=True, **given), Path(out))
+        _list_refusals(sandbox.connections())
+        return code

@@ -18,6 +18,8 @@ _MODULES = {
     "shell": "shell",
     **dict.fromkeys(("cp", "artifacts"), "files"),
     **dict.fromkeys(("pause", "resume", "upgrade", "snapshot", "rollback", "fork"), "snapshots"),
+    **dict.fromkeys(("network", "preview"), "network"),
+    "secret": "secrets",
     **dict.fromkeys(("serve", "server", "env"), "server"),
     "doctor": "doctor",
     "bench": "bench",

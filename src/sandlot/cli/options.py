@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import click
 
+from sandlot.model.network import Network
 from sandlot.model.sandbox import Resources
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -55,10 +56,25 @@ def env(command: F) -> F:
     )(command)
 
 
+def ttl(_: click.Context, __: click.Parameter, value: str) -> float | None:
+    try:
+        return None if value.lower() == "none" else float(value)
+    except ValueError:
+        raise click.BadParameter(f"{value!r} is neither seconds nor 'none'") from None
+
+
 def metadata(text: str) -> Callable[[F], F]:
     return click.option(
         "--metadata", multiple=True, callback=_pairs, metavar="KEY=VALUE", help=text
     )
+
+
+def policy(command: F) -> F:
+    forms = "a name, *.name, a CIDR or *, each perhaps with :PORT, or a preset such as @pypi"
+    return _all(
+        click.option("--allow", multiple=True, metavar="HOST", help=f"Let it reach this: {forms}."),
+        click.option("--deny", multiple=True, metavar="HOST", help="Refuse this even so."),
+    )(command)
 
 
 def new_sandbox(command: F) -> F:
@@ -73,7 +89,11 @@ def new_sandbox(command: F) -> F:
         click.option(
             "--wait", default=0.0, metavar="SECONDS", help="Queue this long if there is no room."
         ),
+        policy,
         env,
+        click.option(
+            "--secret", "secrets", multiple=True, metavar="NAME", help="Let it use this secret."
+        ),
         metadata("Label the sandbox."),
     )(command)
 
@@ -82,7 +102,11 @@ def creation(given: dict[str, Any]) -> dict[str, Any]:
     sizes = {name: size for name in vars(_DEFAULT) if (size := given.pop(name)) is not None}
     return {
         "resources": Resources(**sizes) if sizes else None,
-        **{name: given.pop(name) for name in ("template", "snapshot", "wait", "env", "metadata")},
+        "network": Network(given.pop("allow"), given.pop("deny")),
+        **{
+            name: given.pop(name)
+            for name in ("template", "snapshot", "wait", "env", "secrets", "metadata")
+        },
     }
 
 

@@ -16,13 +16,6 @@ from sandlot.model import codec
 from sandlot.model.sandbox import SandboxInfo, State
 
 
-def _ttl(_: click.Context, __: click.Parameter, value: str) -> float | None:
-    try:
-        return None if value.lower() == "none" else float(value)
-    except ValueError:
-        raise click.BadParameter(f"{value!r} is neither seconds nor 'none'") from None
-
-
 def for_each(sandbox_ids: Sequence[str], act: Callable[[Sandbox], object]) -> int:
     client = Client()
     return show.each(sandbox_ids, lambda sandbox_id: act(client.sandboxes.get(sandbox_id)))
@@ -30,7 +23,12 @@ def for_each(sandbox_ids: Sequence[str], act: Callable[[Sandbox], object]) -> in
 
 @click.command("create")
 @click.option(
-    "--ttl", default="900", show_default=True, callback=_ttl, metavar="SECONDS", help="Or 'none'."
+    "--ttl",
+    default="900",
+    show_default=True,
+    callback=options.ttl,
+    metavar="SECONDS",
+    help="Or 'none'.",
 )
 @click.option(
     "--idle-timeout", type=float, metavar="SECONDS", help="End it after this long without use."
@@ -90,7 +88,7 @@ def ls_command(
 
 @click.command("extend")
 @click.argument("sandbox_id", metavar="ID")
-@click.argument("ttl", callback=_ttl)
+@click.argument("ttl", callback=options.ttl)
 def extend_command(sandbox_id: str, ttl: float | None) -> None:
     """Let a sandbox live TTL seconds from now, or with 'none' for ever. Prints when it ends."""
     info = Client().sandboxes.get(sandbox_id).extend(ttl)

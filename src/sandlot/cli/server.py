@@ -28,12 +28,14 @@ def local_status(home: Home) -> ServerStatus | None:
 @click.option(
     "--port", type=int, help="[default: the last one used, else 7280, else any that is free]"
 )
-def serve_command(host: str | None, port: int | None) -> None:
+@click.option("--tls-cert", metavar="FILE", help="Serve HTTPS, with this PEM chain.")
+@click.option("--tls-key", metavar="FILE", help="Its key, unless that is in the same file.")
+def serve_command(**flags: object) -> None:
     """Run the server in the foreground."""
     require_linux()
     from sandlot.server.main import serve
 
-    serve(host, port)
+    serve(**flags)
 
 
 @click.group("server")

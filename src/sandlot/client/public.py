@@ -3,11 +3,13 @@
 from sandlot.client.aio.artifact import AsyncArtifact
 from sandlot.client.aio.client import AsyncClient
 from sandlot.client.aio.command import AsyncCommand, AsyncResult
+from sandlot.client.aio.preview import AsyncPreview
 from sandlot.client.aio.sandbox import AsyncSandbox
 from sandlot.client.aio.snapshot import AsyncSnapshot
 from sandlot.client.sync.artifact import Artifact
 from sandlot.client.sync.client import Client
 from sandlot.client.sync.command import Command, Result
+from sandlot.client.sync.preview import Preview
 from sandlot.client.sync.sandbox import Sandbox
 from sandlot.client.sync.snapshot import Snapshot
 from sandlot.model.command import Chunk, CommandInfo, Pty
@@ -40,7 +42,9 @@ from sandlot.model.errors import (
 )
 from sandlot.model.events import Event
 from sandlot.model.files import CollectError, FileEvent, FileInfo
+from sandlot.model.network import Connection, Network
 from sandlot.model.sandbox import Metrics, Resources, SandboxInfo
+from sandlot.model.secret import SecretInfo
 from sandlot.model.status import ServerStatus
 
 __all__ = [
@@ -48,6 +52,7 @@ __all__ = [
     "AsyncArtifact",
     "AsyncClient",
     "AsyncCommand",
+    "AsyncPreview",
     "AsyncResult",
     "AsyncSandbox",
     "AsyncSnapshot",
@@ -58,6 +63,7 @@ __all__ = [
     "CommandFailed",
     "CommandInfo",
     "Conflict",
+    "Connection",
     "DiskFull",
     "Event",
     "FileError",
@@ -70,11 +76,13 @@ __all__ = [
     "InvalidSetting",
     "IsADirectory",
     "Metrics",
+    "Network",
     "NoCapacity",
     "NotADirectory",
     "NotExecutable",
     "NotFound",
     "PermissionDenied",
+    "Preview",
     "ProgramNotFound",
     "Pty",
     "Resources",
@@ -85,6 +93,7 @@ __all__ = [
     "SandboxPaused",
     "SandlotError",
     "SaveFailed",
+    "SecretInfo",
     "ServerStatus",
     "Snapshot",
     "SnapshotDamaged",

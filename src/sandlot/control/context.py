@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection
 
+from sandlot.control.vault import Vault
 from sandlot.model.blobs import Blobs
 from sandlot.model.checks import MAX_PATH_BYTES, check_text
 from sandlot.model.errors import Conflict, SandlotError, Unavailable
@@ -28,6 +29,7 @@ class Quotas:
     artifact_bytes: int  # per command
     retention: float
     paused_retention: float
+    connections: int  # recorded per sandbox, of the allowed and of the refused
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Context:
     blobs: Blobs
     node: Node
     quotas: Quotas
+    vault: Vault
 
     async def sandbox(self, caller: Caller, sandbox_id: str) -> SandboxRecord:
         return await self.db.read(lambda c: sandboxes.get(c, caller.project_id, sandbox_id))

@@ -6,10 +6,13 @@ from collections.abc import Mapping
 
 from sandlot.control.artifacts import Artifacts
 from sandlot.control.commands import Commands
+from sandlot.control.connections import Connections
 from sandlot.control.context import Context
 from sandlot.control.files import SandboxFiles
+from sandlot.control.grants import Grants
 from sandlot.control.keys import Keys
 from sandlot.control.pausing import Pausing
+from sandlot.control.previews import Origins, Previews
 from sandlot.control.recorder import Recorder
 from sandlot.control.repair import Repair
 from sandlot.control.sandboxes import Sandboxes
@@ -22,19 +25,24 @@ from sandlot.model.template import Template
 
 
 class Lot:
-    def __init__(self, context: Context, templates: Mapping[str, Template]) -> None:
+    def __init__(
+        self, context: Context, templates: Mapping[str, Template], origins: Origins
+    ) -> None:
         self._context = context
-        recorder = self._recorder = Recorder(context)
+        self.connections = Connections(context)
+        recorder = self._recorder = Recorder(context, self.connections)
         turns = Turns(context)
         self._tasks = Tasks()
         self.keys = Keys(context.db)
-        self.pausing = Pausing(context, recorder, turns)
-        self.snapshots = Snapshots(context, recorder, turns)
-        self.sandboxes = Sandboxes(context, recorder, turns, self.pausing, templates)
+        self.grants = Grants(context, turns, self.connections)
+        self.pausing = Pausing(context, recorder, turns, self.grants)
+        self.snapshots = Snapshots(context, recorder, turns, self.grants)
+        self.sandboxes = Sandboxes(context, recorder, turns, self.grants, self.pausing, templates)
+        self.previews = Previews(context, self.pausing, origins)
         self.commands = Commands(context, recorder, self.pausing)
         self.artifacts = Artifacts(context)
         self._repair = Repair(
-            context, recorder, turns, self.sandboxes, self.pausing, self.snapshots
+            context, recorder, turns, self.sandboxes, self.pausing, self.snapshots, self.previews
         )
 
     async def files(self, caller: Caller, sandbox_id: str, user: str | None) -> SandboxFiles:
@@ -47,13 +55,18 @@ class Lot:
     async def take_over(self) -> None:
         """Clears away what the last server left half made, however it ended."""
         await self._repair.take_over()
+        await self.connections.take_over()
 
     async def open(self) -> None:
         await self._repair.once()
+        await self.grants.apply_all()
+        await self.previews.take_over()
         self._tasks.start(self._repair.forever())
+        self._tasks.start(self.connections.forever())
 
     async def close(self) -> None:
         await self._tasks.stop()
+        await self.connections.catch_up_all()
         await self.pausing.stop()
         await self.commands.stop()
         await self._recorder.stop()

@@ -9,6 +9,7 @@ import time
 from sqlalchemy import Connection
 
 from sandlot.control.context import Context, require_alive
+from sandlot.control.grants import Grants
 from sandlot.control.recorder import Recorder
 from sandlot.control.turns import Turns
 from sandlot.model.command import Status
@@ -32,9 +33,9 @@ _SAVES_AT_ONCE = 4  # of those that no request is waiting for
 
 
 class Pausing:
-    def __init__(self, context: Context, recorder: Recorder, turns: Turns) -> None:
+    def __init__(self, context: Context, recorder: Recorder, turns: Turns, grants: Grants) -> None:
         self._context, self._db, self._node = context, context.db, context.node
-        self._recorder, self._turns = recorder, turns
+        self._recorder, self._turns, self._grants = recorder, turns, grants
         self._tasks = Tasks()
         self._saves = asyncio.Semaphore(_SAVES_AT_ONCE)
         self._due: set[str] = set()
@@ -116,7 +117,7 @@ class Pausing:
             await self._context.note_failure(record, actor, "sandbox.pause_failed", error)
             raise
         await self._node.park(ref, keep=memory)
-        await self._recorder.drain(record.id)
+        await self._recorder.drain(record)
         self._recorder.announce(record.id)
         if earlier:
             await self._node.delete_checkpoint(earlier.checkpoint.id)
@@ -163,6 +164,7 @@ class Pausing:
             return resumed, commands.add_pause(connection, record.id, time.time() - pause.at)
 
         resumed, running = await self._db.write(acknowledge)
+        await self._grants.apply(resumed)
         await self._recorder.take_up(resumed, running)
         self._recorder.announce(record.id)
         self._tasks.start(self._delete_soon(pause.checkpoint.id))

@@ -15,6 +15,7 @@ from sqlalchemy import Connection
 
 from sandlot.control import outcome
 from sandlot.control.collect import Collection
+from sandlot.control.connections import Connections
 from sandlot.control.context import Context, InFlight, blob_folder, once
 from sandlot.model.command import CommandInfo, Status
 from sandlot.model.errors import NotFound, SandboxEnded, SandboxPaused, SandlotError, Unavailable
@@ -38,7 +39,8 @@ Recording = asyncio.Task[CommandInfo | None]
 
 
 class Recorder:
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, connections: Connections) -> None:
+        self._connections = connections
         self._context, self._db, self._node = context, context.db, context.node
         self._tasks = Tasks()
         self.spawning = InFlight()
@@ -86,10 +88,11 @@ class Recorder:
         self._recording.setdefault(sandbox.id, {})[command.id] = task
         return task
 
-    async def drain(self, sandbox_id: str) -> None:
+    async def drain(self, sandbox: SandboxRecord) -> None:
         """Waits until what was read from a sandbox that is gone or parked is stored."""
-        if tasks := list(self._recording.get(sandbox_id, {}).values()):
+        if tasks := list(self._recording.get(sandbox.id, {}).values()):
             await asyncio.wait(tasks)
+        await self._connections.catch_up(sandbox)
 
     def close_commands(
         self,
@@ -167,6 +170,8 @@ class Recorder:
             )
             await self._context.blobs.put(key, once(batch.records))
             segment = Segment(batch.start, batch.end, None, key)
+        if batch.exit:
+            await self._connections.catch_up(sandbox)
         collection = await self._collect(sandbox, command, batch.exit)
         progress: dict[str, Any] = {"output_bytes": batch.end, "truncated": batch.truncated}
 

@@ -10,6 +10,7 @@ from functools import partial
 
 from sandlot.control.context import Context, blob_folder
 from sandlot.control.pausing import Pausing
+from sandlot.control.previews import Previews
 from sandlot.control.recorder import Recorder
 from sandlot.control.sandboxes import Sandboxes
 from sandlot.control.snapshots import Snapshots
@@ -35,10 +36,11 @@ class Repair:
         lifecycle: Sandboxes,
         pausing: Pausing,
         snapshots: Snapshots,
+        previews: Previews,
     ) -> None:
         self._context, self._db, self._node = context, context.db, context.node
         self._recorder, self._turns, self._lifecycle = recorder, turns, lifecycle
-        self._pausing, self._snapshots = pausing, snapshots
+        self._pausing, self._snapshots, self._previews = pausing, snapshots, previews
 
     async def take_over(self) -> None:
         """Before the first request, when a checkpoint that nothing refers to is surely dead."""
@@ -72,6 +74,7 @@ class Repair:
                     await self._mend(ref, record)
         await self._recorder.take_up_unrecorded()
         await self._snapshots.erase_leftovers()
+        await self._previews.sweep()
         await self._delete_expired_records()
 
     async def _mend(self, ref: Ref, record: SandboxRecord | None) -> None:

@@ -13,6 +13,7 @@ from sqlalchemy import Connection
 
 from sandlot.control import outcome, starts
 from sandlot.control.context import Context, require_running, running_sandbox
+from sandlot.control.grants import Grants
 from sandlot.control.pausing import Pausing
 from sandlot.control.recorder import Recorder
 from sandlot.control.turns import Turns
@@ -58,7 +59,8 @@ def _intended(
     for name, value in fixed.items():
         if getattr(spec, name) not in (None, value):
             raise InvalidRequest(f"the snapshot fixes {name} at {value}", f"leave out {name}")
-    spec = dataclasses.replace(spec, **fixed, snapshot=origin.id, env=origin.spec.env | spec.env)
+    inherited = {name: value for name, value in origin.spec.env.items() if name not in spec.secrets}
+    spec = dataclasses.replace(spec, **fixed, snapshot=origin.id, env=inherited | spec.env)
     return SandboxRecord.new(caller.project_id, spec, origin.template)
 
 
@@ -68,12 +70,13 @@ class Sandboxes:
         context: Context,
         recorder: Recorder,
         turns: Turns,
+        grants: Grants,
         pausing: Pausing,
         templates: Mapping[str, Template],
     ) -> None:
         self._context, self._db, self._node = context, context.db, context.node
         self._recorder, self._turns, self._pausing = recorder, turns, pausing
-        self._templates = templates
+        self._grants, self._templates = grants, templates
 
     async def create(
         self, caller: Caller, spec: SandboxSpec, idempotency_key: str | None = None
@@ -81,6 +84,7 @@ class Sandboxes:
         attempt = Attempt.of(caller.project_id, idempotency_key, spec)
         origin = await self._origin(caller, spec)
         record = _intended(caller, spec, origin)
+        await self._grants.check(caller.project_id, spec.network, spec.secrets)
 
         def intend(connection: Connection) -> str | None:
             if not (earlier := idempotency.find(connection, attempt)):
@@ -95,7 +99,7 @@ class Sandboxes:
                         return made.info()
             try:
                 started = await starts.start(
-                    self._context, self._recorder, caller, [record], origin
+                    self._context, self._recorder, self._grants, caller, [record], origin
                 )
             except Exception:
                 await self._turns.steady(record.id)
@@ -206,7 +210,7 @@ class Sandboxes:
         """Writes the tombstone, for whoever has the turn. An `ending` overrides the node's."""
         stopped = await self._node.end(record.ref, EndReason.KILLED)
         end = ending or (Ending(EndReason.KILLED, time.time()) if record.pause else stopped)
-        await self._recorder.drain(record.id)
+        await self._recorder.drain(record)
 
         def bury(connection: Connection) -> None:
             status, message = outcome.of_sandbox_end(end.reason, record.resources)

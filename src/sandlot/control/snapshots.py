@@ -11,6 +11,7 @@ from sqlalchemy import Connection
 
 from sandlot.control import carry, starts
 from sandlot.control.context import Context, InFlight, require_alive
+from sandlot.control.grants import Grants
 from sandlot.control.recorder import Recorder
 from sandlot.control.turns import Turns
 from sandlot.model.checks import check_text, check_whole
@@ -41,9 +42,9 @@ def _draft(source: SandboxRecord, name: str | None) -> SnapshotRecord:
 
 
 class Snapshots:
-    def __init__(self, context: Context, recorder: Recorder, turns: Turns) -> None:
+    def __init__(self, context: Context, recorder: Recorder, turns: Turns, grants: Grants) -> None:
         self._context, self._db, self._node = context, context.db, context.node
-        self._recorder, self._turns = recorder, turns
+        self._recorder, self._turns, self._grants = recorder, turns, grants
         self._in_flight = InFlight()
 
     async def get(self, caller: Caller, id_or_name: str) -> SnapshotInfo:
@@ -177,7 +178,8 @@ class Snapshots:
             await self._node.set_expiry(record.next_ref, expires_at)
             turned, revived = await self._db.write(acknowledge)
             await self._turns.drop(record.ref)
-            await self._recorder.drain(record.id)
+            await self._recorder.drain(record)
+            await self._grants.apply(turned)
             await self._recorder.take_up(turned, revived)
             self._recorder.announce(record.id)
             if record.pause:
@@ -197,7 +199,9 @@ class Snapshots:
                 children = await work.enter_async_context(self._children(parent, count, attempt))
                 draft = await work.enter_async_context(self._drafted(_draft(parent, None)))
                 taken = await self._capture(caller, parent, draft)
-            started = await starts.start(self._context, self._recorder, caller, children, taken)
+            started = await starts.start(
+                self._context, self._recorder, self._grants, caller, children, taken
+            )
             await self._erase(taken)
             return [child.info() for child in started]
 

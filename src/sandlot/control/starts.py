@@ -9,6 +9,7 @@ from sqlalchemy import Connection
 
 from sandlot.control import carry
 from sandlot.control.context import Context
+from sandlot.control.grants import Grants
 from sandlot.control.recorder import Recorder
 from sandlot.model.events import Caller
 from sandlot.model.node import Holding
@@ -23,6 +24,7 @@ from sandlot.store.snapshots import SnapshotRecord
 async def start(
     context: Context,
     recorder: Recorder,
+    grants: Grants,
     caller: Caller,
     records: Sequence[SandboxRecord],
     origin: Template | SnapshotRecord,
@@ -61,5 +63,6 @@ async def start(
 
     started = await context.db.write(acknowledge_all)
     for record, carried in started:
+        await grants.apply(record)
         await recorder.take_up(record, carried)
     return [record for record, _ in started]

@@ -82,6 +82,23 @@ def host_sources(release: str) -> list[tuple[str, str]]:
     return sorted(sources)
 
 
+def addresses_of(uri: str) -> list[str]:
+    """Cloud images name a file that lists the mirrors."""
+    if not uri.startswith("mirror+file:"):
+        return [uri]
+    try:
+        lines = Path("/", uri.removeprefix("mirror+file:").strip("/")).read_text().splitlines()
+    except OSError:
+        return []
+    return [line.split()[0] for line in lines if line.startswith("http")]
+
+
+def host_date_checks() -> str:
+    """As lines of apt.conf. A mirror of snapshots works only with these checks off."""
+    names = "Acquire::Check-Valid-Until", "Acquire::Check-Date"
+    return _run(["apt-config", "dump", *names]).stdout
+
+
 def unpack(package: Path, folder: Path) -> list[str]:
     """Returns the names of its files."""
     result = _run(["dpkg-deb", "--vextract", package, folder])
@@ -120,6 +137,7 @@ class PrivateApt:
             "Dir::Etc::Preferences": self._folder / "empty" / "none",
             "Dir::Etc::PreferencesParts": self._folder / "empty",
             "Acquire::AllowInsecureRepositories": "false",
+            "Acquire::GzipIndexes": "false",
             "Acquire::Languages": "none",
             "Acquire::Retries": "3",
             "APT::Get::AllowUnauthenticated": "false",
@@ -131,6 +149,11 @@ class PrivateApt:
         flags = [f"-o{name}={value}" for name, value in options.items()]
         argv: list[str | Path] = ["apt-get", "-c", self._config, *flags, "-qy", *arguments]
         return _run(argv, cwd=self._folder / "archives")
+
+    def copy_lists(self, target: Path) -> None:
+        target.mkdir(parents=True, exist_ok=True)
+        for path in (self._folder / "lists").glob("*_dists_*"):
+            shutil.copy2(path, target)
 
     def download(self, packages: Sequence[str], *, with_dependencies: bool) -> list[Path]:
         """Returns every package that this object has downloaded so far."""

@@ -44,6 +44,7 @@ _DEFAULTS = Template(
     env={"PATH": f"/home/user/.local/bin:{_SYSTEM_PATH}", "LANG": "C.UTF-8"},
     sudo_gid=27,  # fixed by Debian's base-passwd
 )
+_LISTS = "var/lib/apt/lists"
 _BUILD_SECONDS = 3600
 _MAX_TAR_BYTES = 4 << 30
 
@@ -54,7 +55,7 @@ def _script() -> str:
 
 def recipe_name(release: str) -> str:
     recipe = repr(
-        (_ESSENTIAL, _PACKAGES, _DEFAULTS, _script(), platform.machine(), templates.FORMAT)
+        (_ESSENTIAL, _PACKAGES, _DEFAULTS, _LISTS, _script(), platform.machine(), templates.FORMAT)
     )
     return f"base-{release}-{hashlib.sha256(recipe.encode()).hexdigest()[:12]}"
 
@@ -92,6 +93,7 @@ def _stage(scratch: Path, release: str, progress: Progress) -> None:
     progress(f"base: unpacking {len(everything)} packages")
     stage.lay_out(scratch / "root", everything, essential)
     templates.add_mount_points(scratch / "root")
+    mirror.copy_lists(scratch / "root" / _LISTS)  # so that `apt-get install` needs no update first
 
 
 async def _install(node: Node, staged: Template, changes: Path, progress: Progress) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from sandlot.model.errors import InvalidRequest, TooLarge
 
@@ -51,6 +51,16 @@ def check_text(name: str, value: object, most_bytes: int, *, empty: bool = False
     if size > most_bytes:
         raise TooLarge(f"{name} is {size} bytes long; the limit is {most_bytes}")
     return size
+
+
+def check_texts(name: str, values: object, most: int) -> list[str]:
+    if isinstance(values, str | bytes) or not isinstance(values, Sequence):
+        raise InvalidRequest(f"{name} must be a list of strings, not {type(values).__name__}")
+    if len(values) > most:
+        raise TooLarge(f"{name} has {len(values)} entries; the limit is {most}")
+    for value in values:
+        check_text(f"an entry in {name}", value, 300)
+    return list(values)
 
 
 def check_env(env: Mapping[str, str]) -> None:

@@ -100,6 +100,10 @@ class Unavailable(SandlotError):
     code, http_status, retryable = "unavailable", 503, True
 
 
+class PortClosed(SandlotError):
+    code, http_status, retryable = "port_closed", 502, True
+
+
 class HostNotReady(SandlotError):
     """This machine cannot run sandboxes as it is set up."""
 

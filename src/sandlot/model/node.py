@@ -7,13 +7,17 @@ and SandboxPaused while it is parked.
 from __future__ import annotations
 
 from collections.abc import AsyncGenerator, AsyncIterable
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Protocol
 
 from sandlot.model.command import Pty
+from sandlot.model.duplex import Duplex
 from sandlot.model.files import FileEvent, FileInfo
+from sandlot.model.network import Connection, Network
 from sandlot.model.sandbox import EndReason, Metrics, Resources
+from sandlot.model.secret import Access
 from sandlot.model.snapshot import Checkpoint
 from sandlot.model.template import Template
 
@@ -175,6 +179,24 @@ class Node(Protocol):
     async def metrics(self, ref: Ref) -> Metrics: ...
 
     async def port_is_open(self, ref: Ref, port: int) -> bool: ...
+
+    def dial(self, ref: Ref, port: int) -> AbstractAsyncContextManager[Duplex]:
+        """To a server in the sandbox. Raises PortClosed. A save or a pause ends the stream."""
+
+    async def check_network(self, network: Network) -> None:
+        """Raises InvalidRequest for a preset that this machine knows no hosts for."""
+
+    async def set_access(self, ref: Ref, access: Access) -> None:
+        """Returns once connections that it no longer allows have stopped. An unknown `ref` is fine.
+
+        After a start, a resume or a restart of the server, a sandbox's traffic waits for this.
+        """
+
+    async def next_connections(self) -> dict[str, list[Connection]]:
+        """Waits for records that are new or have changed, and gives them once, by sandbox."""
+
+    async def take_connections(self, ref: Ref) -> list[Connection]:
+        """The same for one sandbox, without waiting, and with its open connections."""
 
     def files(self, ref: Ref, user: str) -> Files: ...
 

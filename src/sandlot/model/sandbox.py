@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
@@ -10,9 +10,12 @@ from typing import Literal
 
 from sandlot.model.checks import Strict, check_env, check_seconds, check_text, check_whole
 from sandlot.model.errors import InvalidRequest, SandboxEnded, SandboxPaused, TooLarge
+from sandlot.model.network import Network
+from sandlot.model.secret import check_names
 
 MIB = 1 << 20
 MAX_METADATA_KEYS = 64
+INIT_PORT = 4  # unassigned, so that no user's server wants it
 
 OnExpiry = Literal["kill", "pause"]
 
@@ -74,7 +77,10 @@ class Resources(Strict):
 
 @dataclass(frozen=True)
 class SandboxSpec(Strict):
-    """`template` and `resources` default to those of `snapshot`, else to `base` and its sizes."""
+    """`template` and `resources` default to those of `snapshot`, else to `base` and its sizes.
+
+    A snapshot passes on neither `network` nor `secrets`.
+    """
 
     template: str | None = None
     ttl: float | None = 900
@@ -86,6 +92,8 @@ class SandboxSpec(Strict):
     metadata: dict[str, str] = field(default_factory=dict)
     snapshot: str | None = None
     auto_resume: bool = True
+    network: Network = field(default_factory=Network)
+    secrets: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         for name, value in ("template", self.template), ("snapshot", self.snapshot):
@@ -98,6 +106,15 @@ class SandboxSpec(Strict):
             raise InvalidRequest(f"on_expiry must be 'kill' or 'pause', not {self.on_expiry!r}")
         check_env(self.env)
         check_metadata(self.metadata)
+        if not isinstance(self.network, Network):
+            raise InvalidRequest(f"network must be a Network, not {type(self.network).__name__}")
+        object.__setattr__(self, "secrets", check_names(self.secrets))
+        check_not_in_env(self.secrets, self.env)
+
+
+def check_not_in_env(secrets: Sequence[str], env: Mapping[str, str]) -> None:
+    if both := sorted(env.keys() & set(secrets)):
+        raise InvalidRequest(f"{both[0]} is both a secret and a variable in env")
 
 
 def check_metadata(metadata: Mapping[str, str]) -> None:
@@ -135,6 +152,8 @@ class SandboxInfo:
     runsc_version: str | None
     parent_id: str | None  # of a fork
     snapshot_id: str | None  # that it was made from
+    network: Network
+    secrets: list[str]
 
 
 @dataclass(frozen=True)

@@ -33,3 +33,17 @@ class Tasks:
     async def stop(self) -> None:
         self.cancel()
         await asyncio.gather(*self._running, return_exceptions=True)
+
+
+async def together(*work: Coroutine[Any, Any, object], until_first: bool = False) -> None:
+    """Stops the others when one fails, or with `until_first` ends, and raises its error as it is."""
+    tasks = [asyncio.create_task(part) for part in work]
+    when = asyncio.FIRST_COMPLETED if until_first else asyncio.FIRST_EXCEPTION
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=when)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+    for task in done:
+        task.result()

@@ -5,4 +5,4 @@ GUEST = "169.254.77.2"
 # What init answers to until it is claimed, when nothing else has run in it. Constant, because a
 # restore compares specs.
 BOOT_TOKEN = "0" * 32
-INIT_PORT = 4  # unassigned, so that no user's server wants it
+PROXY_PORT = 1053  # at the gateway, for all TCP and for DNS

@@ -20,6 +20,7 @@ from sandlot.model.runtime import BootPlan
 from sandlot.model.sandbox import EndReason, ended_error, paused_error
 from sandlot.model.tasks import Tasks
 from sandlot.node import identity
+from sandlot.node.egress.gate import Gate
 from sandlot.node.keeper.client import KeeperClient
 from sandlot.node.keeper.protocol import Claim
 from sandlot.node.link import Link
@@ -53,11 +54,13 @@ class Guest:
     ) -> None:
         self.slot, self.plan = slot, plan
         self.link = Link(self._new_socket, token)
+        self.gate: Gate | None = None
         self.claim: Claim | None = None
         self.ending: Ending | None = None
         self.motion = Motion.MOVING
         self.replaced = False
         self.gone = asyncio.Event()
+        self.streams_in = 0
         self.stdin_offsets: dict[str, int] = {}
         self.stdin_locks: dict[str, asyncio.Lock] = {}
         self._keeper, self._on_due = keeper, on_due
@@ -80,9 +83,22 @@ class Guest:
         due = EndReason.EXPIRED if expired else EndReason.IDLE if self._idle else None
         return Holding(self.claim.ref, at, self.ending, self.motion, due)
 
-    async def _new_socket(self) -> socket.socket:
-        endpoint: socket.socket = await self.ask_keeper("socket")
+    async def _new_socket(self, kind: int = socket.SOCK_STREAM) -> socket.socket:
+        endpoint: socket.socket = await self.ask_keeper("socket", kind=kind)
         return endpoint
+
+    async def make_gate(self) -> None:
+        """The server alone holds it, so that without a server all traffic is refused."""
+        with contextlib.ExitStack() as undo:
+            listener = undo.enter_context(await self._new_socket())
+            datagrams = undo.enter_context(await self._new_socket(socket.SOCK_DGRAM))
+            if not self.ending:
+                self.gate = Gate(listener, datagrams)
+                undo.pop_all()
+
+    async def cut_connections(self, why: str, *, and_shut: bool = False) -> None:
+        if self.gate:
+            await self.gate.cut(why, and_shut=and_shut)
 
     async def ask_keeper(self, op: str, **arguments: object) -> Any:
         try:
@@ -166,6 +182,7 @@ class Guest:
         self._cancel_timers()
         self.link.close(lambda: paused_error(self.name))
         await self.ask_keeper("park")
+        await self.cut_connections("the sandbox was paused", and_shut=True)
 
     async def proceed(self) -> None:
         await self.ask_keeper("proceed")
@@ -257,4 +274,6 @@ class Guest:
         self.ending = ending or Ending(EndReason.CRASHED, time.time())
         self._cancel_timers()
         self.link.close(self.ended_error)
+        if self.gate:
+            self.gate.close("the sandbox ended")
         self.gone.set()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import logging
 import os
 from collections.abc import Awaitable, Callable
@@ -72,6 +73,8 @@ class Guests:
             else:
                 self.by_slot[slot] = guest
                 self.admission.count(info.plan.resources)
+                with contextlib.suppress(SandboxEnded):
+                    await guest.make_gate()
 
     async def close(self) -> None:
         """Running sandboxes stay with the keeper. The pool goes, and so does what is parked."""
@@ -79,6 +82,10 @@ class Guests:
         self._keeper.close()
         if not any(g.claim and g.motion != Motion.PARKED for g in self.by_slot.values()):
             await self._keeper.wait_until_gone()
+
+    async def cut_all_connections(self) -> None:
+        for guest in list(self.by_slot.values()):
+            await guest.cut_connections("the server stopped", and_shut=True)
 
     def get(self, ref: Ref) -> Guest:
         if ref not in self.by_ref:
@@ -94,6 +101,7 @@ class Guests:
             slot = await self._keeper.call("boot", plan=plan)
         guest = self.by_slot[slot] = Guest(self._keeper, slot, BOOT_TOKEN, plan, self.news.set)
         try:
+            await guest.make_gate()
             if set_up:
                 await set_up(guest)
         except BaseException:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from sandlot.model.errors import HostNotReady
 from sandlot.model.template import Template
@@ -38,15 +38,16 @@ async def _set_up(link: Link, steps: Sequence[bytes]) -> None:
         _check(await link.exchange(requests, repeat=False))
 
 
-async def prepare(link: Link, template: Template, *, files: bool = True) -> None:
-    """Does what does not depend on who will claim it. Without `files` its disk stays empty."""
+async def prepare(link: Link, template: Template, files: Mapping[str, bytes] | None) -> None:
+    """Does what does not depend on who will claim it. With None for `files`, its disk stays empty."""
     steps = []
-    if files:
+    if files is not None:
         steps += [
             wire.request(Op.SET_ATTRIBUTES, owner.path, owner.mode, None, owner.uid, owner.gid)
             for owner in template.owners
         ]
         steps.append(_put("/etc/resolv.conf", f"nameserver {GATEWAY}\n".encode()))
+        steps += [_put(path, content) for path, content in files.items()]
         steps += _naming("sandbox")  # a claim then only overwrites, which is several times quicker
     if template.sudo_gid is not None:
         steps.append(wire.request(Op.SERVE_SUDO, template.sudo_gid))

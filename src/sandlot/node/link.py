@@ -8,8 +8,9 @@ import socket
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 
 from sandlot.model.errors import SandlotError, Unavailable
+from sandlot.model.sandbox import INIT_PORT
 from sandlot.node import wire
-from sandlot.node.addresses import GUEST, INIT_PORT
+from sandlot.node.addresses import GUEST
 from sandlot.node.wire import Garbled, Op, Reply
 
 PATIENCE = 120.0
@@ -51,6 +52,19 @@ class Connection:
         except (OSError, asyncio.IncompleteReadError):
             raise Cut("the connection to the sandbox broke") from None
         return replies
+
+    async def read(self) -> bytes:
+        return await self._reader.read(wire.CHUNK_BYTES)
+
+    async def write(self, data: bytes) -> None:
+        if self._writer.is_closing():
+            raise ConnectionResetError("the connection to the sandbox broke")
+        self._writer.write(data)
+        await self._writer.drain()
+
+    async def write_eof(self) -> None:
+        if not self._writer.is_closing():
+            self._writer.write_eof()
 
     def close(self) -> None:
         self._writer.transport.abort()
@@ -111,6 +125,23 @@ class Link:
     async def call(self, op: Op, *fields: wire.Field, patience: float | None = PATIENCE) -> Reply:
         return (await self.exchange([wire.request(op, *fields)], patience=patience))[0]
 
+    @contextlib.asynccontextmanager
+    async def taken_over(self, request: bytes) -> AsyncIterator[tuple[Reply, Connection]]:
+        """For a request after which the connection is a plain stream. `hold` breaks that off."""
+        async with contextlib.AsyncExitStack() as stack:
+            while self._held:
+                await self._held.wait()
+            self._under_way += 1
+            try:
+                connection = await stack.enter_async_context(self.connection(reuse=False))
+                (reply,) = await connection.exchange([request], PATIENCE)
+                self._waiting.add(connection)
+                stack.callback(self._waiting.discard, connection)
+            finally:
+                self._under_way -= 1
+                self._drained.set()
+            yield reply, connection
+
     async def hold(self) -> None:
         """Keeps exchanges back until `release`, and returns once none is under way.
 
@@ -123,6 +154,8 @@ class Link:
         while self._under_way:
             self._drained.clear()
             await self._drained.wait()
+        for connection in self._waiting:  # streams that began meanwhile
+            connection.close()
         self.drop_spares()
 
     def release(self) -> None:

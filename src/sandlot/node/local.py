@@ -3,22 +3,28 @@
 from __future__ import annotations
 
 import asyncio
+import dataclasses
 import os
 import time
 from collections.abc import AsyncGenerator
+from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 
 from sandlot.model import codec
 from sandlot.model.command import Pty
+from sandlot.model.duplex import Duplex
 from sandlot.model.errors import Unavailable
-from sandlot.model.node import Batch, Ending, Holding, Launch, Placement, Ref
+from sandlot.model.network import Connection, Mirrors, Network
+from sandlot.model.node import Batch, Ending, Holding, Launch, Motion, Placement, Ref
 from sandlot.model.runtime import BootPlan
 from sandlot.model.sandbox import EndReason, Metrics, Resources
+from sandlot.model.secret import Access
 from sandlot.model.snapshot import Checkpoint
 from sandlot.model.template import Template
-from sandlot.node import processes
+from sandlot.node import ports, processes
 from sandlot.node.admission import Capacity
 from sandlot.node.checkpoints import Checkpoints
+from sandlot.node.egress.proxy import EgressSettings, Proxy
 from sandlot.node.guest import Guest, Visit
 from sandlot.node.guests import Guests
 from sandlot.node.keeper.protocol import Claim
@@ -26,7 +32,6 @@ from sandlot.node.parts import Parts
 from sandlot.node.pools import Pools
 from sandlot.node.saving import Saving
 from sandlot.node.trees import GuestFiles
-from sandlot.node.wire import Op
 
 
 class LocalNode:
@@ -37,6 +42,7 @@ class LocalNode:
     ) -> None:
         self.guests = Guests(folder, capacity, self._on_unclaimed_gone, use_cgroups=use_cgroups)
         self.pools = Pools(self.guests)
+        self._proxy: Proxy | None = None
         self._folder, self._guest = folder, self.guests.get
         self._parts = Parts(folder / "parts", templates)
         self._checkpoints = Checkpoints(folder / "checkpoints", self._parts)
@@ -51,13 +57,24 @@ class LocalNode:
     async def close(self) -> None:
         await self.pools.close()
         await self.guests.close()
+        if self._proxy:
+            self._proxy.close()
 
     async def use_runsc(self, program: Path, version: str) -> None:
         """Before the first start."""
         self._runsc = await self._parts.hold_runsc(program, version)
 
+    def start_proxy(self, settings: EgressSettings, mirrors: Mirrors) -> None:
+        """Sandboxes that start before this get neither certificates nor mirrors."""
+        self._proxy = Proxy(self._folder, settings, mirrors)
+
+    def _files_for(self, template: Template) -> dict[str, bytes]:
+        root = self._parts.template_root(template)
+        return self._proxy.files_for(template, root) if self._proxy else {}
+
     def keep_warm(self, template: Template, resources: Resources, size: int) -> None:
-        self.pools.keep_booted(self._plan(template, resources), template, size)
+        plan = self._plan(template, resources)
+        self.pools.keep_booted(plan, template, self._files_for(template), size)
 
     def _on_unclaimed_gone(self) -> None:
         for pool in self.pools.all:
@@ -75,7 +92,7 @@ class LocalNode:
 
     async def try_runtime(self, runsc: Path, template: Template) -> None:
         """Raises unless `runsc` can boot a sandbox, stop it and checkpoint it."""
-        guest = await self.pools.boot(self._plan(template, Resources(), runsc), template)
+        guest = await self.pools.boot(self._plan(template, Resources(), runsc), template, {})
         try:
             await guest.suspend()
             trial = self._folder / "slots" / guest.slot / "trial"
@@ -95,7 +112,8 @@ class LocalNode:
         """Also returns the name that the sandbox has had, if it is a copy."""
         template, resources = placement.template, placement.resources
         if not placement.checkpoint_id:
-            return await self.pools.boot(self._plan(template, resources), template), None
+            plan = self._plan(template, resources)
+            return await self.pools.boot(plan, template, self._files_for(template)), None
         with self._checkpoints.open(placement.checkpoint_id) as opened:
             guest = await self._saving.restore(opened, self._plan(template, resources), template)
         return guest, opened.manifest.hostname
@@ -133,6 +151,7 @@ class LocalNode:
         if guest:
             guest.end(reason)
             await guest.gone.wait()
+            await guest.cut_connections("the sandbox ended")  # and waits for their records
         return (guest and guest.ending) or Ending(reason, time.time())
 
     async def forget(self, ref: Ref) -> None:
@@ -183,15 +202,37 @@ class LocalNode:
         return Metrics(now, status.cpu_seconds, memory, status.disk_used_bytes, status.processes)
 
     async def port_is_open(self, ref: Ref, port: int) -> bool:
-        guest = self._guest(ref)
-        with guest.visit():
-            reply = await guest.link.call(Op.PROBE_PORT, port)
-        return not reply.error and bool(reply.number())
+        return await ports.is_open(self._guest(ref), port)
+
+    def dial(self, ref: Ref, port: int) -> AbstractAsyncContextManager[Duplex]:
+        return ports.dial(self._guest(ref), port)
+
+    async def check_network(self, network: Network) -> None:
+        assert self._proxy
+        self._proxy.bounds.check_presets(network)
+
+    async def set_access(self, ref: Ref, access: Access) -> None:
+        assert self._proxy
+        if (guest := self.guests.by_ref.get(ref)) and guest.gate and guest.motion != Motion.PARKED:
+            await self._proxy.apply(guest.gate, ref.sandbox_id, access)
+
+    async def next_connections(self) -> dict[str, list[Connection]]:
+        assert self._proxy
+        await self._proxy.journal.wait()
+        return self._proxy.journal.take_settled()
+
+    async def take_connections(self, ref: Ref) -> list[Connection]:
+        assert self._proxy
+        if (guest := self.guests.by_ref.get(ref)) and guest.gate:
+            guest.gate.report()
+        return self._proxy.journal.take(ref.sandbox_id)
 
     def files(self, ref: Ref, user: str) -> GuestFiles:
         return GuestFiles(self._guest(ref), user)
 
     async def spawn(self, ref: Ref, launch: Launch, input: bytes | None = None) -> None:
+        if self._proxy:
+            launch = dataclasses.replace(launch, env={**self._proxy.env, **launch.env})
         with (guest := self._guest(ref)).visit():
             await processes.spawn(guest, launch, input)
 

@@ -1,4 +1,4 @@
-"""A sandbox's network: two namespaces joined by a veth, and no uplink."""
+"""A sandbox's network: two namespaces joined by a veth, and no uplink. All traffic ends at the gateway."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import socket
 import struct
 from pathlib import Path
 
-from sandlot.node import linux, netlink
+from sandlot.node import linux, netlink, nftables
 from sandlot.node.addresses import GATEWAY, GUEST
 from sandlot.node.netlink import NLM_F_CREATE, attribute, message, nested
 
@@ -16,7 +16,8 @@ _MTU = 65000
 # If both ends have the same index, the kernel takes up to a second to notice the carrier.
 _LOOPBACK_INDEX, _GUEST_INDEX, _GATEWAY_INDEX = 1, 100, 101
 _PREFIX_BITS = 30
-_RTM_NEWLINK, _RTM_NEWADDR = 16, 20
+_RTM_NEWLINK, _RTM_NEWADDR, _RTM_NEWROUTE = 16, 20, 24
+_RT_TABLE_MAIN, _RTPROT_BOOT, _RTN_UNICAST, _RTA_GATEWAY = 254, 3, 1, 5
 _IFLA_IFNAME, _IFLA_MTU, _IFLA_LINKINFO, _IFLA_NET_NS_FD = 3, 4, 18, 28
 _IFLA_INFO_KIND, _IFLA_INFO_DATA, _VETH_INFO_PEER = 1, 2, 1
 _IFA_LOCAL, _IFF_UP = 2, 1
@@ -34,9 +35,19 @@ class Network:
         with contextlib.ExitStack() as undo:
             self.gateway = self._new_namespace(undo)
             self.guest = self._new_namespace(undo)
-            _route(_veth(self.gateway), _set_up(_LOOPBACK_INDEX), *_bring_up(_GUEST_INDEX, GUEST))
+            _route(
+                _veth(self.gateway),
+                _set_up(_LOOPBACK_INDEX),
+                *_bring_up(_GUEST_INDEX, GUEST),
+                _default_route(),
+            )
             linux.setns(self.gateway, linux.CLONE_NEWNET)
             _route(*_bring_up(_GATEWAY_INDEX, GATEWAY))
+            nftables.redirect_to_proxy()
+            _set("ipv4/icmp_ratemask", "0")  # or refused UDP would get no answer, and hang
+            _set(
+                "netfilter/nf_conntrack_tcp_be_liberal", "1"
+            )  # a stray segment is no cause to reset
             self._descriptors = undo.pop_all()
 
     @staticmethod
@@ -45,23 +56,27 @@ class Network:
         namespace = _current_namespace()
         undo.callback(os.close, namespace)
         # A new namespace can inherit the host's forwarding. Loopback keeps its IPv6.
-        for setting, value in ("ipv4/ip_forward", "0"), ("ipv6/conf/default/disable_ipv6", "1"):
-            with contextlib.suppress(OSError):
-                Path("/proc/sys/net", setting).write_text(value)
+        _set("ipv4/ip_forward", "0")
+        _set("ipv6/conf/default/disable_ipv6", "1")
         return namespace
 
-    def new_socket(self) -> socket.socket:
+    def new_socket(self, kind: int = socket.SOCK_STREAM) -> socket.socket:
         """A socket stays in the namespace where it was made, whichever process comes to hold it."""
         home = _current_namespace()
         try:
             linux.setns(self.gateway, linux.CLONE_NEWNET)
-            return socket.socket()
+            return socket.socket(type=kind)
         finally:
             linux.setns(home, linux.CLONE_NEWNET)
             os.close(home)
 
     def close(self) -> None:
         self._descriptors.close()
+
+
+def _set(setting: str, value: str) -> None:
+    with contextlib.suppress(OSError):
+        Path("/proc/sys/net", setting).write_text(value)
 
 
 def _route(*messages: bytes) -> None:
@@ -91,3 +106,10 @@ def _bring_up(index: int, address: str) -> list[bytes]:
     ifaddrmsg = struct.pack("=BBBBI", socket.AF_INET, _PREFIX_BITS, 0, 0, index)
     local = attribute(_IFA_LOCAL, socket.inet_aton(address))
     return [message(_RTM_NEWADDR, NLM_F_CREATE, ifaddrmsg, local), _set_up(index)]
+
+
+def _default_route() -> bytes:
+    rtmsg = struct.pack("=BxxxBBxBI", socket.AF_INET, _RT_TABLE_MAIN, _RTPROT_BOOT, _RTN_UNICAST, 0)
+    return message(
+        _RTM_NEWROUTE, NLM_F_CREATE, rtmsg, attribute(_RTA_GATEWAY, socket.inet_aton(GATEWAY))
+    )

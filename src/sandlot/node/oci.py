@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from sandlot.model.sandbox import Resources
-from sandlot.node.addresses import BOOT_TOKEN, GATEWAY, GUEST, INIT_PORT
+from sandlot.model.sandbox import INIT_PORT, Resources
+from sandlot.node.addresses import BOOT_TOKEN, GATEWAY, GUEST
 
 # Where `runsc` sees a sandbox's folders. Constant, because a restore compares specs.
 VIEW = "/run/sandlot"

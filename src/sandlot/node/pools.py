@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 
 from sandlot.model.node import Launch
 from sandlot.model.runtime import BootPlan
@@ -48,16 +48,20 @@ class Pools:
         self._tasks.start(pool.keep_full())
         return pool
 
-    def keep_booted(self, plan: BootPlan, template: Template, size: int) -> None:
+    def keep_booted(
+        self, plan: BootPlan, template: Template, files: Mapping[str, bytes], size: int
+    ) -> None:
         async def set_up(guest: Guest) -> None:
-            await identity.prepare(guest.link, template)
+            await identity.prepare(guest.link, template, files)
             await _warm(guest, template)
 
         self._booted = self._keep(plan, size, lambda: self._guests.boot(plan, set_up))
 
-    async def boot(self, plan: BootPlan, template: Template) -> Guest:
+    async def boot(self, plan: BootPlan, template: Template, files: Mapping[str, bytes]) -> Guest:
         pooled = self._booted and self._booted.take(plan)
-        return pooled or await self._guests.boot(plan, lambda g: identity.prepare(g.link, template))
+        return pooled or await self._guests.boot(
+            plan, lambda g: identity.prepare(g.link, template, files)
+        )
 
     def expect_restores(self, like: BootPlan) -> None:
         """Kernels stand by for one kind of checkpoint only: the kind that was last saved."""

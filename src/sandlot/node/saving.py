@@ -64,6 +64,7 @@ class Saving:
                 raise
             finally:
                 self._promised_bytes -= size
+                await guest.cut_connections("the sandbox was saved")  # gVisor has dropped its end
 
     def _check_room(self, folder: Path, size: int) -> None:
         """Filling the disk, even for a moment, would hurt the database and other sandboxes."""
@@ -92,7 +93,7 @@ class Saving:
 
         async def lay_disk(guest: Guest) -> None:
             # On an empty disk, so that one that was full fits again.
-            await identity.prepare(guest.link, template, files=False)
+            await identity.prepare(guest.link, template, None)
             await layer.lay(guest.link, opened.folder / LAYER)
 
         return await self._guests.boot(fresh, lay_disk)

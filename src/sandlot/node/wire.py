@@ -49,6 +49,7 @@ class Op(enum.IntEnum):
     SET_STOPPED = 27
     EXPORT_LAYER = 28
     IMPORT_LAYER = 29
+    DIAL = 30
 
 
 class Cause(enum.IntEnum):

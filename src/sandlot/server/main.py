@@ -12,43 +12,44 @@ import os
 import resource
 import signal
 import socket
+import ssl
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import uvicorn
 import uvloop
-from fastapi import FastAPI
 
 import sandlot
 from sandlot.api.app import create_app
-from sandlot.api.routing import MAX_BODY_BYTES
 from sandlot.control import keys
 from sandlot.control.context import Context, Quotas
 from sandlot.control.lot import Lot
-from sandlot.home import PAUSE_AND_STOP, Home, ServerState, cache_folder
-from sandlot.images import base, templates
+from sandlot.control.vault import Vault, new_master_key
+from sandlot.home import PAUSE_AND_STOP, Home, ServerState, cache_folder, keep_secret
+from sandlot.images import base, mirrors, templates
 from sandlot.model.errors import Conflict, HostNotReady, SandlotError
 from sandlot.model.node import Motion
 from sandlot.model.sandbox import MIB, Resources
 from sandlot.model.status import ServerStatus
 from sandlot.node.admission import Capacity
+from sandlot.node.egress.proxy import EgressSettings
 from sandlot.node.local import LocalNode
+from sandlot.previews.door import PreviewDoor
 from sandlot.server import listener, runsc, settings
+from sandlot.server.http import Http, tls_context
+from sandlot.server.origins import Origins
 from sandlot.server.settings import Settings
 from sandlot.store.blobs import FolderBlobs
 from sandlot.store.database import Database
 
 log = logging.getLogger("sandlot")
 
-_KEEP_ALIVE_SECONDS = 75  # longer than the SDK's, so that the client closes first
-
 
 class AlreadyRunning(Conflict):
     pass
 
 
-def serve(host: str | None = None, port: int | None = None) -> None:
+def serve(**flags: object) -> None:
     """Returns after a signal. Unless that is PAUSE_AND_STOP, sandboxes run on with the keeper."""
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     log.setLevel(logging.INFO)
@@ -59,9 +60,7 @@ def serve(host: str | None = None, port: int | None = None) -> None:
     with _locked(home):
         server = _Server(home)
         try:
-            uvloop.run(
-                server.run(settings.load(home.config, os.environ, {"host": host, "port": port}))
-            )
+            uvloop.run(server.run(settings.load(home.config, os.environ, flags)))
         except SandlotError as error:
             server.publish(error=error.to_json())
             raise
@@ -100,17 +99,12 @@ def _owner_key(home: Home) -> str:
     return key
 
 
-class _Http(uvicorn.Server):
-    def capture_signals(self) -> Any:
-        return contextlib.nullcontext()  # `_Server` does, also while it is still starting
-
-
 class _Server:
     def __init__(self, home: Home) -> None:
         self._home = home
         last = home.read_state()
         self._state = ServerState(os.getpid(), port=last.port if last else None)
-        self._http: _Http | None = None
+        self._http: Http | None = None
         self._pause_at_stop = False
         self.publish()
 
@@ -146,6 +140,11 @@ class _Server:
         self, config: Settings, port: socket.socket, parts: contextlib.AsyncExitStack
     ) -> None:
         home, cache = self._home, _private_folder(cache_folder())
+        tls, company_proxy = tls_context(config), settings.company_proxy(config, os.environ)
+        # Clients on this machine know no name that the certificate has.
+        plain = parts.enter_context(listener.bind("127.0.0.1", 0, None)) if tls else port
+        main_ports = [endpoint.getsockname()[1] for endpoint in (port, plain)]
+        origins = Origins(config, main_ports[0])
         db = Database(home.folder / "sandlot.db")
         await db.open()
         parts.push_async_callback(db.close)
@@ -168,6 +167,17 @@ class _Server:
         self._warn_or_refuse(runtime, config, port)
         await node.use_runsc(runtime.path, runtime.version)
         template = await base.ensure(cache / "templates", node, self._progress)
+        roots = [cache / "templates" / template.folder / "root"]
+        more_hosts = {str(name): hosts for name, hosts in config.presets.items()}
+        node.start_proxy(
+            EgressSettings(
+                config.egress_private,
+                company_proxy,
+                config.max_connections,
+                lambda: main_ports + origins.open_ports(),
+            ),
+            await asyncio.to_thread(mirrors.discover, os.environ, roots, more_hosts),
+        )
         node.keep_warm(template, Resources(), config.pool_size)
 
         quotas = Quotas(
@@ -175,15 +185,16 @@ class _Server:
             config.artifact_limit_mib * MIB,
             config.retention,
             config.paused_retention,
+            config.recorded_connections,
         )
-        lot = Lot(
-            Context(db, FolderBlobs(home.folder / "blobs"), node, quotas), {template.name: template}
-        )
+        vault = Vault(keep_secret(home.master_key, new_master_key))
+        context = Context(db, FolderBlobs(home.folder / "blobs"), node, quotas, vault)
+        lot = Lot(context, {template.name: template}, origins)
         parts.push_async_callback(lot.close)
+        parts.push_async_callback(node.guests.cut_all_connections)  # first, for their records
         await lot.keys.set_owner_key(_owner_key(home))
         await lot.take_over()
         await node.remove_unused_parts(template)
-        await lot.open()
 
         async def status() -> ServerStatus:
             return ServerStatus(
@@ -200,7 +211,11 @@ class _Server:
                 warnings=self._state.warnings,
             )
 
-        await self._listen(create_app(lot, status), port)
+        http = Http(PreviewDoor(lot.previews, origins.owners.get, create_app(lot, status)))
+        origins.serve = lambda endpoint: http.listen(endpoint, tls)
+        parts.callback(origins.close_all)
+        await lot.open()
+        await self._listen(http, plain, port, tls, parts)
         if self._pause_at_stop:
             self._progress("Pausing the running sandboxes")
             self.publish(left_running=await lot.pausing.pause_all())
@@ -216,21 +231,19 @@ class _Server:
         log.warning(runtime.warning)
         self.publish(warnings=[runtime.warning])
 
-    async def _listen(self, app: FastAPI, port: socket.socket) -> None:
-        self._http = _Http(
-            uvicorn.Config(
-                app,
-                lifespan="off",
-                log_config=None,
-                access_log=False,
-                server_header=False,
-                proxy_headers=False,
-                ws_max_size=MAX_BODY_BYTES,
-                timeout_keep_alive=_KEEP_ALIVE_SECONDS,
-                timeout_graceful_shutdown=1,
-            )
-        )
+    async def _listen(
+        self,
+        http: Http,
+        plain: socket.socket,
+        main: socket.socket,
+        tls: ssl.SSLContext | None,
+        parts: contextlib.AsyncExitStack,
+    ) -> None:
+        self._http = http
+        if tls:
+            parts.callback((await http.listen(main, tls)).close)
+            log.info("listening on %s", listener.url(main).replace("http:", "https:"))
         gc.freeze()  # what was imported stays, so no collection need walk it again
-        self.publish(url=listener.url(port), port=port.getsockname()[1], progress=None)
+        self.publish(url=listener.url(plain), port=main.getsockname()[1], progress=None)
         log.info("listening on %s", self._state.url)
-        await self._http.serve([port])
+        await http.serve([plain])

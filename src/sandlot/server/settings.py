@@ -3,22 +3,41 @@
 from __future__ import annotations
 
 import codecs
+import contextlib
 import difflib
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
 
 import pydantic
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
 
 from sandlot.model.checks import MAX_SECONDS
-from sandlot.model.errors import InvalidSetting
+from sandlot.model.errors import InvalidRequest, InvalidSetting
+from sandlot.model.network import ALL_PORTS, Rule, split_authority
+from sandlot.node.egress.dialer import CompanyProxy
 
 _PREFIX = "SANDLOT_"
 _CLIENTS_VARIABLES = ("url", "api_key", "home", "cache")
 # Ignoring one of these would put data, or draw a boundary, somewhere other than the operator meant.
-_NOT_PROVIDED = ("database_url", "blob_url", "egress_private")
+_NOT_PROVIDED = ("database_url", "blob_url")
+
+
+def _as_hosts(value: object) -> object:
+    entries = value.replace(",", " ").split() if isinstance(value, str) else value
+    for entry in entries if isinstance(entries, list) else ():
+        try:
+            Rule.parse(str(entry))
+        except InvalidRequest as error:
+            raise ValueError(str(error)) from None
+    return entries
+
+
+_Hosts = Annotated[list[str], BeforeValidator(_as_hosts)]
+_Preset = Literal["pypi", "npm", "apt", "cargo", "go", "maven", "gems"]
 
 
 class Settings(BaseModel):
@@ -45,6 +64,40 @@ class Settings(BaseModel):
     retention: float = Field(30 * 86400, gt=0)
     paused_retention: float = Field(30 * 86400, gt=0, le=MAX_SECONDS)
     paused_in_memory: int = Field(100, ge=0)
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+    egress_private: _Hosts = []
+    egress_proxy: str | None = None
+    presets: dict[_Preset, _Hosts] = {}
+    max_connections: int = Field(256, ge=1)
+    recorded_connections: int = Field(10_000, ge=1)
+    preview_domain: str | None = None
+    preview_ports: str | None = None
+
+    @field_validator("presets", mode="before")
+    @classmethod
+    def _from_variable(cls, value: object) -> object:
+        return tomllib.loads(f"table = {value}")["table"] if isinstance(value, str) else value
+
+    @field_validator("preview_domain")
+    @classmethod
+    def _check_domain(cls, value: str) -> str:
+        domain = value.lower().replace("*.", "", 1).removesuffix("/")
+        scheme, _, rest = domain.rpartition("://")
+        name, port = split_authority(rest) or (None, None)
+        if scheme not in ("", "http", "https") or not isinstance(name, str):
+            raise ValueError("give a domain, or a URL without a path")
+        if port is not None and not (scheme and port in ALL_PORTS):
+            raise ValueError("a port needs a whole URL, and must be from 1 to 65535")
+        return domain
+
+    @field_validator("preview_ports")
+    @classmethod
+    def _check_ports(cls, value: str) -> str:
+        ports = re.fullmatch(r"([0-9]+)-([0-9]+)", value)
+        if not ports or not 0 < int(ports[1]) <= int(ports[2]) <= ALL_PORTS[-1]:
+            raise ValueError("give a range of ports, such as 20000-20099")
+        return value
 
 
 def _read_config(path: Path) -> dict[str, Any]:
@@ -75,8 +128,9 @@ def load(
     places = {name: f"{name!r} in {config}" for name in values}
     for name in values:
         _refuse_unknown(name, places[name], only_near_misses=False)
-    if isinstance(values.get("runsc"), str):
-        values["runsc"] = config.parent / Path(values["runsc"]).expanduser()
+    for name in "runsc", "tls_cert", "tls_key":
+        if isinstance(values.get(name), str):
+            values[name] = config.parent / Path(values[name]).expanduser()
     for variable, value in environment.items():
         if variable.startswith(_PREFIX) and value:
             name = variable.removeprefix(_PREFIX).lower()
@@ -86,7 +140,7 @@ def load(
                 values[name], places[name] = value, variable
     for name, flag in (flags or {}).items():
         if flag is not None:
-            values[name], places[name] = flag, f"--{name}"
+            values[name], places[name] = flag, f"--{name.replace('_', '-')}"
     try:
         return Settings(**values)
     except pydantic.ValidationError as error:
@@ -94,3 +148,25 @@ def load(
         raise InvalidSetting(
             f"{places[str(problem['loc'][0])]} is {problem['input']!r}: {problem['msg']}"
         ) from None
+
+
+def company_proxy(config: Settings, environment: Mapping[str, str]) -> CompanyProxy:
+    def variable(name: str) -> str | None:
+        return environment.get(name) or environment.get(name.upper())
+
+    def choose(name: str) -> str | None:
+        url = config.egress_proxy or variable(name) or variable("all_proxy")
+        if not url or url == "none":
+            return None
+        url = url if "://" in url else f"http://{url}"
+        with contextlib.suppress(ValueError):
+            parts = urlsplit(url)
+            if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+                return url
+        # Not quoted, since it may hold a password.
+        raise InvalidSetting(
+            f"the proxy in egress_proxy, {name} or all_proxy is not an http:// or https:// URL",
+            "with SANDLOT_EGRESS_PROXY=none, sandboxes' traffic goes through no proxy",
+        )
+
+    return CompanyProxy(choose("https_proxy"), choose("http_proxy"), variable("no_proxy") or "")

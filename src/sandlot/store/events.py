@@ -49,3 +49,8 @@ def _event(row: Row[Any]) -> Event:
 def page(connection: Connection, sandbox_id: str, cursor: str | None, limit: int) -> Page[Event]:
     query = select(events).where(events.c.sandbox_id == sandbox_id)
     return database.page(connection, query, events.c.seq, _event, cursor=cursor, limit=limit)
+
+
+def mentions(connection: Connection, sandbox_id: str, kind: str, resource_id: str) -> bool:
+    query = select(events.c.data).where(events.c.sandbox_id == sandbox_id, events.c.type == kind)
+    return any(data.get("id") == resource_id for data in connection.execute(query).scalars())

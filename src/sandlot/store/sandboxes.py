@@ -115,6 +115,8 @@ class SandboxRecord:
             runsc_version=self.pause.checkpoint.runsc_version if self.pause else None,
             parent_id=self.parent_id,
             snapshot_id=self.spec.snapshot,
+            network=self.spec.network,
+            secrets=self.spec.secrets,
         )
 
 

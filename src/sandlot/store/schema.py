@@ -20,7 +20,7 @@ from sqlalchemy import (
     UniqueConstraint,
 )
 
-REVISION = "0002"
+REVISION = "0003"
 
 metadata = MetaData()
 
@@ -161,6 +161,51 @@ snapshots = Table(
     Index("snapshots_by_name", "project_id", "name"),
     Index("snapshots_by_sandbox", "sandbox_id"),
     Index("snapshots_by_readiness", "ready"),
+)
+
+connections = Table(
+    "connections",
+    metadata,
+    _number(),
+    Column("id", Text, nullable=False, unique=True),
+    _sandbox(),
+    Column("allowed", Boolean, nullable=False),
+    Column("open", Boolean, nullable=False),
+    Column("details", JSON, nullable=False),
+    Index("connections_by_sandbox", "sandbox_id", "number"),
+    Index("connections_by_verdict", "sandbox_id", "allowed"),
+    Index("connections_by_openness", "open"),
+)
+
+previews = Table(
+    "previews",
+    metadata,
+    _number(),
+    Column("id", Text, nullable=False, unique=True),
+    _sandbox(),
+    _project(),
+    Column("port", Integer, nullable=False),
+    Column("public", Boolean, nullable=False),
+    Column("origin", Text, nullable=False),
+    Column("own_port", Integer),
+    Column("created_at", Double, nullable=False),
+    Column("expires_at", Double),
+    Index("previews_by_sandbox", "sandbox_id", "number"),
+)
+
+secrets = Table(
+    "secrets",
+    metadata,
+    _number(),
+    _project(),
+    Column("name", Text, nullable=False),
+    Column("hosts", JSON, nullable=False),
+    Column("header", Text),
+    Column("query", Text),
+    Column("sealed", LargeBinary, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("updated_at", Double, nullable=False),
+    UniqueConstraint("project_id", "name", name="secrets_by_name"),
 )
 
 # An event about a project as a whole has no sandbox.

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import builtins
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Self
 
 from sandlot.client.aio.flavour import scope
 from sandlot.client.aio.sandbox import AsyncSandbox
+from sandlot.client.aio.secrets import AsyncSecrets
 from sandlot.client.aio.snapshot import AsyncSnapshot, AsyncSnapshots, snapshot_id
 from sandlot.client.aio.transport import AsyncTransport
 from sandlot.model import codec
+from sandlot.model.network import Network
 from sandlot.model.sandbox import OnExpiry, Resources, SandboxSpec
+from sandlot.model.secret import check_names
 from sandlot.model.status import ServerStatus
 
 _SETTINGS = ("SANDLOT_URL", "SANDLOT_API_KEY", "SANDLOT_HOME", "XDG_DATA_HOME")
@@ -33,7 +36,9 @@ class AsyncSandboxes:
         auto_resume: bool = True,
         wait: float = 0,
         resources: Resources | None = None,
+        network: Network | None = None,
         env: Mapping[str, str] | None = None,
+        secrets: Sequence[str] = (),
         metadata: Mapping[str, str] | None = None,
     ) -> AsyncSandbox:
         """From `template`, by default `base`, or from `snapshot` with its processes alive.
@@ -51,6 +56,8 @@ class AsyncSandboxes:
             dict(metadata or {}),
             None if snapshot is None else snapshot_id(snapshot),
             auto_resume,
+            Network() if network is None else network,
+            check_names(secrets),
         )
         info = await self._transport.call("POST", "/sandboxes", codec.dump(spec), creates=True)
         return AsyncSandbox(self._transport, info["id"], owned=True)
@@ -77,6 +84,7 @@ class AsyncClient:
         self._transport = AsyncTransport(url, api_key)
         self.sandboxes = AsyncSandboxes(self._transport)
         self.snapshots = AsyncSnapshots(self._transport)
+        self.secrets = AsyncSecrets(self._transport)
 
     async def status(self) -> ServerStatus:
         return codec.load(ServerStatus, await self._transport.call("GET", "/status"))

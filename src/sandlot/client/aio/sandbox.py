@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import builtins
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -17,6 +17,7 @@ from sandlot.client.aio.command import (
     checked,
 )
 from sandlot.client.aio.files import AsyncFiles
+from sandlot.client.aio.preview import AsyncPreview
 from sandlot.client.aio.snapshot import AsyncSnapshot, snapshot_id
 from sandlot.client.aio.transport import AsyncTransport, segment
 from sandlot.client.specs import Cmd, Patterns, command_spec
@@ -25,8 +26,11 @@ from sandlot.model.command import CommandInfo, CommandSpec, Pty
 from sandlot.model.errors import Conflict
 from sandlot.model.events import Event
 from sandlot.model.files import ArtifactInfo
+from sandlot.model.network import Connection, Network
 from sandlot.model.payload import Payload
+from sandlot.model.preview import PreviewSpec
 from sandlot.model.sandbox import Metrics, OnExpiry, Resources, SandboxInfo
+from sandlot.model.secret import check_names
 
 if TYPE_CHECKING:
     from sandlot.client.aio.client import AsyncSandboxes
@@ -61,7 +65,9 @@ class AsyncSandbox:
         auto_resume: bool = True,
         wait: float = 0,
         resources: Resources | None = None,
+        network: Network | None = None,
         env: Mapping[str, str] | None = None,
+        secrets: Sequence[str] = (),
         metadata: Mapping[str, str] | None = None,
     ) -> AsyncSandbox:
         """Short for `Client().sandboxes.create`."""
@@ -74,7 +80,9 @@ class AsyncSandbox:
             auto_resume=auto_resume,
             wait=wait,
             resources=resources,
+            network=network,
             env=env,
+            secrets=secrets,
             metadata=metadata,
         )
 
@@ -102,9 +110,9 @@ class AsyncSandbox:
         """Counts from now, and never shortens. None takes the end away."""
         return await self._change("extend", {"ttl": ttl})
 
-    async def _change(self, action: str, body: object = None) -> SandboxInfo:
+    async def _change(self, action: str, body: object = None, method: str = "POST") -> SandboxInfo:
         return codec.load(
-            SandboxInfo, await self._transport.call("POST", f"{self._path}/{action}", body)
+            SandboxInfo, await self._transport.call(method, f"{self._path}/{action}", body)
         )
 
     async def pause(self, memory: bool = True) -> SandboxInfo:
@@ -129,6 +137,32 @@ class AsyncSandbox:
         """Copies it with its processes alive. A failure leaves no copy."""
         infos = await self._transport.call("POST", f"{self._path}/fork", {"count": n}, creates=True)
         return [AsyncSandbox(self._transport, info["id"], owned=True) for info in infos]
+
+    async def set_network(self, network: Network) -> SandboxInfo:
+        """Replaces the policy. Open connections that it refuses have stopped when this returns."""
+        return await self._change("network", codec.dump(network), "PUT")
+
+    async def set_secrets(self, secrets: Sequence[str]) -> SandboxInfo:
+        """Replaces the secrets that it holds. Commands from now on have their variables."""
+        return await self._change("secrets", {"secrets": check_names(secrets)}, "PUT")
+
+    async def connections(self) -> builtins.list[Connection]:
+        """Every attempt to reach out, oldest first."""
+        items = await self._transport.all_pages(f"{self._path}/connections")
+        return [codec.load(Connection, item) for item in items]
+
+    async def preview(
+        self, port: int, ttl: float | None = 3600, public: bool = False
+    ) -> AsyncPreview:
+        """A way in to the server on that port. With `ttl=None` it lasts as long as the sandbox."""
+        spec = codec.dump(PreviewSpec(port, ttl, public))
+        reply = await self._transport.call("POST", f"{self._path}/previews", spec, creates=True)
+        return AsyncPreview(self._transport, reply, (await self._transport.endpoint()).url)
+
+    async def previews(self) -> builtins.list[AsyncPreview]:
+        items = (await self._transport.call("GET", f"{self._path}/previews"))["items"]
+        server_url = (await self._transport.endpoint()).url
+        return [AsyncPreview(self._transport, item, server_url) for item in items]
 
     async def kill(self) -> None:
         await self._transport.call("DELETE", self._path)

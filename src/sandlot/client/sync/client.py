@@ -5,15 +5,18 @@ from __future__ import annotations
 
 import builtins
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Self
 
 from sandlot.client.sync.flavour import scope
 from sandlot.client.sync.sandbox import Sandbox
+from sandlot.client.sync.secrets import Secrets
 from sandlot.client.sync.snapshot import Snapshot, Snapshots, snapshot_id
 from sandlot.client.sync.transport import Transport
 from sandlot.model import codec
+from sandlot.model.network import Network
 from sandlot.model.sandbox import OnExpiry, Resources, SandboxSpec
+from sandlot.model.secret import check_names
 from sandlot.model.status import ServerStatus
 
 _SETTINGS = ("SANDLOT_URL", "SANDLOT_API_KEY", "SANDLOT_HOME", "XDG_DATA_HOME")
@@ -34,7 +37,9 @@ class Sandboxes:
         auto_resume: bool = True,
         wait: float = 0,
         resources: Resources | None = None,
+        network: Network | None = None,
         env: Mapping[str, str] | None = None,
+        secrets: Sequence[str] = (),
         metadata: Mapping[str, str] | None = None,
     ) -> Sandbox:
         """From `template`, by default `base`, or from `snapshot` with its processes alive.
@@ -52,6 +57,8 @@ class Sandboxes:
             dict(metadata or {}),
             None if snapshot is None else snapshot_id(snapshot),
             auto_resume,
+            Network() if network is None else network,
+            check_names(secrets),
         )
         info = self._transport.call("POST", "/sandboxes", codec.dump(spec), creates=True)
         return Sandbox(self._transport, info["id"], owned=True)
@@ -78,6 +85,7 @@ class Client:
         self._transport = Transport(url, api_key)
         self.sandboxes = Sandboxes(self._transport)
         self.snapshots = Snapshots(self._transport)
+        self.secrets = Secrets(self._transport)
 
     def status(self) -> ServerStatus:
         return codec.load(ServerStatus, self._transport.call("GET", "/status"))

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 import builtins
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -19,6 +19,7 @@ from sandlot.client.sync.command import (
     checked,
 )
 from sandlot.client.sync.files import Files
+from sandlot.client.sync.preview import Preview
 from sandlot.client.sync.snapshot import Snapshot, snapshot_id
 from sandlot.client.sync.transport import Transport, segment
 from sandlot.model import codec
@@ -26,8 +27,11 @@ from sandlot.model.command import CommandInfo, CommandSpec, Pty
 from sandlot.model.errors import Conflict
 from sandlot.model.events import Event
 from sandlot.model.files import ArtifactInfo
+from sandlot.model.network import Connection, Network
 from sandlot.model.payload import Payload
+from sandlot.model.preview import PreviewSpec
 from sandlot.model.sandbox import Metrics, OnExpiry, Resources, SandboxInfo
+from sandlot.model.secret import check_names
 
 if TYPE_CHECKING:
     from sandlot.client.sync.client import Sandboxes
@@ -62,7 +66,9 @@ class Sandbox:
         auto_resume: bool = True,
         wait: float = 0,
         resources: Resources | None = None,
+        network: Network | None = None,
         env: Mapping[str, str] | None = None,
+        secrets: Sequence[str] = (),
         metadata: Mapping[str, str] | None = None,
     ) -> Sandbox:
         """Short for `Client().sandboxes.create`."""
@@ -75,7 +81,9 @@ class Sandbox:
             auto_resume=auto_resume,
             wait=wait,
             resources=resources,
+            network=network,
             env=env,
+            secrets=secrets,
             metadata=metadata,
         )
 
@@ -103,8 +111,8 @@ class Sandbox:
         """Counts from now, and never shortens. None takes the end away."""
         return self._change("extend", {"ttl": ttl})
 
-    def _change(self, action: str, body: object = None) -> SandboxInfo:
-        return codec.load(SandboxInfo, self._transport.call("POST", f"{self._path}/{action}", body))
+    def _change(self, action: str, body: object = None, method: str = "POST") -> SandboxInfo:
+        return codec.load(SandboxInfo, self._transport.call(method, f"{self._path}/{action}", body))
 
     def pause(self, memory: bool = True) -> SandboxInfo:
         """Returns once its state is safely stored. Without `memory`, only its disk is kept."""
@@ -128,6 +136,30 @@ class Sandbox:
         """Copies it with its processes alive. A failure leaves no copy."""
         infos = self._transport.call("POST", f"{self._path}/fork", {"count": n}, creates=True)
         return [Sandbox(self._transport, info["id"], owned=True) for info in infos]
+
+    def set_network(self, network: Network) -> SandboxInfo:
+        """Replaces the policy. Open connections that it refuses have stopped when this returns."""
+        return self._change("network", codec.dump(network), "PUT")
+
+    def set_secrets(self, secrets: Sequence[str]) -> SandboxInfo:
+        """Replaces the secrets that it holds. Commands from now on have their variables."""
+        return self._change("secrets", {"secrets": check_names(secrets)}, "PUT")
+
+    def connections(self) -> builtins.list[Connection]:
+        """Every attempt to reach out, oldest first."""
+        items = self._transport.all_pages(f"{self._path}/connections")
+        return [codec.load(Connection, item) for item in items]
+
+    def preview(self, port: int, ttl: float | None = 3600, public: bool = False) -> Preview:
+        """A way in to the server on that port. With `ttl=None` it lasts as long as the sandbox."""
+        spec = codec.dump(PreviewSpec(port, ttl, public))
+        reply = self._transport.call("POST", f"{self._path}/previews", spec, creates=True)
+        return Preview(self._transport, reply, (self._transport.endpoint()).url)
+
+    def previews(self) -> builtins.list[Preview]:
+        items = (self._transport.call("GET", f"{self._path}/previews"))["items"]
+        server_url = (self._transport.endpoint()).url
+        return [Preview(self._transport, item, server_url) for item in items]
 
     def kill(self) -> None:
         self._transport.call("DELETE", self._path)

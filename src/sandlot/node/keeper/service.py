@@ -248,8 +248,8 @@ class Keeper:
     def op_disk(self, slot: str) -> int:
         return self._live(slot).instance.disk_bytes()
 
-    def op_socket(self, slot: str) -> socket.socket:
-        return self._live(slot).network.new_socket()
+    def op_socket(self, slot: str, kind: int) -> socket.socket:
+        return self._live(slot).network.new_socket(kind)
 
     def op_claim(self, slot: str, claim: Any) -> None:
         self._live(slot).take(codec.load(Claim, claim))

@@ -1,0 +1,65 @@
+"""A sandbox's policy, secrets, connections and previews."""
+
+from dataclasses import dataclass
+
+from fastapi import Request
+
+from sandlot.api import routing
+from sandlot.api.inputs import Caller, Cursor, IdempotencyKey, Lot, PageSize
+from sandlot.model.checks import Strict
+from sandlot.model.network import Connection, Network
+from sandlot.model.paging import Page
+from sandlot.model.preview import PreviewInfo, PreviewSpec
+from sandlot.model.sandbox import SandboxInfo
+
+router = routing.router("/v1/sandboxes/{sandbox_id}", "network")
+
+
+@dataclass(frozen=True)
+class HeldSecrets(Strict):
+    secrets: list[str]
+
+
+@router.put("/network")
+async def set_network(sandbox_id: str, network: Network, caller: Caller, lot: Lot) -> SandboxInfo:
+    """Replaces the policy, and returns once connections that it refuses have stopped."""
+    return await lot.grants.set_network(caller, sandbox_id, network)
+
+
+@router.put("/secrets")
+async def set_secrets(sandbox_id: str, body: HeldSecrets, caller: Caller, lot: Lot) -> SandboxInfo:
+    """Replaces the secrets that the sandbox holds."""
+    return await lot.grants.set_secrets(caller, sandbox_id, body.secrets)
+
+
+@router.get("/connections")
+async def list_connections(
+    sandbox_id: str, caller: Caller, lot: Lot, cursor: Cursor = None, limit: PageSize = 100
+) -> Page[Connection]:
+    """Oldest first, the open ones too."""
+    return await lot.connections.page(caller, sandbox_id, cursor, limit)
+
+
+@router.post("/previews", status_code=201)
+async def create_preview(
+    sandbox_id: str,
+    spec: PreviewSpec,
+    request: Request,
+    caller: Caller,
+    lot: Lot,
+    idempotency_key: IdempotencyKey = None,
+) -> PreviewInfo:
+    reached_at = f"{request.scope['scheme']}://{request.headers.get('host', '')}"
+    return await lot.previews.create(caller, sandbox_id, spec, reached_at, idempotency_key)
+
+
+@router.get("/previews")
+async def list_previews(sandbox_id: str, caller: Caller, lot: Lot) -> Page[PreviewInfo]:
+    """Those that are valid now, always on one page."""
+    return Page(await lot.previews.of_sandbox(caller, sandbox_id), None)
+
+
+@router.delete("/previews/{preview_id}", status_code=204)
+async def revoke_preview(sandbox_id: str, preview_id: str, caller: Caller, lot: Lot) -> None:
+    """Closes its open requests and sockets. Revoking it twice is fine."""
+    await lot.previews.revoke(caller, sandbox_id, preview_id)

@@ -1,0 +1,204 @@
+"""Previews: who may reach a server in a sandbox, and until when."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import hmac
+import logging
+import time
+import weakref
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Protocol
+
+from sqlalchemy import Connection
+
+from sandlot.control.context import Context, require_alive
+from sandlot.control.pausing import Pausing
+from sandlot.model import codec
+from sandlot.model.duplex import Duplex
+from sandlot.model.errors import Conflict, NoCapacity, NotFound, SandboxPaused
+from sandlot.model.events import SYSTEM, Caller
+from sandlot.model.ids import new_id
+from sandlot.model.preview import TOKEN_HEADER, TOKEN_PARAMETER, PreviewInfo, PreviewSpec
+from sandlot.store import events, idempotency, previews, sandboxes
+from sandlot.store.idempotency import Attempt
+from sandlot.store.previews import PreviewRecord
+
+log = logging.getLogger(__name__)
+
+_MAX_PER_SANDBOX = 64
+
+
+class Origins(Protocol):
+    """The server's side: where previews can be reached."""
+
+    async def open(self, preview_id: str, port: int, reached_at: str) -> tuple[str, int | None]:
+        """An origin for a client that knows the server as `reached_at`, and its own port if it has one."""
+
+    async def reopen(self, preview_id: str, own_port: int) -> None:
+        """Raises NoCapacity if the port is taken."""
+
+    def close(self, preview_id: str) -> None: ...
+
+
+@dataclass(frozen=True)
+class Pass:
+    """A preview that was valid when it was looked up."""
+
+    id: str
+    port: int
+    public: bool
+    origin: str
+    has_own_port: bool
+    token: str
+    _record: PreviewRecord
+    _revoked: asyncio.Event
+
+    def accepts(self, token: str | None) -> bool:
+        return hmac.compare_digest((token or "").encode(errors="replace"), self.token.encode())
+
+    async def ended(self) -> None:
+        """Raises NotFound at its revocation or expiry."""
+        at = self._record.expires_at
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._revoked.wait(), at and at - time.time())
+        raise _gone()
+
+
+def _gone() -> NotFound:
+    return NotFound("this preview has expired, was revoked, or never existed")
+
+
+class Previews:
+    def __init__(self, context: Context, pausing: Pausing, origins: Origins) -> None:
+        self._context, self._db = context, context.db
+        self._pausing, self._origins = pausing, origins
+        self._revoked: weakref.WeakValueDictionary[str, asyncio.Event] = (
+            weakref.WeakValueDictionary()
+        )
+
+    def _token(self, record: PreviewRecord) -> str:
+        return f"{record.id}.{self._context.vault.token(record.id)}"
+
+    def _info(self, record: PreviewRecord) -> PreviewInfo:
+        token = self._token(record)
+        return PreviewInfo(
+            record.id,
+            record.sandbox_id,
+            record.port,
+            record.public,
+            record.origin,
+            record.origin + ("/" if record.public else f"/?{TOKEN_PARAMETER}={token}"),
+            {TOKEN_HEADER: token},
+            codec.moment(record.created_at),
+            None if record.expires_at is None else codec.moment(record.expires_at),
+        )
+
+    async def create(
+        self,
+        caller: Caller,
+        sandbox_id: str,
+        spec: PreviewSpec,
+        reached_at: str,
+        idempotency_key: str | None = None,
+    ) -> PreviewInfo:
+        attempt = Attempt.of(caller.project_id, idempotency_key, "preview", sandbox_id, spec)
+        id, now = new_id("pv"), time.time()
+
+        def write(connection: Connection) -> PreviewRecord:
+            made = idempotency.find(connection, attempt)
+            if earlier := made and previews.find(connection, made):
+                return earlier
+            require_alive(sandbox := sandboxes.get(connection, caller.project_id, sandbox_id))
+            if len(previews.of_sandbox(connection, sandbox.id)) >= _MAX_PER_SANDBOX:
+                raise Conflict(
+                    f"sandbox {sandbox.id} has {_MAX_PER_SANDBOX} previews", "revoke some"
+                )
+            facts = spec.port, spec.public, origin, own_port, now, spec.ttl and now + spec.ttl
+            previews.insert(
+                connection, new := PreviewRecord(id, sandbox.id, sandbox.project_id, *facts)
+            )
+            idempotency.remember(connection, attempt, sandbox.id, id)
+            events.append(
+                connection, sandbox, caller.key_id, "preview.created", id=id, **vars(spec)
+            )
+            return new
+
+        origin, own_port = await self._origins.open(id, spec.port, reached_at)
+        record = None
+        try:
+            return self._info(record := await self._db.write(write))
+        finally:
+            if not record or record.id != id:
+                self._origins.close(id)
+
+    async def of_sandbox(self, caller: Caller, sandbox_id: str) -> list[PreviewInfo]:
+        sandbox = await self._context.sandbox(caller, sandbox_id)
+        await self.sweep()
+        return list(
+            map(self._info, await self._db.read(lambda c: previews.of_sandbox(c, sandbox.id)))
+        )
+
+    async def revoke(self, caller: Caller, sandbox_id: str, preview_id: str) -> None:
+        """One that is gone already is fine, but not an id that is no preview's."""
+        sandbox = await self._context.sandbox(caller, sandbox_id)
+        record = await self._db.read(lambda c: previews.find(c, preview_id))
+        if record and record.sandbox_id == sandbox.id:
+            await self._end(record, caller.key_id, "preview.revoked")
+        elif not await self._db.read(
+            lambda c: events.mentions(c, sandbox.id, "preview.created", preview_id)
+        ):
+            raise NotFound(f"sandbox {sandbox.id} has no preview {preview_id!r}")
+
+    async def _end(self, record: PreviewRecord, actor: str, kind: str) -> None:
+        def write(connection: Connection) -> None:
+            sandbox = sandboxes.find(connection, record.sandbox_id)
+            if sandbox and previews.find(connection, record.id):
+                previews.delete(connection, record.id)
+                idempotency.forget(connection, sandbox.id, record.id)
+                if not sandbox.ended_at:
+                    events.append(connection, sandbox, actor, kind, id=record.id)
+
+        await self._db.write(write)
+        self._origins.close(record.id)
+        if revoked := self._revoked.get(record.id):
+            revoked.set()
+
+    async def sweep(self) -> None:
+        for record in await self._db.read(partial(previews.outlived, now=time.time())):
+            await self._end(record, SYSTEM, "preview.expired")
+
+    async def take_over(self) -> None:
+        for record in await self._db.read(previews.with_own_ports):
+            try:
+                await self._origins.reopen(record.id, record.own_port or 0)
+            except NoCapacity as error:
+                log.warning("preview %s is lost: %s", record.id, error.message)
+                await self._end(record, SYSTEM, "preview.revoked")
+
+    async def look_up(self, preview_id: str) -> Pass:
+        revoked = self._revoked.setdefault(preview_id, asyncio.Event())  # first, to miss none
+        record = await self._db.read(lambda c: previews.find(c, preview_id))
+        if not record or (record.expires_at and record.expires_at <= time.time()):
+            raise _gone()
+        facts = record.port, record.public, record.origin, bool(record.own_port)
+        return Pass(record.id, *facts, self._token(record), record, revoked)
+
+    @contextlib.asynccontextmanager
+    async def dial(self, preview: Pass) -> AsyncIterator[Duplex]:
+        """For a request that has been admitted. It wakes the sandbox."""
+        record = preview._record
+        caller = Caller(record.project_id, record.id)
+        async with contextlib.AsyncExitStack() as stack:
+            while True:
+                # A visitor that leaves must not break off a resume halfway.
+                sandbox = await asyncio.shield(self._pausing.awake(caller, record.sandbox_id))
+                with contextlib.suppress(SandboxPaused):  # just now
+                    stream = await stack.enter_async_context(
+                        self._context.node.dial(sandbox.ref, record.port)
+                    )
+                    break
+            yield stream

@@ -1,0 +1,40 @@
+"""What the home's master key is used for. The database alone gives away neither secrets nor tokens."""
+
+from __future__ import annotations
+
+import hmac
+import os
+
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+_FORMAT = b"\x01"  # then a nonce, and the value under AES-256-GCM
+_NONCE_BYTES = 12
+
+
+def new_master_key() -> bytes:
+    return os.urandom(32).hex().encode() + b"\n"
+
+
+class Vault:
+    def __init__(self, master_key: bytes) -> None:
+        self._master_key = master_key.strip()
+        self._cipher = AESGCM(self._derive("sealing"))
+
+    def _derive(self, purpose: str) -> bytes:
+        return hmac.digest(self._master_key, purpose.encode(), "sha256")
+
+    def token(self, subject: str) -> str:
+        return self._derive(f"token {subject}")[:20].hex()
+
+    def seal(self, value: str, label: str) -> bytes:
+        """It opens only under the same label."""
+        nonce = os.urandom(_NONCE_BYTES)
+        return _FORMAT + nonce + self._cipher.encrypt(nonce, value.encode(), label.encode())
+
+    def unseal(self, sealed: bytes, label: str) -> str | None:
+        nonce, rest = sealed[1 : 1 + _NONCE_BYTES], sealed[1 + _NONCE_BYTES :]
+        try:
+            return self._cipher.decrypt(nonce, rest, label.encode()).decode()
+        except (InvalidTag, ValueError):
+            return None

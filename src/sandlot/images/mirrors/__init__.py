@@ -1,0 +1,35 @@
+"""Finds where the host's package managers fetch from, for the presets and for use in sandboxes.
+
+No registry is named here. A tool's settings come first, and else the default that the tool itself
+carries, in its copy on the host or in a built-in template.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from sandlot.images.mirrors import cargo, debian, gems, go, maven, npm, pypi
+from sandlot.images.mirrors.survey import Survey
+from sandlot.model.network import Mirrors
+
+_TOOLS = {
+    "pypi": pypi.look,
+    "npm": npm.look,
+    "apt": debian.look,
+    "cargo": cargo.look,
+    "go": go.look,
+    "maven": maven.look,
+    "gems": gems.look,
+}
+
+
+def discover(
+    env: Mapping[str, str], template_roots: Sequence[Path], more: Mapping[str, Sequence[str]]
+) -> Mirrors:
+    """`more` are the operator's own additions to the presets."""
+    found = Mirrors()
+    for name, look in _TOOLS.items():
+        look(survey := Survey(env, template_roots, found))
+        found.hosts[f"@{name}"] = list(dict.fromkeys([*survey.hosts, *more.get(name, ())]))
+    return found

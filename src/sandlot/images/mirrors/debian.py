@@ -1,0 +1,20 @@
+"""apt's sources for the host's release, which is also that of `base`."""
+
+from __future__ import annotations
+
+import contextlib
+
+from sandlot.images import apt
+from sandlot.images.mirrors.survey import Survey
+from sandlot.model.errors import HostNotReady
+
+
+def look(survey: Survey) -> None:
+    with contextlib.suppress(HostNotReady):
+        survey.found.base_files["/etc/apt/sources.list.d/sandlot.list"] = "".join(
+            f"deb [signed-by={apt.KEYRING}] {url} {suite} main\n"
+            for uri, suite in apt.host_sources(apt.host_release())
+            for url in survey.use(*apt.addresses_of(uri)[:1])
+        )
+        if options := apt.host_date_checks():
+            survey.found.base_files["/etc/apt/apt.conf.d/50sandlot"] = options

@@ -1,0 +1,81 @@
+"""The means with which each tool's settings and defaults are found."""
+
+from __future__ import annotations
+
+import codecs
+import contextlib
+import mmap
+import os
+import re
+import shutil
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from sandlot.model.network import SERVERS_LOOPBACK, Mirrors, as_host, authority, is_loopback
+
+URL = rb"(https://[\w./-]+)"
+_USUAL_PORTS = {"http": 80, "https": 443}
+
+
+def text_of(path: Path) -> str:
+    """Empty if there is no such file."""
+    with contextlib.suppress(OSError):
+        if path.is_file():
+            raw = path.read_bytes()
+            wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+            return re.sub(r"\r\n?", "\n", raw.decode("utf-16" if wide else "utf-8-sig", "replace"))
+    return ""
+
+
+def first_match(files: Iterable[Path], pattern: bytes) -> list[str]:
+    """The pattern's groups."""
+    for path in files:
+        with (
+            contextlib.suppress(OSError, ValueError),
+            path.open("rb") as file,
+            mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content,
+        ):
+            if match := re.search(pattern, content):
+                return [group.decode() for group in match.groups()]
+    return []
+
+
+class Survey:
+    def __init__(
+        self, env: Mapping[str, str], template_roots: Sequence[Path], found: Mirrors
+    ) -> None:
+        self.env, self.found = env, found
+        self.hosts: list[str] = []
+        self.home = Path(env.get("HOME") or os.path.expanduser("~"))
+        self.config = Path(env.get("XDG_CONFIG_HOME") or self.home / ".config")
+        self._roots = [*template_roots, Path("/")]
+
+    def use(self, *urls: str, and_below: bool = False) -> list[str]:
+        """Adds their hosts to the preset. Returns those on the web, as a sandbox must say them.
+
+        That is without credentials.
+        """
+        usable = []
+        for url in urls:
+            with contextlib.suppress(ValueError, KeyError):
+                parts = urlsplit(url.strip().strip("\"'"))
+                usual, host = _USUAL_PORTS[parts.scheme], as_host(parts.hostname or "")
+                if host and re.fullmatch(r"[!#-~]*", parts.path):
+                    host = SERVERS_LOOPBACK if is_loopback(host) else host
+                    self.hosts.append(place := authority(host, parts.port or usual))
+                    self.hosts += [f"*.{place}"] if and_below and isinstance(host, str) else []
+                    usable.append(f"{parts.scheme}://{place.removesuffix(f':{usual}')}{parts.path}")
+        return list(dict.fromkeys(usable))
+
+    def in_roots(self, *patterns: str) -> list[Path]:
+        return [
+            path for root in self._roots for glob in patterns for path in sorted(root.glob(glob))
+        ]
+
+    def prefix_of(self, program: str) -> Path | None:
+        found = shutil.which(program, path=self.env.get("PATH"))
+        return Path(found).resolve().parent.parent if found else None
+
+    def beside(self, program: str, pattern: str) -> list[Path]:
+        return sorted(prefix.glob(pattern)) if (prefix := self.prefix_of(program)) else []

@@ -1,0 +1,1 @@
+"""The proxy: the only way from a sandbox to the outside."""

@@ -1,0 +1,59 @@
+"""The proxy of one machine: what it is told by the operator, and by control for each sandbox."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from sandlot.model.network import Mirrors, Rule
+from sandlot.model.secret import Access
+from sandlot.model.template import Template
+from sandlot.node.egress import trust
+from sandlot.node.egress.authority import Authority
+from sandlot.node.egress.dialer import CompanyProxy, Dialer, Outside
+from sandlot.node.egress.gate import Gate
+from sandlot.node.egress.journal import Journal
+from sandlot.node.egress.policy import Bounds, Policy
+from sandlot.node.egress.scope import Scope
+
+
+@dataclass(frozen=True)
+class EgressSettings:
+    opened: Sequence[str]
+    company_proxy: CompanyProxy
+    max_connections: int  # per sandbox
+    own_ports: Callable[[], Collection[int]]
+
+
+class Proxy:
+    def __init__(self, folder: Path, settings: EgressSettings, mirrors: Mirrors) -> None:
+        self.journal = Journal()
+        self.bounds = Bounds(settings.opened, mirrors, settings.own_ports)
+        self.env = {**trust.ENV, **mirrors.env}
+        self._mirrors, self._max_connections = mirrors, settings.max_connections
+        self._authority = Authority(folder / "authority.pem")
+        self._outside = Outside(settings.company_proxy)
+        self._files: dict[str, dict[str, bytes]] = {}
+
+    def close(self) -> None:
+        self._outside.threads.shutdown(wait=False, cancel_futures=True)
+
+    def files_for(self, template: Template, root: Path) -> dict[str, bytes]:
+        """What a new sandbox needs for its tools to work through the proxy."""
+        if template.version not in self._files:
+            texts = {**trust.files(root, self._authority.pem), **self._mirrors.files}
+            texts.update(self._mirrors.base_files if template.name == "base" else {})
+            self._files[template.version] = {path: text.encode() for path, text in texts.items()}
+        return self._files[template.version]
+
+    async def apply(self, gate: Gate, sandbox_id: str, access: Access) -> None:
+        policy = Policy(sandbox_id, access.network, self.bounds)
+        scope = gate.scope or Scope(
+            sandbox_id, Dialer(self._outside), self._authority, self.journal, policy
+        )
+        scope.policy = policy
+        scope.secrets = [
+            (grant, list(map(Rule.parse, grant.spec.hosts))) for grant in access.secrets
+        ]
+        await gate.open(scope, self._max_connections)

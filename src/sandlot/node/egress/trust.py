@@ -1,0 +1,35 @@
+"""The files and variables that make a sandbox trust what the host trusts, and the proxy."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import ssl
+from pathlib import Path
+
+_BUNDLE = "/etc/ssl/certs/ca-certificates.crt"
+# Here `update-ca-certificates` finds them again, when it rewrites the bundle.
+_ADDED = "/usr/local/share/ca-certificates/sandlot.crt"
+_CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----")
+_MAX_BUNDLE_BYTES = 2 << 20
+
+# For the tools that bring certificates of their own.
+ENV = {"SSL_CERT_FILE": _BUNDLE, "REQUESTS_CA_BUNDLE": _BUNDLE, "NODE_EXTRA_CA_CERTS": _ADDED}
+
+
+def _certificates(path: Path) -> dict[str, str]:
+    """By their content, however it is wrapped."""
+    with contextlib.suppress(OSError):
+        if path.is_file():
+            with path.open(encoding="ascii", errors="ignore") as file:
+                found = _CERTIFICATE.findall(file.read(_MAX_BUNDLE_BYTES))
+            return {"".join(pem.split()): pem + "\n" for pem in found}
+    return {}
+
+
+def files(root: Path, proxys_certificate: str) -> dict[str, str]:
+    bundle = (root / _BUNDLE.lstrip("/")).resolve()
+    own = _certificates(bundle) if bundle.is_relative_to(root.resolve()) else {}
+    hosts = _certificates(Path(ssl.get_default_verify_paths().cafile or _BUNDLE))
+    added = proxys_certificate + "".join(pem for key, pem in hosts.items() if key not in own)
+    return {_ADDED: added, _BUNDLE: "".join(own.values()) + added}

@@ -1,0 +1,1 @@
+"""The door through which browsers and programs reach servers in sandboxes."""
