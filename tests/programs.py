@@ -1,5 +1,7 @@
 """Programs whose state shows whether a sandbox's memory has come through."""
 
+from pathlib import Path
+
 _COUNTER = """
 import socket
 count, server = 0, socket.create_server(("127.0.0.1", 9000))
@@ -44,3 +46,10 @@ def python(sandbox, script):
 
 def refusals(sandbox):
     return [(c.host, c.port, c.rule) for c in sandbox.connections() if not c.allowed]
+
+
+def start_dev_server(sandbox, address="127.0.0.1", port=8000):
+    source = Path(__file__).with_name("dev_server.py").read_text()
+    command = sandbox.start(["python3", "-c", source, address, str(port)])
+    sandbox.wait_for_port(port, 60)
+    return command

@@ -155,7 +155,7 @@ class _Site(BaseHTTPRequestHandler):
     def page_big(self, seen):
         mib = int(seen.target.rpartition("/")[2])
         self._head(Content_Length=mib << 20)
-        for _ in range(mib):
+        for _ in range(0 if self.command == "HEAD" else mib):
             self.wfile.write(bytes(1 << 20))
 
     def page_socket(self, seen):

@@ -10,6 +10,7 @@ from sandlot.model.duplex import Duplex
 
 MAX_HEAD_BYTES = 64 * 1024
 _JOINED_BYTES = 16 * 1024
+_LARGE_BYTES = 8 << 20
 
 Headers = list[tuple[bytes, bytes]]
 
@@ -26,6 +27,11 @@ def headers_of(head: h11.Request | h11.Response | h11.InformationalResponse) -> 
     """As they were spelt, less a length that chunks override."""
     headers = head.headers.raw_items()
     return without(headers, b"content-length") if values(headers, b"transfer-encoding") else headers
+
+
+def body_size(head: h11.Response) -> int:
+    """0 if it is not known."""
+    return next(map(int, values(headers_of(head), b"content-length")), 0)
 
 
 class Peer:
@@ -51,9 +57,17 @@ class Peer:
             return event
         raise h11.RemoteProtocolError("the server closed the connection without an answer")
 
-    async def body(self) -> AsyncGenerator[bytes]:
+    async def body(self, size: int = 0) -> AsyncGenerator[bytes]:
+        """If `size` says that it is large, it goes around h11's copies, and ends the connection's use."""
         while isinstance(event := await self._event(), h11.Data):
             yield event.data
+            if (size := size - len(event.data)) > _LARGE_BYTES:
+                while size:
+                    if not (data := (await self.stream.read())[:size]):
+                        raise h11.RemoteProtocolError("the body ends too early")
+                    size -= len(data)
+                    yield data
+                break
         self.trailers = event.headers.raw_items() if isinstance(event, h11.EndOfMessage) else []
 
     async def send(self, *events: h11.Event) -> None:

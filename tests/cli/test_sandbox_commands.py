@@ -116,6 +116,7 @@ def test_bench_reports_each_ratio(server):
     assert done.returncode == 0, done.stderr
     figures = {figure["measure"]: figure for figure in json.loads(done.stdout)}
     assert figures.keys() >= {"create from the pool", "fork(8)", "resume from disk, 1000 MiB"}
+    assert "peak memory" in figures["256 MiB through the proxy, HTTP"]["note"]
     for figure in figures.values():
         assert figure["ratio"] == pytest.approx(
             figure["sandlot_ms"] / figure["baseline_ms"], abs=0.01

@@ -237,11 +237,11 @@ def test_keep_alive_goes_on_after_the_server_has_closed(allowing):
     script = """
 import http.client, time
 site = http.client.HTTPConnection("one.test")
-for method, path in ("GET", "/"), ("HEAD", "/"), ("GET", "/closing"), ("POST", "/"):
-    site.request(method, path), print(len(site.getresponse().read())), time.sleep(0.3)
+for request in "GET /", "HEAD /", "GET /closing", "HEAD /big/16", "GET /big/16", "POST /":
+    site.request(*request.split()), print(len(site.getresponse().read())), time.sleep(0.3)
 """
     sandbox = allowing("one.test")
-    assert python(sandbox, script).split() == ["19", "0", "3", "19"]
+    assert python(sandbox, script).split() == ["19", "0", "3", "0", str(16 << 20), "19"]
     assert len(sandbox.connections()) == 1
 
 

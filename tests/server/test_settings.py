@@ -45,12 +45,26 @@ def test_a_file_as_windows_saves_it(config, encoding):
         ("", {"SANDLOT_POOL_SIZE": "many"}, "SANDLOT_POOL_SIZE is 'many'"),
         ("", {"SANDLOT_MIRRORONLY": "1"}, "did you mean mirror_only"),
         ("", {"SANDLOT_DATABASE_URL": "postgresql://"}, "not provided"),
+        ("", {"SANDLOT_EGRESS_PRIVATE": "10.0.0.0/8, 10.0.0.0/33"}, "'10.0.0.0/33' is not a host"),
+        ("presets = {pip = ['a.test']}", {}, "'presets' in .*'pypi'"),
+        ("", {"SANDLOT_PRESETS": "{"}, "SANDLOT_PRESETS"),
+        ("preview_domain = 'a.test/path'", {}, "give a domain"),
+        ("preview_ports = '9-1'", {}, "range of ports"),
     ],
 )
 def test_a_bad_setting_is_named(config, text, variables, names):
     config.write_text(text)
     with pytest.raises(InvalidSetting, match=names):
         settings.load(config, variables)
+
+
+def test_a_proxy_that_cannot_be_used_is_refused_without_its_password(config):
+    variables = {"ALL_PROXY": "socks5://staff:dummy-word@proxy.test"}
+    with pytest.raises(InvalidSetting, match="SANDLOT_EGRESS_PROXY=none") as refusal:
+        settings.company_proxy(settings.load(config, {}), variables)
+    assert "dummy-word" not in str(refusal.value)
+    without = settings.load(config, {"SANDLOT_EGRESS_PROXY": "none"})
+    assert settings.company_proxy(without, variables).for_tls is None
 
 
 def test_every_setting_is_documented():

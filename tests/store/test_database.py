@@ -8,7 +8,7 @@ from alembic import command, config
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from sandlot import HostNotReady
+from sandlot import HostNotReady, Network
 from sandlot.store import commands, keys, sandboxes, schema
 from sandlot.store.database import Database
 
@@ -83,4 +83,5 @@ def test_a_database_of_the_first_revision_opens_whole(tmp_path):
         ),
     )
     assert (sandbox.resources.cpus, sandbox.end_reason, sandbox.paused_at) == (2, "killed", None)
+    assert (sandbox.network, sandbox.secrets) == (Network(), [])
     assert (ran.duration, [artifact.name for artifact in ran.artifacts]) == (2, ["a"])

@@ -32,6 +32,7 @@ class Figure:
     baseline: str
     baseline_ms: float
     ratio: float
+    note: str = ""
 
 
 def timed(work: Callable[[], object]) -> float:

@@ -8,7 +8,7 @@ import h11
 from starlette.types import Receive, Scope, Send
 
 from sandlot.control.previews import Pass
-from sandlot.http1 import Headers, Peer, headers_of, values, without
+from sandlot.http1 import Headers, Peer, body_size, headers_of, values, without
 from sandlot.model.tasks import together
 from sandlot.previews import headers
 
@@ -40,7 +40,7 @@ async def forward(
         await send(
             {"type": "http.response.start", "status": head.status_code, "headers": outward + cookie}
         )
-        async for data in server.body():
+        async for data in server.body(body_size(head)):
             await send({"type": "http.response.body", "body": bytes(data), "more_body": True})
         await send({"type": "http.response.body"})
 

@@ -9,7 +9,7 @@ from collections.abc import AsyncGenerator, AsyncIterator
 
 import h11
 
-from sandlot.http1 import MAX_HEAD_BYTES, Headers, Peer, headers_of, values, without
+from sandlot.http1 import MAX_HEAD_BYTES, Headers, Peer, body_size, headers_of, values, without
 from sandlot.model.duplex import Duplex
 from sandlot.model.network import Host, split_authority
 from sandlot.model.tasks import together
@@ -122,7 +122,7 @@ class Exchange:
             )
             if switches:
                 return
-        body = self._server.body()
+        body = self._server.body(body_size(head))
         if self._mask:
             headers, body = await self._masked_body(headers, body)
         await self._client.send(

@@ -13,6 +13,7 @@ from typing import Any
 from sandlot.model.tasks import Tasks
 from sandlot.node.addresses import GATEWAY, PROXY_PORT
 from sandlot.node.egress import lookups
+from sandlot.node.egress.attempt import Attempt
 from sandlot.node.egress.journal import record_of
 from sandlot.node.egress.opening import Protocol
 from sandlot.node.egress.policy import Refusal
@@ -66,7 +67,7 @@ class Gate:
         listener.listen(512)
         self._intakes = _Intake(listener, self._accept), _Intake(datagrams, self._receive)
         self._tasks = Tasks()
-        self._sessions: dict[asyncio.Task[None], Session | None] = {}
+        self._sessions: dict[asyncio.Task[None], Attempt | None] = {}
         self._lookups: set[asyncio.Task[None]] = set()
         self._open = False
 
@@ -81,7 +82,7 @@ class Gate:
             self._open = True
             for intake in self._intakes:
                 intake.open()
-        await _stop([task for task, s in self._sessions.items() if s and s.must_end()])
+        await _stop([task for task, a in self._sessions.items() if a and a.must_end()])
 
     def _shut(self) -> None:
         if self._open:
@@ -96,8 +97,8 @@ class Gate:
         await _stop([*self._sessions, *self._lookups])
 
     def _note_cut(self, why: str) -> None:
-        for session in filter(None, self._sessions.values()):
-            session.note_cut(why)
+        for attempt in filter(None, self._sessions.values()):
+            attempt.cut_because = why
 
     def close(self, why: str) -> None:
         self._shut()
@@ -107,8 +108,8 @@ class Gate:
         self._tasks.cancel()
 
     def report(self) -> None:
-        for session in filter(None, self._sessions.values()):
-            session.report()
+        for attempt in filter(None, self._sessions.values()):
+            attempt.report()
 
     def _accept(self) -> None:
         endpoint, _ = self._listener.accept()
@@ -125,9 +126,11 @@ class Gate:
             self._scope.note(record_of(refusal, port, Protocol.TCP))
             client.close(reset=True)
             return
-        session = None if port == lookups.PORT else Session(self._scope, client, address, port)
-        task = self._tasks.start(session.run() if session else self._serve_lookups(client))
-        self._sessions[task] = session
+        attempt = None if port == lookups.PORT else Attempt(self._scope, address, port)
+        task = self._tasks.start(
+            Session(attempt, client).run() if attempt else self._serve_lookups(client)
+        )
+        self._sessions[task] = attempt
         task.add_done_callback(self._sessions.pop)
         task.add_done_callback(lambda _: client.close())  # one that is cancelled may never have run
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import copy
 import zlib
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator
@@ -108,6 +109,7 @@ async def gzip_has_echo(body: AsyncIterator[bytes], mask: Mask) -> bool:
 async def masked_gzip(body: AsyncIterator[bytes], mask: Mask) -> AsyncGenerator[bytes]:
     """Packed anew, so its length changes. Raises zlib.error."""
     packer = zlib.compressobj(1, wbits=_GZIP)
-    async for data in masked(_unpacked(body), mask):
-        yield packer.compress(data) + packer.flush(zlib.Z_SYNC_FLUSH)
+    async with contextlib.aclosing(masked(_unpacked(body), mask)) as pieces:
+        async for data in pieces:
+            yield packer.compress(data) + packer.flush(zlib.Z_SYNC_FLUSH)
     yield packer.flush()

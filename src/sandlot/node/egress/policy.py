@@ -132,6 +132,10 @@ class Policy:
             raise Refusal(host, f"TLS only: {rule.text}", remedy, entry)
         raise Refusal(host, "not in the allow list", remedy, entry)
 
+    def needs_tls(self, host: Host, port: int) -> bool:
+        rules = [rule for rule in self._allow if rule.covers(host, port)]
+        return bool(rules) and all(rule.tls_only for rule in rules)
+
     def check_address(self, host: Host, address: Address, port: int) -> None:
         """For the address that is about to be dialled, whatever name led to it."""
         address = _plain(address)

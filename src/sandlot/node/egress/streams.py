@@ -29,12 +29,31 @@ class Tcp:
         await self._loop.sock_connect(self._socket, (address, port))
 
     async def read(self) -> bytes:
+        """Unlike the event loop's `sock_recv`, it loses nothing if it is cancelled."""
         if data := self.unread:
             self.unread = b""
             return data
-        data = await self._loop.sock_recv(self._socket, _PIECE_BYTES)
-        self.received += len(data)
-        return data
+        await asyncio.sleep(0)  # or a fast stream would keep the event loop to itself
+        while True:
+            try:
+                data = self._socket.recv(_PIECE_BYTES)
+            except BlockingIOError:
+                await self._readable()
+            else:
+                self.received += len(data)
+                return data
+
+    async def _readable(self) -> None:
+        ready = asyncio.Event()
+        self._loop.add_reader(self._socket.fileno(), ready.set)
+        try:
+            await ready.wait()
+        finally:
+            self._stop_watching()
+
+    def _stop_watching(self) -> None:
+        if self._socket.fileno() >= 0:
+            self._loop.remove_reader(self._socket.fileno())
 
     async def write(self, data: bytes) -> None:
         self.sent += len(data)
@@ -53,6 +72,7 @@ class Tcp:
 
     def close(self, *, reset: bool = False) -> None:
         """A reset drops what is still on its way, and cannot be taken for a proper end."""
+        self._stop_watching()
         if reset:
             with contextlib.suppress(OSError):
                 self._socket.setsockopt(

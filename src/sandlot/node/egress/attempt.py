@@ -1,0 +1,145 @@
+"""One attempt to reach out: whether it may, its connection to the outside, and its record."""
+
+from __future__ import annotations
+
+import dataclasses
+import ipaddress
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from sandlot.model import codec
+from sandlot.model.ids import new_id
+from sandlot.model.network import Address, Connection, Host
+from sandlot.model.secret import Grant
+from sandlot.node.egress.dialer import Upstream
+from sandlot.node.egress.journal import record_of
+from sandlot.node.egress.names import STAND_INS
+from sandlot.node.egress.opening import Malformed, Opening, Protocol
+from sandlot.node.egress.policy import Refusal
+from sandlot.node.egress.scope import Scope
+
+_MAX_NAMES = 32
+
+
+class Attempt:
+    def __init__(self, scope: Scope, dialled: ipaddress.IPv4Address, port: int) -> None:
+        self.scope, self.port = scope, port
+        self.host: Host = scope.name_behind(dialled) or dialled
+        self.opening: Opening | None = None
+        self.upstream: Upstream | None = None
+        self.is_intercepted = False
+        self.cut_because: str | None = None
+        self._began = codec.moment(time.time())
+        self._names: set[Host] = set()  # from SNI and Host
+        self._earlier_bytes = 0, 0  # of upstream connections that are closed
+        self._record: Connection | None = None
+        self._refused = False
+
+    @property
+    def protocol(self) -> Protocol:
+        return self.opening.protocol if self.opening else Protocol.TCP
+
+    @property
+    def sni(self) -> Host | None:
+        return self.opening.name if self.opening and self.protocol == Protocol.TLS else None
+
+    @property
+    def grants(self) -> list[Grant]:
+        return self.scope.secrets_for(self.sni, self.port)
+
+    @property
+    def is_admitted(self) -> bool:
+        return bool(self._record)
+
+    @property
+    def has_lost_its_name(self) -> bool:
+        """Its address was given out before a fork or a restart."""
+        return not isinstance(self.host, str) and self.host in STAND_INS
+
+    def check(self, *names: Host) -> str:
+        """Raises Refusal, or returns the entry that allows it."""
+        tls, policy = self.protocol == Protocol.TLS, self.scope.policy
+        if self.has_lost_its_name:
+            raise Refusal(self.host, "stale address", "look the name up again")
+        rule = policy.check(self.host, self.port, tls=tls)
+        for name in names:
+            policy.check(name, self.port, tls=tls)
+        if len(self._names.union(names)) > _MAX_NAMES:
+            raise Malformed("requests for too many hosts on one connection")
+        self._names.update(names)
+        return rule
+
+    def _check_address(self, address: Address) -> None:
+        self.scope.policy.check_address(self.host, address, self.port)
+
+    def must_end(self) -> bool:
+        """Looks again, after a change of the policy or the secrets."""
+        if not self._record:
+            return False  # `connect` will
+        held = {grant.name for grant in self.grants}
+        try:
+            self.check(*self._names)
+            if self.upstream and self.upstream.address:
+                self._check_address(self.upstream.address)
+        except Refusal as refusal:
+            self.cut_because = f"cut by a change of policy ({refusal.rule})"
+        if not held.issuperset(self._record.secrets):
+            self.cut_because = "cut, since a secret that it used was revoked"
+        elif held and not self.is_intercepted:
+            self.cut_because = "cut, so that a new secret applies"
+        return bool(self.cut_because)
+
+    async def connect(self) -> Upstream:
+        if not self.upstream:
+            rule, http = self.check(), self.protocol == Protocol.HTTP
+            self.upstream = await self.scope.dialer.connect(
+                self.host, self.port, self._check_address, http=http
+            )
+            self._admit(rule)
+            self.report(address=self.upstream.address and str(self.upstream.address))
+            if self.must_end():  # there was a change meanwhile
+                raise ConnectionAbortedError(self.cut_because)
+        return self.upstream
+
+    def disconnect(self, *, reset: bool = False) -> None:
+        if self.upstream:
+            self._earlier_bytes = self._bytes()
+            self.upstream.tcp.close(reset=reset)
+            self.upstream = None
+
+    def _bytes(self) -> tuple[int, int]:
+        sent, received = self._earlier_bytes
+        if self.upstream:
+            return sent + self.upstream.tcp.sent, received + self.upstream.tcp.received
+        return sent, received
+
+    def _admit(self, rule: str) -> None:
+        facts = str(self.host), self.port, self.protocol, True, rule
+        self._record = self._record or Connection(new_id("conn"), self._began, *facts)
+
+    def report(self, **changes: Any) -> None:
+        if self._record:
+            sent, received = self._bytes()
+            changes.update(protocol=self.protocol, bytes_sent=sent, bytes_received=received)
+            self._record = dataclasses.replace(self._record, **changes)
+            self.scope.note(self._record)
+
+    def note_use(self, secrets: Sequence[str]) -> None:
+        if self._record and not set(secrets) <= set(self._record.secrets):
+            self.report(secrets=sorted({*self._record.secrets, *secrets}))
+
+    def refuse(self, cause: Refusal | Malformed) -> Refusal:
+        refusal = cause if isinstance(cause, Refusal) else Refusal(self.host, f"malformed: {cause}")
+        self.disconnect(reset=True)
+        self._refused = True
+        self.scope.note(record_of(refusal, self.port, self.protocol))
+        return refusal
+
+    def end(self, error: str | None) -> None:
+        if not self._record and not self._refused:  # it never got as far, and counts all the same
+            try:
+                self._admit(self.check())
+            except Refusal as refusal:
+                self.refuse(refusal)
+        self.report(ended_at=codec.moment(time.time()), error=self.cut_because or error)
