@@ -59,10 +59,10 @@ static void *limit_cpu_time(void *argument) {
     return NULL;
 }
 
-void command_note_oom_kill(const char *id) {
+void command_note_loss(const char *id, enum loss loss) {
     struct command *command = hold(id);
     if (!command) return;
-    command->oom_killed = true;
+    command->loss = loss;
     drop(command);
 }
 

@@ -22,7 +22,7 @@ struct command {
     bool terminal;
     uint64_t cpu_limit_ns;
     _Atomic uint64_t cause;
-    _Atomic bool oom_killed;
+    _Atomic int loss;
     pthread_mutex_t killing;  // held until the whole tree is gone
 
     pthread_mutex_t writing;

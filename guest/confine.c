@@ -27,10 +27,11 @@ static struct sock_filter NO_USER_NAMESPACES[] = {
 };
 
 void confine_children(void) {
-    // The bounding set applies at exec, so init itself keeps both.
+    // The bounding set applies at exec, so init itself keeps all three.
     must(prctl(PR_CAPBSET_DROP, CAP_SYS_ADMIN), "drop CAP_SYS_ADMIN");
     must(prctl(PR_CAPBSET_DROP, CAP_SYS_RESOURCE), "drop CAP_SYS_RESOURCE");
-    // Nobody in the sandbox has CAP_SYS_PTRACE, so this closes init's memory and files to all.
+    must(prctl(PR_CAPBSET_DROP, CAP_SYS_PTRACE), "drop CAP_SYS_PTRACE");
+    // Nobody else in the sandbox has CAP_SYS_PTRACE, so this closes init's memory and files to all.
     must(prctl(PR_SET_DUMPABLE, 0), "forbid tracing");
     struct sock_fprog program = {sizeof NO_USER_NAMESPACES / sizeof *NO_USER_NAMESPACES, NO_USER_NAMESPACES};
     must(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program), "seccomp");

@@ -12,6 +12,9 @@
 // Mounted by the host, and at the same path in the final root. Holds this program.
 #define TOOLS_FOLDER "/dev/.sandlot/bin"
 
+// Each volume is there under its number, and also where its user wants it.
+#define VOLUME_FORMAT "/dev/.sandlot/volumes/%d"
+
 // A wake-up can go to a reader whose connection is already dead, so no wait is endless.
 #define RECHECK_MS 1000
 
@@ -36,7 +39,8 @@ bool peer_left(short revents);
 
 // rootfs.c
 void must(long result, const char *step);
-void enter_overlay_root(void);
+void enter_overlay_root(int volumes);
+operation op_mount_volume;
 
 // confine.c, cpus.c
 void confine_children(void);
@@ -88,7 +92,8 @@ uint64_t all_trees_cpu_ns(void);
 ssize_t read_small_file(int folder, const char *path, char *into, size_t size);
 
 // command.c, streams.c
-void command_note_oom_kill(const char *id);
+enum loss { LOST_TO_MEMORY = 1, LOST_TO_VOLUME };  // why one of its processes was killed
+void command_note_loss(const char *id, enum loss);
 operation op_spawn, op_signal, op_release, op_read_output, op_write_stdin, op_resize;
 
 // files.c, upload.c, watch.c
@@ -106,7 +111,7 @@ void layer_begin(int upper);
 operation op_export_layer, op_import_layer;
 
 // system.c
-operation op_status, op_kill_largest, op_set_stopped;
+operation op_status, op_kill_largest, op_kill_writers, op_set_stopped;
 
 // ports.c
 void next_port_range(void);

@@ -220,8 +220,13 @@ static int import_attributes(struct reader *in, const char *path) {
 static int import_hard_link(struct reader *in, const char *path) {
     const char *first = get_text(in);
     int error = in->malformed ? EPROTO : clear(path);
-    if (!error) TRY(link(first, path));
-    return error;
+    if (error) return error;
+    struct stat status;
+    TRY(lstat(first, &status));
+    TRY(link(first, path));
+    // gVisor 20240729 gives the file to whoever links it.
+    TRY(lchown(path, status.st_uid, status.st_gid));
+    return S_ISLNK(status.st_mode) ? 0 : set_attributes(path, status.st_mode, UNSET);
 }
 
 // Takes the records of one reply of an export. It works through the overlay, whose caches would

@@ -66,7 +66,8 @@ static const struct {
     [24] = {op_watch, true},        [25] = {op_read_watch, false},
     [26] = {op_unwatch, false},     [27] = {op_set_stopped, false},
     [28] = {op_export_layer, false}, [29] = {op_import_layer, false},
-    [30] = {op_dial, false},
+    [30] = {op_dial, false},        [31] = {op_kill_writers, false},
+    [32] = {op_mount_volume, false},
 };
 
 static int dispatch(struct call *call, uint64_t number) {
@@ -133,8 +134,8 @@ static int listen_on(const char *address, const char *port) {
 int main(int argc, char **argv) {
     if (getpid() != 1) return sudo_main(argv);
     const char *first_token = getenv("TOKEN");
-    if (argc != 5 || !first_token || strlen(first_token) != TOKEN_BYTES) {
-        fputs("usage: TOKEN=... init ADDRESS PORT GATEWAY CPUS\n", stderr);
+    if (argc != 6 || !first_token || strlen(first_token) != TOKEN_BYTES) {
+        fputs("usage: TOKEN=... init ADDRESS PORT GATEWAY CPUS VOLUMES\n", stderr);
         return 2;
     }
     memcpy(token, first_token, TOKEN_BYTES);
@@ -148,7 +149,7 @@ int main(int argc, char **argv) {
     // Listening first lets the host's connection wait in the backlog during the mounts.
     int listener = listen_on(argv[1], argv[2]);
     in_addr_t gateway = inet_addr(argv[3]);
-    enter_overlay_root();
+    enter_overlay_root(atoi(argv[5]));
     if (atoi(argv[4]) == 1) show_one_cpu();
     next_port_range();
     confine_children();

@@ -26,7 +26,13 @@ static int open_folder(const char *path) {
     return folder;
 }
 
-void enter_overlay_root(void) {
+static void carry(const char *path) {
+    char target[PATH_MAX];
+    snprintf(target, sizeof target, ROOT "%s", path);
+    must(mount(path, target, NULL, MS_BIND, NULL), path);
+}
+
+void enter_overlay_root(int volumes) {
     must(mkdir(DISK "/upper", 0755), "mkdir upper");
     must(mkdir(DISK "/work", 0700), "mkdir work");
     must(mkdir(ROOT, 0755), "mkdir root");
@@ -40,10 +46,11 @@ void enter_overlay_root(void) {
 
     // Not recursive, so that the disk and the cgroups stay in the old root, for init alone.
     static const char *const CARRIED[] = {"/proc", "/sys", "/dev", "/dev/pts", "/dev/shm", TOOLS_FOLDER};
-    for (size_t i = 0; i < sizeof CARRIED / sizeof *CARRIED; i++) {
-        char target[PATH_MAX];
-        snprintf(target, sizeof target, ROOT "%s", CARRIED[i]);
-        must(mount(CARRIED[i], target, NULL, MS_BIND, NULL), CARRIED[i]);
+    for (size_t i = 0; i < sizeof CARRIED / sizeof *CARRIED; i++) carry(CARRIED[i]);
+    for (int i = 0; i < volumes; i++) {
+        char path[64];
+        snprintf(path, sizeof path, VOLUME_FORMAT, i);
+        carry(path);
     }
 
     // The old root lands on top of the new one, from where it can be detached.
@@ -51,4 +58,16 @@ void enter_overlay_root(void) {
     must(syscall(SYS_pivot_root, ".", "."), "pivot_root");
     must(umount2(".", MNT_DETACH), "detach old root");
     must(chdir("/"), "chdir /");
+}
+
+// Only once the disk is laid, which removes what is in its way.
+int op_mount_volume(struct call *call) {
+    char source[64];
+    snprintf(source, sizeof source, VOLUME_FORMAT, (int)get_number(&call->in));
+    const char *path = get_text(&call->in);
+    if (call->in.malformed) return EPROTO;
+    make_parents(path);
+    mkdir(path, 0755);
+    TRY(mount(source, path, NULL, MS_BIND, NULL));
+    return 0;
 }

@@ -131,7 +131,7 @@ static void put_batch(struct buffer *out, const struct command *command) {
     put_number(out, command->finished);
     put_number(out, command->finished ? (uint64_t)command->process.wait_status : 0);
     put_number(out, command->cause);
-    put_number(out, command->oom_killed);
+    put_number(out, (uint64_t)command->loss);
 }
 
 // Asking for an offset tells init that everything before it is stored.

@@ -1,4 +1,4 @@
-// The sandbox as a whole: what it uses, and whom to end when memory runs out.
+// The sandbox as a whole: what it uses, and whom to end when memory or a volume runs out.
 #include <dirent.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -43,6 +43,12 @@ int op_status(struct call *call) {
     return 0;
 }
 
+static int kill_for(pid_t victim, enum loss loss) {
+    char tree[TREE_NAME_BYTES];
+    if (tree_of(victim, tree)) command_note_loss(tree, loss);
+    return kill(victim, SIGKILL);
+}
+
 // Replies once the victim has let go of its pages, so that the host does not ask for a second.
 int op_kill_largest(struct call *call) {
     uint64_t largest = get_number(&call->in);
@@ -57,11 +63,40 @@ int op_kill_largest(struct call *call) {
     closedir(proc);
     if (!victim) return ESRCH;
 
-    char tree[TREE_NAME_BYTES];
-    if (tree_of(victim, tree)) command_note_oom_kill(tree);
-    TRY(kill(victim, SIGKILL));
+    TRY(kill_for(victim, LOST_TO_MEMORY));
     int64_t give_up = monotonic_ms() + DEATH_PATIENCE_MS;
     while (resident_bytes(victim) && monotonic_ms() < give_up) usleep(2000);
+    return 0;
+}
+
+static bool writes_to(pid_t pid, dev_t device) {
+    char path[64], about[256];
+    snprintf(path, sizeof path, "/proc/%d/fd", pid);
+    DIR *files = opendir(path);
+    bool found = false;
+    for (struct dirent *entry; files && !found && (entry = readdir(files));) {
+        struct stat status;
+        if (fstatat(dirfd(files), entry->d_name, &status, 0) < 0 || status.st_dev != device) continue;
+        snprintf(path, sizeof path, "/proc/%d/fdinfo/%d", pid, atoi(entry->d_name));
+        read_small_file(AT_FDCWD, path, about, sizeof about);
+        const char *flags = strstr(about, "flags:");
+        found = flags && (strtol(flags + 6, NULL, 8) & (O_WRONLY | O_RDWR));
+    }
+    if (files) closedir(files);
+    return found;
+}
+
+int op_kill_writers(struct call *call) {
+    char path[64];
+    struct stat volume;
+    snprintf(path, sizeof path, VOLUME_FORMAT, (int)get_number(&call->in));
+    if (call->in.malformed) return EPROTO;
+    TRY(stat(path, &volume));
+    DIR *proc = opendir("/proc");
+    if (!proc) return errno;
+    for (pid_t pid; (pid = next_process(proc));)
+        if (writes_to(pid, volume.st_dev)) kill_for(pid, LOST_TO_VOLUME);
+    closedir(proc);
     return 0;
 }
 

@@ -13,7 +13,7 @@ from pathlib import Path
 import httpx2
 import pytest
 
-from sandlot import Client
+from sandlot import Client, Conflict
 from sandlot.client.endpoint import stop_local_server
 from sandlot.home import Home
 from sandlot.node import cgroups
@@ -155,6 +155,9 @@ class Server:
             for row in self.query("SELECT id FROM sandboxes WHERE state != 'ended'")
         ]
         found += [f"snapshot {row}" for row in self.query("SELECT id FROM snapshots")]
+        images = {version for (version,) in self.query("SELECT version FROM images")}
+        kept = {path.name for path in self.home.folder.glob("templates/versions/*")}
+        found += [f"template {name}" for name in kept - images]
         found += [f"checkpoint {path.name}" for path in self.checkpoints()]
         if not len(slots) == status.pool_ready == status.pool_size:
             found.append(f"slots {slots}, for a pool of {status.pool_size}")
@@ -186,6 +189,8 @@ class Server:
                 continue
             if Path(parent) == self.home.node:
                 folders[:] = set(folders) - {"slots", "parts"}
+            if Path(parent) == self.home.folder:
+                folders[:] = set(folders) - {"templates"}
             yield from {
                 os.path.relpath(f"{parent}/{name}", self.home.folder) for name in names
             } - known
@@ -206,6 +211,12 @@ class Server:
     def check_clean(self, seconds=20):
         for snapshot in self.client.snapshots.list():
             snapshot.delete()
+        for template in self.client.templates.list():
+            if not template.built_in:
+                self.client.templates.delete(template.name)
+        for volume in self.client.volumes.list():
+            with contextlib.suppress(Conflict):  # then its sandbox is the leak
+                volume.delete()
         for secret in self.client.secrets.list():
             self.client.secrets.delete(secret.name)
         give_up = time.monotonic() + seconds

@@ -5,9 +5,11 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import ctypes
+import errno
 import fcntl
 import os
 import shutil
+import stat
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
@@ -16,12 +18,48 @@ Progress = Callable[[str], None]
 
 def remove_tree(folder: Path) -> None:
     """Also removes what a mode forbids its owner to write."""
+    with contextlib.suppress(FileNotFoundError):
+        folder.chmod(0o700)
     for parent, names, _ in os.walk(folder):
         for path in (Path(parent, name) for name in names):
             if not path.is_symlink():
                 path.chmod(0o700)
     with contextlib.suppress(FileNotFoundError):
         shutil.rmtree(folder)
+
+
+def _copy_attributes(source: str, target: str) -> None:
+    status = os.lstat(source)
+    if (status.st_uid, status.st_gid) != (os.geteuid(), os.getegid()):
+        with contextlib.suppress(PermissionError):
+            os.lchown(target, status.st_uid, status.st_gid)
+    if not stat.S_ISLNK(status.st_mode):
+        os.chmod(target, stat.S_IMODE(status.st_mode))
+    os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns), follow_symlinks=False)
+
+
+def link_or_copy(source: str, target: str) -> None:
+    """For anything but a folder. A link is not followed."""
+    try:
+        os.link(source, target, follow_symlinks=False)
+    except OSError as error:
+        if error.errno not in (errno.EXDEV, errno.EPERM, errno.EMLINK):
+            raise
+        if stat.S_ISFIFO(os.lstat(source).st_mode):
+            os.mkfifo(target)
+        else:
+            shutil.copyfile(source, target, follow_symlinks=False)
+        _copy_attributes(source, target)
+
+
+def clone_tree(source: Path | str, target: Path | str) -> None:
+    """As hard links, where the two are on one file system."""
+    os.mkdir(target)
+    with os.scandir(source) as entries:
+        for entry in entries:
+            clone = clone_tree if entry.is_dir(follow_symlinks=False) else link_or_copy
+            clone(entry.path, f"{target}/{entry.name}")
+    _copy_attributes(str(source), str(target))
 
 
 async def ensure(entry: Path, make: Callable[[Path], Awaitable[None]], progress: Progress) -> Path:

@@ -99,3 +99,9 @@ def test_a_disk_can_be_forked(sandbox):
     with sandbox.fork()[0] as child:
         assert child.run("cat kept /etc/hostname").stdout == f"yes{child.id}\n"
     assert sandbox.info().state == "paused"
+
+
+def test_a_file_with_two_names_keeps_its_owner(sandbox):
+    sandbox.run("echo x > one; ln one two; chmod 4750 one", check=True)
+    sandbox.pause(memory=False)
+    assert sandbox.run("stat -c '%U %a %h' one two").stdout == "user 4750 2\n" * 2

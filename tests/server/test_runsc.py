@@ -59,7 +59,7 @@ def releases(tmp_path, monkeypatch):
 def obtain(releases, tmp_path):
     async def work(**settings):
         cache = tmp_path / "cache"
-        node = LocalNode(tmp_path / "node", cache, Capacity(1, 1, 0, 0), use_cgroups=False)
+        node = LocalNode(tmp_path / "node", cache, cache, Capacity(1, 1, 0, 0), use_cgroups=False)
         await node.open()
 
         async def try_out(path):

@@ -14,7 +14,9 @@ from sandlot.api import (
     sandboxes,
     secrets,
     snapshots,
+    templates,
     terminal,
+    volumes,
 )
 from sandlot.api.inputs import Caller
 from sandlot.control.lot import Lot
@@ -43,7 +45,17 @@ def create_app(lot: Lot, status: Callable[[], Awaitable[ServerStatus]]) -> FastA
     async def get_status(caller: Caller) -> ServerStatus:
         return await status()
 
-    for door in commands, sandboxes, files, snapshots, network, secrets, terminal:
+    for door in (
+        commands,
+        sandboxes,
+        files,
+        snapshots,
+        network,
+        secrets,
+        terminal,
+        templates,
+        volumes,
+    ):
         app.include_router(door.router)
     app.include_router(server)
     return app

@@ -1,17 +1,17 @@
 """/v1/sandboxes/{id}/files and /artifacts"""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
 from dataclasses import dataclass
 from typing import Annotated
 from urllib.parse import quote
 
-from fastapi import Depends, Request, Response
+from fastapi import APIRouter, Depends, Request, Response
 
 from sandlot.api import routing, streams
 from sandlot.api.inputs import Caller, Cursor, Lot, PageSize
 from sandlot.archive import tar
-from sandlot.control.files import SandboxFiles
+from sandlot.control.files import ManagedFiles
 from sandlot.model.checks import Strict
 from sandlot.model.files import ArtifactInfo, FileInfo
 from sandlot.model.paging import Page
@@ -23,11 +23,11 @@ router = routing.router("/v1/sandboxes/{sandbox_id}", "files")
 
 async def _files(
     sandbox_id: str, caller: Caller, lot: Lot, user: str | None = None
-) -> SandboxFiles:
+) -> ManagedFiles:
     return await lot.files(caller, sandbox_id, user)
 
 
-Files = Annotated[SandboxFiles, Depends(_files)]
+Files = Annotated[ManagedFiles, Depends(_files)]
 
 
 @dataclass(frozen=True)
@@ -42,54 +42,65 @@ class MoveRequest(Strict):
     target: str
 
 
-@router.get("/files/content", response_class=Response)
-async def read_file(path: str, files: Files) -> Response:
-    return streams.Streamed(files.read(path), streams.BYTES)
+def add_routes(
+    router: APIRouter, prefix: str, holder: Callable[..., Awaitable[ManagedFiles]]
+) -> None:
+    """For a sandbox's files, and a volume's."""
+    source = Depends(holder)
+
+    @router.get(f"{prefix}/files/content", response_class=Response)
+    async def read_file(path: str, files: Annotated[ManagedFiles, source]) -> Response:
+        return streams.Streamed(files.read(path), streams.BYTES)
+
+    @router.put(
+        f"{prefix}/files/content", status_code=204, openapi_extra=routing.raw_body(streams.BYTES)
+    )
+    async def write_file(
+        path: str, request: Request, files: Annotated[ManagedFiles, source], mode: int | None = None
+    ) -> None:
+        """Makes missing folders. A failure leaves the old content."""
+        size = request.headers.get("content-length")
+        await files.write(path, request.stream(), size=int(size) if size else None, mode=mode)
+
+    @router.get(f"{prefix}/files/stat")
+    async def stat_file(
+        path: str, files: Annotated[ManagedFiles, source], follow_symlinks: bool = True
+    ) -> FileInfo:
+        return await files.stat(path, follow=follow_symlinks)
+
+    @router.get(f"{prefix}/files")
+    async def list_files(files: Annotated[ManagedFiles, source], path: str = ".") -> Page[FileInfo]:
+        """One page has the whole folder."""
+        return Page(await files.entries(path), None)
+
+    @router.delete(f"{prefix}/files", status_code=204)
+    async def remove_file(
+        path: str, files: Annotated[ManagedFiles, source], recursive: bool = False
+    ) -> None:
+        await files.remove(path, recursive=recursive)
+
+    @router.post(f"{prefix}/files/mkdir", status_code=204)
+    async def make_folder(body: MkdirRequest, files: Annotated[ManagedFiles, source]) -> None:
+        await files.mkdir(body.path, exist_ok=body.exist_ok)
+
+    @router.post(f"{prefix}/files/move", status_code=204)
+    async def move_file(body: MoveRequest, files: Annotated[ManagedFiles, source]) -> None:
+        await files.move(body.source, body.target)
+
+    @router.get(f"{prefix}/files/archive", response_class=Response)
+    async def download_folder(path: str, files: Annotated[ManagedFiles, source]) -> Response:
+        """The folder's contents as a tar."""
+        return streams.Streamed(files.pack(path), TAR, on_error=tar.failure)
+
+    @router.put(f"{prefix}/files/archive", status_code=204, openapi_extra=routing.raw_body(TAR))
+    async def upload_folder(
+        path: str, request: Request, files: Annotated[ManagedFiles, source]
+    ) -> None:
+        """Unpacks an uncompressed tar into the folder."""
+        await files.unpack(path, request.stream())
 
 
-@router.put("/files/content", status_code=204, openapi_extra=routing.raw_body(streams.BYTES))
-async def write_file(path: str, request: Request, files: Files, mode: int | None = None) -> None:
-    """Makes missing folders. A failure leaves the old content."""
-    size = request.headers.get("content-length")
-    await files.write(path, request.stream(), size=int(size) if size else None, mode=mode)
-
-
-@router.get("/files/stat")
-async def stat_file(path: str, files: Files, follow_symlinks: bool = True) -> FileInfo:
-    return await files.stat(path, follow=follow_symlinks)
-
-
-@router.get("/files")
-async def list_files(files: Files, path: str = ".") -> Page[FileInfo]:
-    """One page has the whole folder."""
-    return Page(await files.entries(path), None)
-
-
-@router.delete("/files", status_code=204)
-async def remove_file(path: str, files: Files, recursive: bool = False) -> None:
-    await files.remove(path, recursive=recursive)
-
-
-@router.post("/files/mkdir", status_code=204)
-async def make_folder(body: MkdirRequest, files: Files) -> None:
-    await files.mkdir(body.path, exist_ok=body.exist_ok)
-
-
-@router.post("/files/move", status_code=204)
-async def move_file(body: MoveRequest, files: Files) -> None:
-    await files.move(body.source, body.target)
-
-
-@router.get("/files/archive", response_class=Response)
-async def download_folder(path: str, files: Files) -> Response:
-    """The folder's contents as a tar."""
-    return streams.Streamed(files.pack(path), TAR, on_error=tar.failure)
-
-
-@router.put("/files/archive", status_code=204, openapi_extra=routing.raw_body(TAR))
-async def upload_folder(path: str, request: Request, files: Files) -> None:
-    """Unpacks an uncompressed tar into the folder."""
-    await files.unpack(path, request.stream())
+add_routes(router, "", _files)
 
 
 @router.get("/files/watch", response_class=Response)

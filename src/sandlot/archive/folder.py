@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from sandlot.archive import tar
+from sandlot.archive.ignore import Ignore
 from sandlot.archive.tar import Member
 from sandlot.model.errors import Conflict, InvalidRequest
 from sandlot.model.files import FileType
@@ -16,10 +17,10 @@ from sandlot.model.files import FileType
 PIECE_BYTES = 1 << 20
 
 
-def pack(folder: Path) -> Iterator[bytes]:
+def pack(folder: Path, ignore: Ignore | None = None) -> Iterator[bytes]:
     """The folder's contents. Links stay links; sockets, pipes and devices are left out."""
     gathered = bytearray()
-    for piece in _pack_below(folder, ""):
+    for piece in _pack_below(folder, "", ignore):
         gathered += piece
         if len(gathered) >= PIECE_BYTES:
             yield bytes(gathered)
@@ -27,15 +28,18 @@ def pack(folder: Path) -> Iterator[bytes]:
     yield bytes(gathered) + tar.END
 
 
-def _pack_below(folder: Path, prefix: str) -> Iterator[bytes]:
+def _pack_below(folder: Path, prefix: str, ignore: Ignore | None) -> Iterator[bytes]:
     for path in sorted(folder.iterdir()):
         status = path.lstat()
         name, mode, mtime = prefix + path.name, stat.S_IMODE(status.st_mode), status.st_mtime
-        if stat.S_ISLNK(status.st_mode):
+        if ignore and ignore.ignores(name):
+            if stat.S_ISDIR(status.st_mode) and ignore.may_keep_below(name):
+                yield from _pack_below(path, name + "/", ignore)
+        elif stat.S_ISLNK(status.st_mode):
             yield tar.header(Member(name, FileType.SYMLINK, mode, mtime, target=os.readlink(path)))
         elif stat.S_ISDIR(status.st_mode):
             yield tar.header(Member(name, FileType.DIRECTORY, mode, mtime))
-            yield from _pack_below(path, name + "/")
+            yield from _pack_below(path, name + "/", ignore)
         elif stat.S_ISREG(status.st_mode):
             with path.open("rb") as file:
                 yield tar.header(Member(name, FileType.FILE, mode, mtime, status.st_size))

@@ -41,6 +41,7 @@ class Member:
     target: str | None = None  # of a symlink; of a file, the earlier member it is a hard link to
     uid: int = 0
     gid: int = 0
+    is_pipe: bool = False
 
 
 def header(member: Member) -> bytes:
@@ -61,9 +62,9 @@ def failure(error: SandlotError) -> bytes:
     return note + b"x" * BLOCK
 
 
-def _confined(name: str) -> str:
+def _confined(name: str, rooted: bool) -> str:
     parts = [part for part in name.split("/") if part not in ("", ".")]
-    if name.startswith("/") or ".." in parts or "\0" in name:
+    if (name.startswith("/") and not rooted) or ".." in parts or "\0" in name:
         raise InvalidRequest(f"the archive's entry {name!r} points outside its folder")
     return "/".join(parts)
 
@@ -79,9 +80,10 @@ def _pax_fields(data: bytes) -> Iterator[tuple[str, str]]:
 
 
 class Parser:
-    """`feed` yields each member, followed by its content in pieces."""
+    """`feed` yields each member, followed by its content in pieces. `rooted` accepts a / before names."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, rooted: bool = False) -> None:
+        self._rooted = rooted
         self._pending = b""
         self._content_left = 0
         self._padding_left = 0
@@ -111,6 +113,14 @@ class Parser:
                 at += used
                 if member:
                     yield member
+
+    @property
+    def ended(self) -> bool:
+        return self._ended
+
+    @property
+    def is_between_members(self) -> bool:
+        return not (self._pending or self._content_left or self._overrides)
 
     def close(self) -> None:
         if not self._ended:
@@ -143,7 +153,14 @@ class Parser:
                 raise SandlotError.from_json(json.loads(value))
             if key.startswith("GNU.sparse"):
                 raise ValueError("sparse files are not supported")
-            if kind == tarfile.XHDTYPE and key in ("path", "linkpath", "size", "uid", "gid"):
+            if kind == tarfile.XHDTYPE and key in (
+                "path",
+                "linkpath",
+                "size",
+                "uid",
+                "gid",
+                "mtime",
+            ):
                 self._overrides[key] = value
 
     def _member(self, info: tarfile.TarInfo) -> Member:
@@ -162,12 +179,13 @@ class Parser:
         self._content_left = size if has_content else 0
         self._padding_left = -self._content_left % BLOCK
         return Member(
-            name=_confined(overrides.get("path", info.name)),
+            name=_confined(overrides.get("path", info.name), self._rooted),
             type=kind,
             mode=info.mode & 0o7777,
-            mtime=min(max(info.mtime, 0), 1 << 33),
+            mtime=min(max(0, float(overrides.get("mtime", info.mtime))), 1 << 33),
             size=self._content_left,
-            target=_confined(target) if target and info.islnk() else target,
+            target=_confined(target, self._rooted) if target and info.islnk() else target,
             uid=int(overrides.get("uid", info.uid)),
             gid=int(overrides.get("gid", info.gid)),
+            is_pipe=info.isfifo(),
         )

@@ -63,10 +63,10 @@ class Rig:
             for side, taken in zip((ours, theirs), times, strict=True):
                 self.settle()
                 taken.append(side() * 1000)
-        return _figure(measure, times[0][warm_up:], baseline, times[1][warm_up:])
+        return figure(measure, times[0][warm_up:], baseline, times[1][warm_up:])
 
 
-def _figure(measure: str, ours: Sequence[float], baseline: str, theirs: Sequence[float]) -> Figure:
+def figure(measure: str, ours: Sequence[float], baseline: str, theirs: Sequence[float]) -> Figure:
     median, other = statistics.median(ours), statistics.median(theirs)
     p95 = statistics.quantiles(ours, n=20, method="inclusive")[-1]
     return Figure(

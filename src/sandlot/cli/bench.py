@@ -9,7 +9,7 @@ import click
 from sandlot.cli import options, show
 from sandlot.client.endpoint import require_linux
 
-_PARTS = ("starts", "saved", "network")
+_PARTS = ("starts", "saved", "network", "templates")
 
 
 @click.command("bench")
@@ -17,7 +17,7 @@ _PARTS = ("starts", "saved", "network")
 @click.option("--only", multiple=True, type=click.Choice(_PARTS), help="Measure just this part.")
 @options.as_json
 def bench_command(rounds: int, only: tuple[str, ...], as_json: bool) -> None:
-    """Time Sandlot against a bare `runsc` and plain TCP. Each start includes the result of a first command.
+    """Time Sandlot against baselines. Each start includes the result of a first command.
 
     It runs a server of its own, and leaves yours alone.
     """

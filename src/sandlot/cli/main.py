@@ -20,6 +20,8 @@ _MODULES = {
     **dict.fromkeys(("pause", "resume", "upgrade", "snapshot", "rollback", "fork"), "snapshots"),
     **dict.fromkeys(("network", "preview"), "network"),
     "secret": "secrets",
+    "template": "templates",
+    "volume": "volumes",
     **dict.fromkeys(("serve", "server", "env"), "server"),
     "doctor": "doctor",
     "bench": "bench",

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import json
 import os
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import click
 
+from sandlot.cli import show
+from sandlot.client.sync.transport import Transport
 from sandlot.model.network import Network
 from sandlot.model.sandbox import Resources
 
@@ -25,14 +29,14 @@ def _pairs(_: click.Context, __: click.Parameter, values: Sequence[str]) -> dict
     return dict(value.split("=", 1) for value in values)
 
 
-def _variables(
+def variables(
     context: click.Context, option: click.Parameter, values: Sequence[str]
 ) -> dict[str, str]:
     filled = [f"{value}={os.environ[value]}" if value in os.environ else value for value in values]
     return _pairs(context, option, filled)
 
 
-def _all(*options: Callable[[F], F]) -> Callable[[F], F]:
+def together(*options: Callable[[F], F]) -> Callable[[F], F]:
     def apply(command: F) -> F:
         for option in reversed(options):
             command = option(command)
@@ -52,7 +56,7 @@ def sandbox_ids(command: F) -> F:
 def env(command: F) -> F:
     text = "Set a variable. KEY alone passes on its value here."
     return click.option(
-        "--env", "-e", multiple=True, callback=_variables, metavar="KEY=VALUE", help=text
+        "--env", "-e", multiple=True, callback=variables, metavar="KEY=VALUE", help=text
     )(command)
 
 
@@ -71,20 +75,60 @@ def metadata(text: str) -> Callable[[F], F]:
 
 def policy(command: F) -> F:
     forms = "a name, *.name, a CIDR or *, each perhaps with :PORT, or a preset such as @pypi"
-    return _all(
+    return together(
         click.option("--allow", multiple=True, metavar="HOST", help=f"Let it reach this: {forms}."),
         click.option("--deny", multiple=True, metavar="HOST", help="Refuse this even so."),
     )(command)
 
 
-def new_sandbox(command: F) -> F:
-    """`creation` turns these into arguments for `create`."""
-    return _all(
-        click.option("--template", help="[default: base]"),
-        click.option("--snapshot", help="Start from this snapshot, with its template and sizes."),
+def _volumes(_: click.Context, __: click.Parameter, values: Sequence[str]) -> dict[str, str]:
+    found = {}
+    for value in values:
+        name, _colon, path = value.removesuffix(":ro").partition(":")
+        if not path or path in found:
+            raise click.BadParameter(f"{value!r} is not NAME:PATH, with a path of its own")
+        found[path] = name + (":ro" if value.endswith(":ro") else "")
+    return found
+
+
+def sizes(command: F) -> F:
+    return together(
         *(
             click.option(f"--{name.replace('_', '-')}", type=int, help=f"[default: {size}]")
             for name, size in vars(_DEFAULT).items()
+        )
+    )(command)
+
+
+def resources(given: dict[str, Any]) -> Resources | None:
+    chosen = {name: size for name in vars(_DEFAULT) if (size := given.pop(name)) is not None}
+    return Resources(**chosen) if chosen else None
+
+
+def _prepare(template: str | None, image: str | None) -> None:
+    """A first pull or build takes long, and a create says nothing meanwhile."""
+    if sys.stderr.isatty() and (image or template not in (None, "base")):
+        body = json.dumps({"template": template, "image": image}).encode()
+        relay = show.Relay(sys.stderr)
+        for kind, data in Transport(None, None).events("POST", "/preparations", body=body):
+            if kind == "log":
+                relay.write(data["text"].encode(errors="replace"))
+
+
+def new_sandbox(command: F) -> F:
+    """`creation` turns these into arguments for `create`."""
+    return together(
+        click.option("--template", help="[default: base]"),
+        click.option("--image", metavar="REF", help="Start from this image, pulling it at first."),
+        click.option("--snapshot", help="Start from this snapshot, with its template and sizes."),
+        sizes,
+        click.option(
+            "--volume",
+            "volumes",
+            multiple=True,
+            callback=_volumes,
+            metavar="NAME:PATH[:ro]",
+            help="Mount a volume.",
         ),
         click.option(
             "--wait", default=0.0, metavar="SECONDS", help="Queue this long if there is no room."
@@ -99,20 +143,29 @@ def new_sandbox(command: F) -> F:
 
 
 def creation(given: dict[str, Any]) -> dict[str, Any]:
-    sizes = {name: size for name in vars(_DEFAULT) if (size := given.pop(name)) is not None}
+    _prepare(given["template"], given["image"])
     return {
-        "resources": Resources(**sizes) if sizes else None,
+        "resources": resources(given),
         "network": Network(given.pop("allow"), given.pop("deny")),
         **{
             name: given.pop(name)
-            for name in ("template", "snapshot", "wait", "env", "secrets", "metadata")
+            for name in (
+                "template",
+                "image",
+                "snapshot",
+                "wait",
+                "env",
+                "secrets",
+                "volumes",
+                "metadata",
+            )
         },
     }
 
 
 def new_command(command: F) -> F:
     """All but `out` are arguments for `start`."""
-    return _all(
+    return together(
         click.option(
             "--timeout", type=float, metavar="SECONDS", help="End the command after this long."
         ),

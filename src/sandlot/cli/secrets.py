@@ -12,9 +12,9 @@ from sandlot.model.errors import InvalidRequest
 from sandlot.model.secret import MAX_VALUE_BYTES
 
 
-def _read_value() -> str:
+def read_secret(prompt: str) -> str:
     if sys.stdin.isatty():
-        return str(click.prompt("Value", hide_input=True, err=True))
+        return str(click.prompt(prompt, hide_input=True, err=True))
     try:
         return sys.stdin.buffer.read(2 * MAX_VALUE_BYTES).decode("utf-8-sig").rstrip("\r\n")
     except UnicodeDecodeError:
@@ -35,7 +35,7 @@ def secret_command() -> None:
 @click.option("--query", metavar="PARAMETER", help="The query parameter that carries it.")
 def set_command(name: str, hosts: tuple[str, ...], header: str | None, query: str | None) -> None:
     """Create or rotate a secret. Its value is read from stdin, to keep it out of `ps` and history."""
-    Client().secrets.set(name, _read_value(), hosts, header, query)
+    Client().secrets.set(name, read_secret("Value"), hosts, header, query)
 
 
 @secret_command.command("ls")

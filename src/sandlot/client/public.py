@@ -6,14 +6,18 @@ from sandlot.client.aio.command import AsyncCommand, AsyncResult
 from sandlot.client.aio.preview import AsyncPreview
 from sandlot.client.aio.sandbox import AsyncSandbox
 from sandlot.client.aio.snapshot import AsyncSnapshot
+from sandlot.client.aio.volume import AsyncVolume
 from sandlot.client.sync.artifact import Artifact
 from sandlot.client.sync.client import Client
 from sandlot.client.sync.command import Command, Result
 from sandlot.client.sync.preview import Preview
 from sandlot.client.sync.sandbox import Sandbox
 from sandlot.client.sync.snapshot import Snapshot
+from sandlot.client.sync.volume import Volume
+from sandlot.model.build import BuildInfo, Login
 from sandlot.model.command import Chunk, CommandInfo, Pty
 from sandlot.model.errors import (
+    BuildFailed,
     CommandFailed,
     Conflict,
     DiskFull,
@@ -30,10 +34,12 @@ from sandlot.model.errors import (
     NotFound,
     PermissionDenied,
     ProgramNotFound,
+    PullFailed,
     SandboxEnded,
     SandboxPaused,
     SandlotError,
     SaveFailed,
+    ServiceFailed,
     SnapshotDamaged,
     TimedOut,
     TooLarge,
@@ -46,6 +52,8 @@ from sandlot.model.network import Connection, Network
 from sandlot.model.sandbox import Metrics, Resources, SandboxInfo
 from sandlot.model.secret import SecretInfo
 from sandlot.model.status import ServerStatus
+from sandlot.model.template import TemplateInfo, TemplateVersion
+from sandlot.model.volume import VolumeInfo
 
 __all__ = [
     "Artifact",
@@ -56,6 +64,9 @@ __all__ = [
     "AsyncResult",
     "AsyncSandbox",
     "AsyncSnapshot",
+    "AsyncVolume",
+    "BuildFailed",
+    "BuildInfo",
     "Chunk",
     "Client",
     "CollectError",
@@ -75,6 +86,7 @@ __all__ = [
     "InvalidRequest",
     "InvalidSetting",
     "IsADirectory",
+    "Login",
     "Metrics",
     "Network",
     "NoCapacity",
@@ -85,6 +97,7 @@ __all__ = [
     "Preview",
     "ProgramNotFound",
     "Pty",
+    "PullFailed",
     "Resources",
     "Result",
     "Sandbox",
@@ -95,10 +108,15 @@ __all__ = [
     "SaveFailed",
     "SecretInfo",
     "ServerStatus",
+    "ServiceFailed",
     "Snapshot",
     "SnapshotDamaged",
+    "TemplateInfo",
+    "TemplateVersion",
     "TimedOut",
     "TooLarge",
     "Unauthorized",
     "Unavailable",
+    "Volume",
+    "VolumeInfo",
 ]

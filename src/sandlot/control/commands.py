@@ -47,7 +47,7 @@ def _launch(
     if isinstance(spec.cmd, str):
         argv = [*shell, "--", spec.cmd]
     else:
-        argv = [*shell, 'exec -- "$@"', shell[0], *spec.cmd] if spec.login else spec.cmd
+        argv = [*shell, 'exec "$@"', shell[0], *spec.cmd] if spec.login else spec.cmd
     terminal = {"TERM": "xterm-256color"} if spec.pty else {}
     held = {name: placeholder(sandbox.project_id, name) for name in sandbox.spec.secrets}
     env = {**sandbox.template.env, **terminal, **sandbox.spec.env, **held, **spec.env}

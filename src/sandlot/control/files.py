@@ -1,16 +1,17 @@
-"""A running sandbox's files. Relative paths start in its template's folder."""
+"""The files of a running sandbox or of a volume. Relative paths start in its folder."""
 
 from __future__ import annotations
 
 import contextlib
 import dataclasses
-from collections.abc import AsyncGenerator, AsyncIterable
+from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable
 
 from sandlot.control.context import Context, guest_path
 from sandlot.model.checks import check_whole
 from sandlot.model.errors import InvalidRequest, TooLarge
 from sandlot.model.events import Caller
 from sandlot.model.files import FileEvent, FileInfo, printable
+from sandlot.model.node import Files
 from sandlot.model.sandbox import MIB
 from sandlot.store import events
 from sandlot.store.sandboxes import SandboxRecord
@@ -23,21 +24,39 @@ def _presentable(info: FileInfo) -> FileInfo:
     )
 
 
-class SandboxFiles:
+class ManagedFiles:
+    """`room` is what holds them and its size in MiB. `note` puts a change on record."""
+
     def __init__(
-        self, context: Context, caller: Caller, sandbox: SandboxRecord, user: str | None
+        self,
+        files: Files,
+        workdir: str,
+        room: tuple[str, int],
+        note: Callable[..., Awaitable[None]] | None,
     ) -> None:
-        self._db, self._caller, self._sandbox = context.db, caller, sandbox
-        self._files = context.node.files(sandbox.ref, user or sandbox.template.user)
+        self._files, self._workdir, self._room, self._note = files, workdir, room, note
+
+    @staticmethod
+    def of_sandbox(
+        context: Context, caller: Caller, sandbox: SandboxRecord, user: str | None
+    ) -> ManagedFiles:
+        async def note(kind: str, **data: object) -> None:
+            await context.db.write(lambda c: events.append(c, sandbox, caller.key_id, kind, **data))
+
+        files = context.node.files(sandbox.ref, user or sandbox.template.user)
+        return ManagedFiles(
+            files,
+            sandbox.template.workdir,
+            ("the sandbox's disk", sandbox.resources.disk_mib),
+            note,
+        )
 
     def _absolute(self, path: str) -> str:
-        return guest_path(self._sandbox.template.workdir, path)
+        return guest_path(self._workdir, path)
 
     async def _log(self, kind: str, path: str, **data: object) -> None:
-        actor, absolute = self._caller.key_id, self._absolute(path)
-        await self._db.write(
-            lambda c: events.append(c, self._sandbox, actor, kind, path=absolute, **data)
-        )
+        if self._note:
+            await self._note(kind, path=self._absolute(path), **data)
 
     async def stat(self, path: str, *, follow: bool) -> FileInfo:
         return _presentable(await self._files.stat(self._absolute(path), follow=follow))
@@ -54,9 +73,9 @@ class SandboxFiles:
         """`size`, where it is known, lets a hopeless upload fail before it begins."""
         if mode is not None:
             check_whole("mode", mode, 0, 0o7777)
-        disk_mib = self._sandbox.resources.disk_mib
-        if size is not None and size > disk_mib * MIB:
-            raise TooLarge(f"the file has {size} bytes, and the sandbox's disk {disk_mib} MiB")
+        holder, room_mib = self._room
+        if size is not None and size > room_mib * MIB:
+            raise TooLarge(f"the file has {size} bytes, and {holder} {room_mib} MiB")
         await self._log(
             "file.written", path, size=await self._files.write(self._absolute(path), content, mode)
         )

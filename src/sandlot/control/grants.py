@@ -61,7 +61,9 @@ class Grants:
     async def apply(self, record: SandboxRecord) -> None:
         """For whoever has the turn, once the database says that the sandbox runs."""
         if not record.spec.secrets:
-            await self._node.set_access(record.ref, Access(record.spec.network, []))
+            await self._node.set_access(
+                record.ref, Access(record.spec.network, [], record.template.apt_hosts)
+            )
             return
         async with self._telling:
             await self._tell(record)
@@ -80,7 +82,9 @@ class Grants:
             except Conflict as error:
                 log.warning("sandbox %s goes without: %s", record.id, error)
         for ref in record.ref, record.next_ref:  # a rollback may be under way
-            await self._node.set_access(ref, Access(spec.network, grants))
+            await self._node.set_access(
+                ref, Access(spec.network, grants, record.template.apt_hosts)
+            )
 
     async def set_network(self, caller: Caller, sandbox_id: str, network: Network) -> SandboxInfo:
         await self.check(caller.project_id, network, [])

@@ -2,32 +2,55 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import AsyncGenerator
+from dataclasses import dataclass
 
 from sandlot.control.artifacts import Artifacts
+from sandlot.control.builds import Builds, Log
 from sandlot.control.commands import Commands
 from sandlot.control.connections import Connections
 from sandlot.control.context import Context
-from sandlot.control.files import SandboxFiles
+from sandlot.control.files import ManagedFiles
 from sandlot.control.grants import Grants
+from sandlot.control.images import Images
 from sandlot.control.keys import Keys
+from sandlot.control.making import Making
 from sandlot.control.pausing import Pausing
 from sandlot.control.previews import Origins, Previews
 from sandlot.control.recorder import Recorder
 from sandlot.control.repair import Repair
 from sandlot.control.sandboxes import Sandboxes
 from sandlot.control.snapshots import Snapshots
+from sandlot.control.templates import Templates
 from sandlot.control.turns import Turns
+from sandlot.control.volumes import Volumes
+from sandlot.control.workshop import MARK, Tools
+from sandlot.images import builtin
+from sandlot.images.pull import Registries
+from sandlot.images.shelf import Shelf
 from sandlot.model.checks import check_text
-from sandlot.model.events import Caller
+from sandlot.model.errors import SandlotError
+from sandlot.model.events import SYSTEM, Caller
+from sandlot.model.sandbox import SandboxSpec
 from sandlot.model.tasks import Tasks
 from sandlot.model.template import Template
+from sandlot.store import sandboxes
+
+
+@dataclass(frozen=True)
+class Stock:
+    """Where templates come from. `base` is that template, or the image to build it on."""
+
+    shelf: Shelf
+    registries: Registries
+    image_cache_bytes: int
+    base: Template | str
+    base_pool: int
+    runsc_version: str
 
 
 class Lot:
-    def __init__(
-        self, context: Context, templates: Mapping[str, Template], origins: Origins
-    ) -> None:
+    def __init__(self, context: Context, stock: Stock, origins: Origins) -> None:
         self._context = context
         self.connections = Connections(context)
         recorder = self._recorder = Recorder(context, self.connections)
@@ -37,34 +60,69 @@ class Lot:
         self.grants = Grants(context, turns, self.connections)
         self.pausing = Pausing(context, recorder, turns, self.grants)
         self.snapshots = Snapshots(context, recorder, turns, self.grants)
-        self.sandboxes = Sandboxes(context, recorder, turns, self.grants, self.pausing, templates)
+        images = self._images = Images(
+            context, stock.shelf, stock.registries, stock.image_cache_bytes
+        )
+        self.templates = Templates(
+            context, stock.shelf, images, stock.runsc_version, stock.base_pool
+        )
+        self.public_templates = builtin.listing()
+        self.sandboxes = Sandboxes(
+            context, recorder, turns, self.grants, self.pausing, self.templates
+        )
         self.previews = Previews(context, self.pausing, origins)
         self.commands = Commands(context, recorder, self.pausing)
         self.artifacts = Artifacts(context)
+        self.volumes = Volumes(context)
+        tools = Tools(context, self.sandboxes, self.commands, self.connections)
+        making = Making(tools, stock.shelf, images, self.templates, stock.base)
+        self.templates.built_in = making.built_in  # which needs sandboxes, which need templates
+        self.builds = Builds(context, stock.shelf, making, self.grants)
         self._repair = Repair(
             context, recorder, turns, self.sandboxes, self.pausing, self.snapshots, self.previews
         )
 
-    async def files(self, caller: Caller, sandbox_id: str, user: str | None) -> SandboxFiles:
+    async def files(self, caller: Caller, sandbox_id: str, user: str | None) -> ManagedFiles:
         if user is not None:
             check_text("user", user, 255)
-        return SandboxFiles(
-            self._context, caller, await self.pausing.awake(caller, sandbox_id), user
-        )
+        sandbox = await self.pausing.awake(caller, sandbox_id)
+        return ManagedFiles.of_sandbox(self._context, caller, sandbox, user)
+
+    async def prepare(self, caller: Caller, spec: SandboxSpec) -> AsyncGenerator[tuple[int, str]]:
+        """Pulls or builds what a create would, and tells of it. That goes on if the caller leaves."""
+        told = Log()
+
+        async def work() -> SandlotError | None:
+            try:
+                async with self.templates.lend(caller, spec, lambda line: told.write(line + "\n")):
+                    return None
+            except SandlotError as error:
+                return error
+
+        async for piece in told.follow(task := self._tasks.start(work())):
+            yield piece
+        if failure := task.result():
+            raise failure
 
     async def take_over(self) -> None:
         """Clears away what the last server left half made, however it ended."""
         await self._repair.take_over()
         await self.connections.take_over()
+        await self.builds.take_over()
 
     async def open(self) -> None:
         await self._repair.once()
+        for record in await self._context.db.read(sandboxes.awake):
+            if MARK in record.spec.metadata:  # its build has gone with the last server
+                await self.sandboxes.kill(Caller(record.project_id, SYSTEM), record.id)
         await self.grants.apply_all()
         await self.previews.take_over()
         self._tasks.start(self._repair.forever())
         self._tasks.start(self.connections.forever())
+        self._tasks.start(self._images.sweep_forever())
 
     async def close(self) -> None:
+        await self.builds.stop()
         await self._tasks.stop()
         await self.connections.catch_up_all()
         await self.pausing.stop()

@@ -15,6 +15,9 @@ def of_exit(end: Exit, spec: CommandSpec, resources: Resources) -> tuple[Status,
             status,
             f"a process was killed at the sandbox's memory limit of {resources.memory_mib} MiB",
         )
+    if end.limit == Limit.VOLUME:
+        status = Status.KILLED if end.code else Status.EXITED
+        return status, "a process was killed, since it wrote to a volume that is past its size"
     if end.limit == Limit.WALL_TIME and spec.timeout:
         return Status.TIMED_OUT, f"the command ran past its timeout of {spec.timeout:g} s"
     if end.limit == Limit.CPU_TIME and spec.cpu_time:

@@ -8,6 +8,7 @@ import time
 
 from sqlalchemy import Connection
 
+from sandlot.control import services
 from sandlot.control.context import Context, require_alive
 from sandlot.control.grants import Grants
 from sandlot.control.recorder import Recorder
@@ -168,6 +169,7 @@ class Pausing:
         await self._recorder.take_up(resumed, running)
         self._recorder.announce(record.id)
         self._tasks.start(self._delete_soon(pause.checkpoint.id))
+        await services.restart(self._node, resumed, pause.checkpoint)
         return resumed
 
     async def _delete_soon(self, checkpoint_id: str) -> None:

@@ -18,7 +18,7 @@ from sandlot.control.turns import Turns
 from sandlot.model.errors import SandboxEnded
 from sandlot.model.node import Ending, Holding, Motion, Ref
 from sandlot.model.sandbox import EndReason, State
-from sandlot.store import sandboxes, snapshots
+from sandlot.store import sandboxes, snapshots, templates
 from sandlot.store.sandboxes import SandboxRecord
 
 log = logging.getLogger(__name__)
@@ -45,6 +45,9 @@ class Repair:
     async def take_over(self) -> None:
         """Before the first request, when a checkpoint that nothing refers to is surely dead."""
         wanted = await self._db.read(lambda c: sandboxes.checkpoint_ids(c) | snapshots.all_ids(c))
+        wanted |= {
+            record.saved.id for record in await self._db.read(templates.versions) if record.saved
+        }
         for checkpoint_id in set(await self._node.checkpoint_ids()) - wanted:
             await self._node.delete_checkpoint(checkpoint_id)
         await self._snapshots.erase_leftovers()

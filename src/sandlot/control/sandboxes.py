@@ -7,33 +7,41 @@ import contextlib
 import dataclasses
 import time
 from collections.abc import AsyncGenerator, Mapping
+from contextlib import AbstractAsyncContextManager
 from typing import Any
 
 from sqlalchemy import Connection
 
-from sandlot.control import outcome, starts
+from sandlot.control import outcome, services, starts
 from sandlot.control.context import Context, require_running, running_sandbox
 from sandlot.control.grants import Grants
 from sandlot.control.pausing import Pausing
 from sandlot.control.recorder import Recorder
+from sandlot.control.templates import Templates
 from sandlot.control.turns import Turns
 from sandlot.model import codec
 from sandlot.model.checks import check_seconds, check_whole
-from sandlot.model.errors import InvalidRequest, NotFound, SandboxEnded, SandboxPaused, TimedOut
+from sandlot.model.errors import (
+    InvalidRequest,
+    SandboxEnded,
+    SandboxPaused,
+    SandlotError,
+    TimedOut,
+)
 from sandlot.model.events import SYSTEM, Caller, Event
 from sandlot.model.node import Ending
 from sandlot.model.paging import Page
 from sandlot.model.sandbox import (
     EndReason,
     Metrics,
-    Resources,
     SandboxInfo,
     SandboxSpec,
     State,
     check_metadata,
 )
 from sandlot.model.template import Template
-from sandlot.store import events, idempotency, sandboxes, snapshots
+from sandlot.model.volume import mounts
+from sandlot.store import events, idempotency, sandboxes, snapshots, volumes
 from sandlot.store.idempotency import Attempt
 from sandlot.store.sandboxes import SandboxRecord
 from sandlot.store.snapshots import SnapshotRecord
@@ -52,12 +60,13 @@ def _intended(
 ) -> SandboxRecord:
     if isinstance(origin, Template):
         spec = dataclasses.replace(
-            spec, template=origin.name, resources=spec.resources or Resources()
+            spec, template=origin.name, resources=spec.resources or origin.resources
         )
         return SandboxRecord.new(caller.project_id, spec, origin)
     fixed: dict[str, Any] = {"template": origin.template.name, "resources": origin.resources}
+    fixed.update(image=origin.spec.image, volumes=origin.spec.volumes)
     for name, value in fixed.items():
-        if getattr(spec, name) not in (None, value):
+        if getattr(spec, name) not in (None, {}, value):
             raise InvalidRequest(f"the snapshot fixes {name} at {value}", f"leave out {name}")
     inherited = {name: value for name, value in origin.spec.env.items() if name not in spec.secrets}
     spec = dataclasses.replace(spec, **fixed, snapshot=origin.id, env=inherited | spec.env)
@@ -72,7 +81,7 @@ class Sandboxes:
         turns: Turns,
         grants: Grants,
         pausing: Pausing,
-        templates: Mapping[str, Template],
+        templates: Templates,
     ) -> None:
         self._context, self._db, self._node = context, context.db, context.node
         self._recorder, self._turns, self._pausing = recorder, turns, pausing
@@ -82,12 +91,29 @@ class Sandboxes:
         self, caller: Caller, spec: SandboxSpec, idempotency_key: str | None = None
     ) -> SandboxInfo:
         attempt = Attempt.of(caller.project_id, idempotency_key, spec)
-        origin = await self._origin(caller, spec)
-        record = _intended(caller, spec, origin)
+        if spec.template and spec.image:
+            raise InvalidRequest("give template or image, not both")
         await self._grants.check(caller.project_id, spec.network, spec.secrets)
+        if spec.snapshot:
+            return await self.create_from(
+                caller, spec, await self._snapshot(caller, spec.snapshot), attempt
+            )
+        async with self._templates.lend(caller, spec) as template:
+            return await self.create_from(caller, spec, template, attempt)
+
+    async def create_from(
+        self,
+        caller: Caller,
+        spec: SandboxSpec,
+        origin: Template | SnapshotRecord,
+        attempt: Attempt | None = None,
+    ) -> SandboxInfo:
+        record = _intended(caller, spec, origin)
 
         def intend(connection: Connection) -> str | None:
             if not (earlier := idempotency.find(connection, attempt)):
+                for mount in mounts(record.spec.volumes):
+                    volumes.get(connection, caller.project_id, mount.volume)
                 sandboxes.insert(connection, record)
                 idempotency.remember(connection, attempt, record.id, record.id)
             return earlier
@@ -103,18 +129,23 @@ class Sandboxes:
                 )
             except Exception:
                 await self._turns.steady(record.id)
-                await self._origin(caller, record.spec)  # if it was deleted meanwhile, say so
+                if snapshot := record.spec.snapshot:
+                    await self._snapshot(caller, snapshot)  # if it was deleted meanwhile, say so
+                raise
+        if not (record.saved_service if isinstance(origin, Template) else origin.info().memory):
+            try:
+                await services.start(self._node, started[0])
+            except SandlotError:
+                await self.kill(caller, record.id)
                 raise
         return started[0].info()
 
-    async def _origin(self, caller: Caller, spec: SandboxSpec) -> Template | SnapshotRecord:
-        if snapshot := spec.snapshot:
-            return await self._db.read(lambda c: snapshots.get(c, caller.project_id, snapshot))
-        if template := self._templates.get(spec.template or "base"):
-            return template
-        raise NotFound(
-            f"there is no template {spec.template!r}", f"there is: {', '.join(self._templates)}"
-        )
+    def turn(self, caller: Caller, sandbox_id: str) -> AbstractAsyncContextManager[SandboxRecord]:
+        """Meanwhile nothing else changes its life, and repair leaves it alone."""
+        return self._turns.take_for(caller, sandbox_id)
+
+    async def _snapshot(self, caller: Caller, id_or_name: str) -> SnapshotRecord:
+        return await self._db.read(lambda c: snapshots.get(c, caller.project_id, id_or_name))
 
     async def get(self, caller: Caller, sandbox_id: str) -> SandboxInfo:
         return (await self._context.sandbox(caller, sandbox_id)).info()

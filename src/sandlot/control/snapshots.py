@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator
 
 from sqlalchemy import Connection
 
-from sandlot.control import carry, starts
+from sandlot.control import carry, services, starts
 from sandlot.control.context import Context, InFlight, require_alive
 from sandlot.control.grants import Grants
 from sandlot.control.recorder import Recorder
@@ -184,6 +184,7 @@ class Snapshots:
             self._recorder.announce(record.id)
             if record.pause:
                 await self._node.delete_checkpoint(record.pause.checkpoint.id)
+            await services.restart(self._node, turned, snapshot.checkpoint)
             return turned.info()
 
     async def fork(
@@ -242,11 +243,9 @@ class Snapshots:
 
 
 def _check_fit(snapshot: SnapshotRecord, sandbox: SandboxRecord) -> None:
-    if (snapshot.template.version, snapshot.resources) != (
-        sandbox.template.version,
-        sandbox.resources,
-    ):
+    theirs = snapshot.template.version, snapshot.resources, snapshot.spec.volumes
+    if theirs != (sandbox.template.version, sandbox.resources, sandbox.spec.volumes):
         raise InvalidRequest(
-            f"snapshot {snapshot.id} has another template or other sizes than sandbox {sandbox.id}",
+            f"snapshot {snapshot.id} has another template, or other sizes or volumes, than sandbox {sandbox.id}",
             "create a new sandbox from it",
         )

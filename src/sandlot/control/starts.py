@@ -34,7 +34,8 @@ async def start(
 
     async def place(record: SandboxRecord) -> Holding:
         if isinstance(origin, Template):
-            return await context.node.start(record.ref, record.placement(template=origin))
+            placement = record.placement(template=origin, checkpoint_id=record.saved_service)
+            return await context.node.start(record.ref, placement)
         await carry.copy_output(context, origin, record.ref)
         return await context.node.start(record.ref, record.placement(checkpoint_id=origin.id))
 

@@ -53,7 +53,7 @@ def host_release() -> str:
     if system.get("ID") != "debian" or not shutil.which("apt-get") or not KEYRING.exists():
         raise HostNotReady(
             f"this step needs Debian and its apt, and the host is {system.get('PRETTY_NAME', 'unknown')}",
-            "run the server on Debian 12 or 13, and point SANDLOT_URL at it",
+            "install gVisor and set SANDLOT_RUNSC, or let the server download it",
         )
     return system["VERSION_CODENAME"]
 

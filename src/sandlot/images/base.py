@@ -25,7 +25,7 @@ from sandlot.model.files import FileType
 from sandlot.model.ids import new_id
 from sandlot.model.node import Launch, Node, Placement, Ref
 from sandlot.model.sandbox import EndReason, Resources
-from sandlot.model.template import Owner, Template
+from sandlot.model.template import SYSTEM_PATH, Owner, Template
 
 _ESSENTIAL = ("?essential", "mawk")
 _PACKAGES = (
@@ -34,28 +34,58 @@ _PACKAGES = (
     *("git", "openssh-client", "curl", "ripgrep", "procps", "iproute2"),
     *("jq", "less", "nano", "patch", "unzip", "xz-utils"),
 )
-_SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+SUDO_GID = 27  # fixed by Debian's base-passwd
+IMAGE = "debian:bookworm-slim"  # for a host that has no Debian mirror
 _DEFAULTS = Template(
     name="base",
     version="",
     user="user",
     workdir="/workspace",
     shell="/bin/bash",
-    env={"PATH": f"/home/user/.local/bin:{_SYSTEM_PATH}", "LANG": "C.UTF-8"},
-    sudo_gid=27,  # fixed by Debian's base-passwd
+    env={"PATH": f"/home/user/.local/bin:{SYSTEM_PATH}", "LANG": "C.UTF-8"},
+    sudo_gid=SUDO_GID,
+    uses_host_apt=True,
 )
 _LISTS = "var/lib/apt/lists"
 _BUILD_SECONDS = 3600
 _MAX_TAR_BYTES = 4 << 30
 
 
-def _script() -> str:
-    return (resources.files("sandlot.images") / "base.sh").read_text()
+def _script(name: str = "base.sh") -> str:
+    return (resources.files("sandlot.images") / name).read_text()
+
+
+def dockerfile_args(image: str) -> dict[str, str]:
+    """For builtin/base.Dockerfile."""
+    return {"IMAGE": image, "PACKAGES": " ".join(_PACKAGES), "SETUP": _script("accounts.sh")}
+
+
+def image_to_use(chosen: str | None, *, mirror_only: bool) -> str | None:
+    """None if it is to be made from the host's mirror."""
+    try:
+        if not chosen:
+            apt.host_sources(apt.host_release())
+        return chosen
+    except HostNotReady as error:
+        if mirror_only:
+            raise HostNotReady(
+                error.message, "unset SANDLOT_MIRROR_ONLY, or set base_image"
+            ) from None
+        return IMAGE
 
 
 def recipe_name(release: str) -> str:
     recipe = repr(
-        (_ESSENTIAL, _PACKAGES, _DEFAULTS, _LISTS, _script(), platform.machine(), templates.FORMAT)
+        (
+            _ESSENTIAL,
+            _PACKAGES,
+            _DEFAULTS,
+            _LISTS,
+            _script(),
+            _script("accounts.sh"),
+            platform.machine(),
+            templates.FORMAT,
+        )
     )
     return f"base-{release}-{hashlib.sha256(recipe.encode()).hexdigest()[:12]}"
 
@@ -69,7 +99,14 @@ async def ensure(folder: Path, node: Node, progress: Progress) -> Template:
         progress(f"Building the base template from Debian {release}. This happens once.")
         root, changes = scratch / "root", scratch / "changes.tar"
         await asyncio.to_thread(_stage, scratch, release, progress)
-        staged = Template("stage", scratch.name, "root", "/", "/bin/sh", {"PATH": _SYSTEM_PATH})
+        staged = Template(
+            "stage",
+            scratch.name,
+            "root",
+            "/",
+            "/bin/sh",
+            {"PATH": SYSTEM_PATH, "SETUP": _script("accounts.sh")},
+        )
         await _install(node, staged, changes, progress)
         owners = await asyncio.to_thread(_apply, changes, root)
         build = os.urandom(4).hex()  # the mirror's packages change, and the recipe does not

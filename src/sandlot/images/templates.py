@@ -9,6 +9,7 @@ from sandlot import cache
 from sandlot.model import codec
 from sandlot.model.errors import HostNotReady
 from sandlot.model.template import Template
+from sandlot.model.volume import MAX_MOUNTS, MOUNT_POINTS
 
 FORMAT = 1
 
@@ -17,7 +18,8 @@ def add_mount_points(root: Path) -> None:
     """runsc would otherwise make them in the template, which all sandboxes share."""
     for name in "dev", "proc", "sys":
         cache.remove_tree(root / name)
-    for name in "proc", "sys", "dev/.sandlot/bin", "dev/.sandlot/disk":
+    volumes = [f"{MOUNT_POINTS}/{number}" for number in range(MAX_MOUNTS)]
+    for name in "proc", "sys", "dev/.sandlot/bin", "dev/.sandlot/disk", *volumes:
         (root / name).mkdir(parents=True)
     root.chmod(0o755)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 
 from sandlot.model.errors import InvalidRequest, TooLarge
@@ -51,6 +52,14 @@ def check_text(name: str, value: object, most_bytes: int, *, empty: bool = False
     if size > most_bytes:
         raise TooLarge(f"{name} is {size} bytes long; the limit is {most_bytes}")
     return size
+
+
+def check_name(kind: str, name: object) -> None:
+    if not isinstance(name, str) or not re.fullmatch(r"[a-z0-9][a-z0-9_.-]{0,62}", name):
+        raise InvalidRequest(
+            f"{name!r} cannot name a {kind}",
+            "use up to 63 lower-case letters, digits and _ . -, with a letter or digit first",
+        )
 
 
 def check_texts(name: str, values: object, most: int) -> list[str]:

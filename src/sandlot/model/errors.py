@@ -86,6 +86,22 @@ class SnapshotDamaged(Conflict):
     code = "snapshot_damaged"
 
 
+class BuildFailed(InvalidRequest):
+    code = "build_failed"
+
+
+class PullFailed(InvalidRequest):
+    """A registry could not be reached, refused, or sent something other than it promised."""
+
+    code = "pull_failed"
+
+
+class ServiceFailed(Conflict):
+    """A template's start command."""
+
+    code = "service_failed"
+
+
 class TimedOut(SandlotError, TimeoutError):
     code, http_status, retryable = "timed_out", 408, True
 

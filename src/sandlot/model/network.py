@@ -151,4 +151,5 @@ class Mirrors:
     hosts: dict[str, list[str]] = field(default_factory=dict)  # rules, by preset
     files: dict[str, str] = field(default_factory=dict)
     env: dict[str, str] = field(default_factory=dict)
+    apt_files: dict[str, str] = field(default_factory=dict)  # for any template with apt
     base_files: dict[str, str] = field(default_factory=dict)  # only right for the host's release

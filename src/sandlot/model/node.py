@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import AsyncGenerator, AsyncIterable
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Protocol
 
@@ -20,6 +20,7 @@ from sandlot.model.sandbox import EndReason, Metrics, Resources
 from sandlot.model.secret import Access
 from sandlot.model.snapshot import Checkpoint
 from sandlot.model.template import Template
+from sandlot.model.volume import Mount
 
 PIPE_BYTES = 1 << 20
 
@@ -40,6 +41,7 @@ class Placement:
     pauses: bool = False  # when its time is up, it is reported as due instead of being ended
     checkpoint_id: str | None = None  # to start from
     replaces: Ref | None = None  # the generation whose room it takes over
+    mounts: list[Mount] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,7 @@ class Limit(StrEnum):
     WALL_TIME = "wall_time"
     CPU_TIME = "cpu_time"
     MEMORY = "memory"
+    VOLUME = "volume"
 
 
 @dataclass(frozen=True)
@@ -175,6 +178,23 @@ class Node(Protocol):
         """Also what a failed save left. One that does not exist is fine."""
 
     async def checkpoint_ids(self) -> list[str]: ...
+
+    def read_disk(self, ref: Ref) -> AsyncGenerator[bytes]:
+        """What differs from its template, in batches for `archive.disk`. It stays suspended."""
+
+    async def furnishings(self, template: Template) -> dict[str, bytes]:
+        """The files that this machine puts into each sandbox of the template."""
+
+    async def keep_warm(self, pool: str, like: Placement | None, size: int) -> None:
+        """Replaces the pool of that name."""
+
+    async def make_volume(self, volume: str, size_mib: int) -> None: ...
+
+    async def delete_volume(self, volume: str) -> None: ...
+
+    async def volume_usage(self, volume: str) -> int: ...
+
+    def volume_files(self, volume: str) -> Files: ...
 
     async def metrics(self, ref: Ref) -> Metrics: ...
 

@@ -3,11 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
 from sandlot.model.sandbox import Resources
+
+
+@dataclass(frozen=True)
+class Bind:
+    """A volume."""
+
+    path: str
+    source: str
+    read_only: bool
+    limit_bytes: int
 
 
 @dataclass(frozen=True)
@@ -18,6 +28,7 @@ class BootPlan:
     resources: Resources
     checkpoint: str | None = None  # a folder to restore, in place of a boot
     standby: bool = False  # only the kernel starts, and waits for `Runtime.restore`
+    binds: list[Bind] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

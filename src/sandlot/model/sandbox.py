@@ -12,6 +12,7 @@ from sandlot.model.checks import Strict, check_env, check_seconds, check_text, c
 from sandlot.model.errors import InvalidRequest, SandboxEnded, SandboxPaused, TooLarge
 from sandlot.model.network import Network
 from sandlot.model.secret import check_names
+from sandlot.model.volume import mounts
 
 MIB = 1 << 20
 MAX_METADATA_KEYS = 64
@@ -49,6 +50,7 @@ class EndReason(StrEnum):
     IDLE = "idle"
     OUT_OF_MEMORY = "out_of_memory"
     CRASHED = "crashed"
+    VOLUME_FULL = "volume_full"
 
 
 def ended_error(sandbox_id: str, reason: EndReason | None) -> SandboxEnded:
@@ -77,7 +79,7 @@ class Resources(Strict):
 
 @dataclass(frozen=True)
 class SandboxSpec(Strict):
-    """`template` and `resources` default to those of `snapshot`, else to `base` and its sizes.
+    """`template` and `resources` default to those of `snapshot`, else to `base` and the template's.
 
     A snapshot passes on neither `network` nor `secrets`.
     """
@@ -94,9 +96,15 @@ class SandboxSpec(Strict):
     auto_resume: bool = True
     network: Network = field(default_factory=Network)
     secrets: list[str] = field(default_factory=list)
+    image: str | None = None
+    volumes: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        for name, value in ("template", self.template), ("snapshot", self.snapshot):
+        for name, value in (
+            ("template", self.template),
+            ("snapshot", self.snapshot),
+            ("image", self.image),
+        ):
             if value is not None:
                 check_text(name, value, 256)
         check_seconds("ttl", self.ttl)
@@ -105,6 +113,7 @@ class SandboxSpec(Strict):
         if self.on_expiry not in ("kill", "pause"):
             raise InvalidRequest(f"on_expiry must be 'kill' or 'pause', not {self.on_expiry!r}")
         check_env(self.env)
+        mounts(self.volumes)
         check_metadata(self.metadata)
         if not isinstance(self.network, Network):
             raise InvalidRequest(f"network must be a Network, not {type(self.network).__name__}")
@@ -154,6 +163,7 @@ class SandboxInfo:
     snapshot_id: str | None  # that it was made from
     network: Network
     secrets: list[str]
+    volumes: dict[str, str]
 
 
 @dataclass(frozen=True)

@@ -97,3 +97,4 @@ class Grant:
 class Access:
     network: Network
     secrets: list[Grant]
+    apt_hosts: list[str]  # the template's own, which `@apt` allows too

@@ -37,6 +37,8 @@ class Tasks:
 
 async def together(*work: Coroutine[Any, Any, object], until_first: bool = False) -> None:
     """Stops the others when one fails, or with `until_first` ends, and raises its error as it is."""
+    if not work:
+        return
     tasks = [asyncio.create_task(part) for part in work]
     when = asyncio.FIRST_COMPLETED if until_first else asyncio.FIRST_EXCEPTION
     try:

@@ -2,12 +2,27 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
+from datetime import datetime
+
+from sandlot.model.errors import InvalidRequest
+from sandlot.model.sandbox import Resources
+from sandlot.model.snapshot import Checkpoint
+
+LATEST = "latest"
+SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_TAG = re.compile(r"\w[\w.-]{0,127}\Z", re.ASCII)
+
+
+def check_tag(tag: object) -> None:
+    if not isinstance(tag, str) or not _TAG.match(tag):
+        raise InvalidRequest(f"{tag!r} is not a tag", "use letters, digits and _ . -")
 
 
 @dataclass(frozen=True)
 class Owner:
-    """A file that root does not own. On the host, every file belongs to whoever runs Sandlot."""
+    """A file whose owner or mode the host could not give it, so that init does at each boot."""
 
     path: str
     uid: int
@@ -16,16 +31,60 @@ class Owner:
 
 
 @dataclass(frozen=True)
+class Service:
+    """What runs in each sandbox before it is handed out."""
+
+    start: str
+    ready: str | None
+    ready_timeout: float
+    saved: Checkpoint | None = None  # with the template's own sizes, and no volumes
+
+
+@dataclass(frozen=True)
 class Template:
     name: str
-    version: str  # never used for other files: its recipe's name, `+`, and that of the build
+    version: str  # never used for other files; a built-in one's is its recipe's name, `+`, and its build's
     user: str
     workdir: str
     shell: str
     env: dict[str, str]
     owners: list[Owner] = field(default_factory=list)
     sudo_gid: int | None = None
+    uses_host_apt: bool = (
+        False  # it is made of the host's Debian release, and has no sources of its own
+    )
+    apt_hosts: list[str] = field(default_factory=list)  # of its own sources
+    resources: Resources = field(default_factory=Resources)
+    service: Service | None = None
 
     @property
     def folder(self) -> str:
         return self.version.replace("+", "/")
+
+
+@dataclass(frozen=True)
+class TemplateVersion:
+    """`source` is the image's reference, `dockerfile` or `archive`."""
+
+    version: str
+    tags: list[str]
+    source: str
+    resources: Resources
+    start: str | None
+    created_at: datetime
+
+
+@dataclass(frozen=True)
+class TemplateInfo:
+    """`versions` has the newest first. The pool is of the one tagged `latest`."""
+
+    name: str
+    built_in: bool
+    pool_size: int
+    versions: list[TemplateVersion]
+
+
+@dataclass(frozen=True)
+class PublicTemplate:
+    name: str
+    description: str

@@ -16,7 +16,7 @@ from sandlot.node.guest import Guest
 from sandlot.node.wire import CHUNK_BYTES, Garbled, Op, Reply
 
 MAX_LISTED = 200_000
-_TYPES = {
+FILE_TYPES = {
     stat.S_IFREG: FileType.FILE,
     stat.S_IFDIR: FileType.DIRECTORY,
     stat.S_IFLNK: FileType.SYMLINK,
@@ -37,7 +37,7 @@ def _entry(reply: Reply, folder: str | None) -> FileInfo:
     return FileInfo(
         name=posixpath.basename(name),
         path=name if folder is None else posixpath.join(folder, name),
-        type=_TYPES.get(stat.S_IFMT(mode), FileType.OTHER),
+        type=FILE_TYPES.get(stat.S_IFMT(mode), FileType.OTHER),
         size=size,
         mode=stat.S_IMODE(mode),
         uid=uid,

@@ -59,6 +59,7 @@ class Guest:
         self.ending: Ending | None = None
         self.motion = Motion.MOVING
         self.replaced = False
+        self.former_name: str | None = None  # if it is a copy
         self.gone = asyncio.Event()
         self.streams_in = 0
         self.stdin_offsets: dict[str, int] = {}
@@ -122,12 +123,12 @@ class Guest:
         self.plan = plan
         return restored
 
-    async def take(self, claim: Claim, former_name: str | None) -> None:
+    async def take(self, claim: Claim) -> None:
         self._note_claim(claim)
         self._frozen = False
         self.tell_keeper("claim", claim=claim)
         with self.visit():
-            await identity.assume(self.link, self.name, claim.token, former_name)
+            await identity.assume(self.link, self.name, claim.token, self.former_name)
 
     async def adopt(self, claim: Claim, motion: Motion) -> None:
         """Takes over from an earlier server, which may have frozen the sandbox."""

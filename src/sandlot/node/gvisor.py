@@ -70,7 +70,7 @@ def lay_out(plan: BootPlan, berth: Berth) -> None:
     if plan.checkpoint:  # a restore compares specs, and ours may have changed since
         shutil.copyfile(Path(plan.checkpoint, _SPEC), berth.folder / _SPEC)
     else:
-        (berth.folder / _SPEC).write_text(json.dumps(oci.spec(plan.resources)))
+        (berth.folder / _SPEC).write_text(json.dumps(oci.spec(plan.resources, plan.binds)))
 
 
 def enter_view(plan: BootPlan, berth: Berth, checkpoint: Path | str | None) -> None:
@@ -83,6 +83,7 @@ def enter_view(plan: BootPlan, berth: Berth, checkpoint: Path | str | None) -> N
         "root": plan.root,
         "tools": plan.tools,
         "runsc": os.path.dirname(plan.runtime),
+        **{f"volume-{number}": bind.source for number, bind in enumerate(plan.binds)},
         **({"checkpoint": str(checkpoint)} if checkpoint else {}),
     }
     with contextlib.ExitStack() as cleanup:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 
-from sandlot.model.errors import HostNotReady
+from sandlot.model.errors import HostNotReady, InvalidRequest
+from sandlot.model.runtime import Bind
 from sandlot.model.template import Template
 from sandlot.node import wire
 from sandlot.node.addresses import GATEWAY
@@ -47,11 +48,22 @@ async def prepare(link: Link, template: Template, files: Mapping[str, bytes] | N
             for owner in template.owners
         ]
         steps.append(_put("/etc/resolv.conf", f"nameserver {GATEWAY}\n".encode()))
-        steps += [_put(path, content) for path, content in files.items()]
         steps += _naming("sandbox")  # a claim then only overwrites, which is several times quicker
     if template.sudo_gid is not None:
         steps.append(wire.request(Op.SERVE_SUDO, template.sudo_gid))
     await _set_up(link, steps)
+    if files:  # an image may have something else in their way, and then does without
+        await link.exchange([_AS_ROOT, *(_put(*file) for file in files.items())], repeat=False)
+
+
+async def mount_volumes(link: Link, binds: Sequence[Bind]) -> None:
+    """Last, so that nothing meant for the sandbox's own disk is done to a volume."""
+    for number, bind in enumerate(binds):
+        (reply,) = await link.exchange(
+            [wire.request(Op.MOUNT_VOLUME, number, bind.path)], repeat=False
+        )
+        if reply.error:
+            raise InvalidRequest(f"a volume cannot be at {bind.path!r}: {os.strerror(reply.error)}")
 
 
 async def assume(link: Link, name: str, token: str, former_name: str | None) -> None:

@@ -1,12 +1,14 @@
 """A sandbox's disk without its memory: the records of guest/layer.c, each batch after its length.
 
-The host keeps them as they come, and only ever hands them to another init.
+A checkpoint keeps them as they come, for another init.
 """
 
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import os
+from collections.abc import AsyncGenerator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -19,19 +21,25 @@ from sandlot.node.wire import Op
 _NAMES_BYTES = 512 * MIB  # names take no room on the sandbox's disk
 
 
-async def export(link: Link, path: Path, disk_mib: int) -> None:
+async def batches(link: Link, disk_mib: int) -> AsyncGenerator[bytes]:
     """It passes a hold on the link, which keeps everyone else out meanwhile."""
     room = 2 * disk_mib * MIB + _NAMES_BYTES
-    with await asyncio.to_thread(path.open, "xb") as file:
-        async with link.connection(reuse=False) as connection:
-            (reply,) = await connection.exchange([wire.request(Op.EXPORT_LAYER)], PATIENCE)
-            while not reply.error and (records := reply.rest()):
-                if (room := room - len(records)) < 0:
-                    raise SaveFailed("the sandbox's files are far larger than its disk")
-                await asyncio.to_thread(file.writelines, [wire.LENGTH.pack(len(records)), records])
-                (reply,) = await connection.receive(1, PATIENCE)
+    async with link.connection(reuse=False) as connection:
+        (reply,) = await connection.exchange([wire.request(Op.EXPORT_LAYER)], PATIENCE)
+        while not reply.error and (records := reply.rest()):
+            if (room := room - len(records)) < 0:
+                raise SaveFailed("the sandbox's files are far larger than its disk")
+            yield records
+            (reply,) = await connection.receive(1, PATIENCE)
     if reply.error:
         raise SaveFailed(f"the sandbox's files could not be read: {os.strerror(reply.error)}")
+
+
+async def export(link: Link, path: Path, disk_mib: int) -> None:
+    with await asyncio.to_thread(path.open, "xb") as file:
+        async with contextlib.aclosing(batches(link, disk_mib)) as source:
+            async for records in source:
+                await asyncio.to_thread(file.writelines, [wire.LENGTH.pack(len(records)), records])
 
 
 def _next_batch(file: BinaryIO) -> bytes:

@@ -6,7 +6,9 @@ import asyncio
 import concurrent.futures
 import contextlib
 import ctypes
+import errno
 import os
+import struct
 import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -22,6 +24,8 @@ MS_NOSUID_NODEV_NOEXEC = 0xE
 MS_BIND = 0x1000
 MS_REC = 0x4000
 MS_PRIVATE = 0x40000
+_SYS_OPENAT2, _RESOLVE_NO_MAGICLINKS, _RESOLVE_BENEATH = 437, 0x2, 0x8
+_RACES = 20
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -43,6 +47,19 @@ def setns(namespace: int, kind: int) -> None:
 def mount(source: str, target: str, kind: str = "", flags: int = 0) -> None:
     paths = os.fsencode(source), os.fsencode(target)
     _check(_libc.mount(*paths, kind.encode(), ctypes.c_ulong(flags), None), f"mount {target}")
+
+
+def open_beneath(folder: int, path: str, flags: int) -> int:
+    """openat2. It fails with EXDEV where a link or `..` leads out of the folder."""
+    how = struct.pack("QQQ", flags | os.O_CLOEXEC, 0, _RESOLVE_BENEATH | _RESOLVE_NO_MAGICLINKS)
+    for _ in range(_RACES):  # a rename at that moment leaves the kernel in doubt
+        result = _libc.syscall(
+            _SYS_OPENAT2, folder, os.fsencode(path), how, ctypes.c_size_t(len(how))
+        )
+        if result >= 0 or ctypes.get_errno() != errno.EAGAIN:
+            break
+    _check(result, "openat2")
+    return int(result)
 
 
 def enter_namespaces() -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import dataclasses
 import os
 import time
@@ -21,7 +22,7 @@ from sandlot.model.sandbox import EndReason, Metrics, Resources
 from sandlot.model.secret import Access
 from sandlot.model.snapshot import Checkpoint
 from sandlot.model.template import Template
-from sandlot.node import ports, processes
+from sandlot.node import layer, ports, processes
 from sandlot.node.admission import Capacity
 from sandlot.node.checkpoints import Checkpoints
 from sandlot.node.egress.proxy import EgressSettings, Proxy
@@ -32,19 +33,28 @@ from sandlot.node.parts import Parts
 from sandlot.node.pools import Pools
 from sandlot.node.saving import Saving
 from sandlot.node.trees import GuestFiles
+from sandlot.node.volume_files import VolumeFiles
+from sandlot.node.volumes import Volumes
 
 
 class LocalNode:
     _runsc: Path
 
     def __init__(
-        self, folder: Path, templates: Path, capacity: Capacity, *, use_cgroups: bool
+        self,
+        folder: Path,
+        cached_templates: Path,
+        own_templates: Path,
+        capacity: Capacity,
+        *,
+        use_cgroups: bool,
     ) -> None:
         self.guests = Guests(folder, capacity, self._on_unclaimed_gone, use_cgroups=use_cgroups)
         self.pools = Pools(self.guests)
         self._proxy: Proxy | None = None
         self._folder, self._guest = folder, self.guests.get
-        self._parts = Parts(folder / "parts", templates)
+        self._parts = Parts(folder / "parts", cached_templates, own_templates)
+        self._volumes = Volumes(folder)
         self._checkpoints = Checkpoints(folder / "checkpoints", self._parts)
         self._saving = Saving(
             self.guests, self.pools, self._checkpoints, self._parts, capacity.min_free_disk_mib
@@ -68,23 +78,40 @@ class LocalNode:
         """Sandboxes that start before this get neither certificates nor mirrors."""
         self._proxy = Proxy(self._folder, settings, mirrors)
 
+    def set_mirrors(self, mirrors: Mirrors) -> None:
+        assert self._proxy
+        self._proxy.set_mirrors(mirrors)
+
     def _files_for(self, template: Template) -> dict[str, bytes]:
         root = self._parts.template_root(template)
         return self._proxy.files_for(template, root) if self._proxy else {}
 
-    def keep_warm(self, template: Template, resources: Resources, size: int) -> None:
-        plan = self._plan(template, resources)
-        self.pools.keep_booted(plan, template, self._files_for(template), size)
+    async def furnishings(self, template: Template) -> dict[str, bytes]:
+        return self._files_for(template)
+
+    async def keep_warm(self, pool: str, like: Placement | None, size: int) -> None:
+        if not like or not size:
+            self.pools.dissolve(pool)
+            return
+
+        async def make() -> Guest:
+            guest = await self._make(like, ahead=True)
+            if like.checkpoint_id:
+                await guest.suspend()  # or its processes would run on while it is frozen
+            return guest
+
+        self.pools.keep(pool, self._pooled_plan(like), size, make)
 
     def _on_unclaimed_gone(self) -> None:
         for pool in self.pools.all:
             pool.note_change()
 
-    async def remove_unused_parts(self, current: Template) -> None:
+    async def remove_unused_parts(self, current: Template | None) -> None:
         """While nothing is being started or saved."""
+        await asyncio.to_thread(self._volumes.empty_bin)
         if (wanted := await asyncio.to_thread(self._checkpoints.needed_parts)) is None:
             return
-        wanted |= {current.version, self._runsc.parent.name, self._tools.name}
+        wanted |= {current.version if current else "", self._runsc.parent.name, self._tools.name}
         for plan in (guest.plan for guest in self.guests.by_slot.values()):
             wanted |= {Path(plan.runtime).parent.name, Path(plan.root).parent.name}
             wanted.add(Path(plan.tools).name)
@@ -108,15 +135,29 @@ class LocalNode:
         root = self._parts.template_root(template)
         return BootPlan(str(runsc or self._runsc), str(self._tools), str(root), resources)
 
-    async def _obtain(self, placement: Placement) -> tuple[Guest, str | None]:
-        """Also returns the name that the sandbox has had, if it is a copy."""
-        template, resources = placement.template, placement.resources
+    def _plan_for(self, placement: Placement) -> BootPlan:
+        binds = [
+            self._volumes.bind(mount, rootless=self.guests.rootless) for mount in placement.mounts
+        ]
+        return dataclasses.replace(self._plan(placement.template, placement.resources), binds=binds)
+
+    def _pooled_plan(self, placement: Placement) -> BootPlan:
+        return dataclasses.replace(self._plan_for(placement), checkpoint=placement.checkpoint_id)
+
+    async def _make(self, placement: Placement, *, ahead: bool = False) -> Guest:
+        template, plan = placement.template, self._plan_for(placement)
         if not placement.checkpoint_id:
-            plan = self._plan(template, resources)
-            return await self.pools.boot(plan, template, self._files_for(template)), None
+            return await self.pools.boot(plan, template, self._files_for(template), ahead=ahead)
         with self._checkpoints.open(placement.checkpoint_id) as opened:
-            guest = await self._saving.restore(opened, self._plan(template, resources), template)
-        return guest, opened.manifest.hostname
+            guest = await self._saving.restore(opened, plan, template)
+        guest.former_name = opened.manifest.hostname
+        return guest
+
+    async def _obtain(self, placement: Placement) -> Guest:
+        guest = self.pools.take(self._pooled_plan(placement)) or await self._make(placement)
+        if guest.motion == Motion.SUSPENDED:
+            await guest.proceed()
+        return guest
 
     async def start(self, ref: Ref, placement: Placement) -> Holding:
         admission, resources = self.guests.admission, placement.resources
@@ -125,7 +166,7 @@ class LocalNode:
         else:
             await admission.enter(resources, placement.wait)
         try:
-            guest, former_name = await self._obtain(placement)
+            guest = await self._obtain(placement)
             if guest.ending:
                 raise Unavailable("the sandbox died as it started")
         except BaseException:
@@ -136,7 +177,7 @@ class LocalNode:
         claim = Claim(ref, token, expires_at, placement.idle_timeout, placement.pauses, version)
         self.guests.by_ref[ref] = guest
         try:
-            await guest.take(claim, former_name)
+            await guest.take(claim)
         except BaseException:
             if not guest.ending or guest.ending.reason != EndReason.EXPIRED:
                 await self.end(ref, EndReason.KILLED)
@@ -193,6 +234,26 @@ class LocalNode:
 
     async def checkpoint_ids(self) -> list[str]:
         return await asyncio.to_thread(self._checkpoints.ids)
+
+    async def read_disk(self, ref: Ref) -> AsyncGenerator[bytes]:
+        await (guest := self._guest(ref)).suspend(by_init=True)
+        async with contextlib.aclosing(
+            layer.batches(guest.link, guest.plan.resources.disk_mib)
+        ) as source:
+            async for batch in source:
+                yield batch
+
+    async def make_volume(self, volume: str, size_mib: int) -> None:
+        await self._volumes.make(volume, size_mib)
+
+    async def delete_volume(self, volume: str) -> None:
+        await self._volumes.delete(volume)
+
+    async def volume_usage(self, volume: str) -> int:
+        return await asyncio.to_thread(self._volumes.used, volume, fresh=True)
+
+    def volume_files(self, volume: str) -> VolumeFiles:
+        return VolumeFiles(self._volumes, volume)
 
     async def metrics(self, ref: Ref) -> Metrics:
         guest = self._guest(ref)

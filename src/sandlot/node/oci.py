@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
+from sandlot.model.runtime import Bind
 from sandlot.model.sandbox import INIT_PORT, Resources
+from sandlot.model.volume import MOUNT_POINTS
 from sandlot.node.addresses import BOOT_TOKEN, GATEWAY, GUEST
 
 # Where `runsc` sees a sandbox's folders. Constant, because a restore compares specs.
 VIEW = "/run/sandlot"
 
-# Init alone keeps the last two. NET_ADMIN, NET_RAW and SYS_PTRACE are given to nobody.
+# Init alone keeps the last three. NET_ADMIN and NET_RAW are given to nobody.
 _CAPABILITIES = [
     f"CAP_{name}"
     for name in (
         *("AUDIT_WRITE", "CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "NET_BIND_SERVICE"),
-        *("SETFCAP", "SETGID", "SETPCAP", "SETUID", "SYS_CHROOT", "SYS_ADMIN", "SYS_RESOURCE"),
+        *("SETFCAP", "SETGID", "SETPCAP", "SETUID", "SYS_CHROOT"),
+        *("SYS_ADMIN", "SYS_RESOURCE", "SYS_PTRACE"),
     )
 ]
 _OPEN_FILES = 65536
@@ -25,7 +29,7 @@ def _mount(destination: str, kind: str, source: str, *options: str) -> dict[str,
     return {"destination": destination, "type": kind, "source": source, "options": options}
 
 
-def spec(resources: Resources) -> dict[str, Any]:
+def spec(resources: Resources, binds: Sequence[Bind]) -> dict[str, Any]:
     disk, disk_size = f"{VIEW}/berth/disk", f"size={resources.disk_mib}m"
     limits = {"RLIMIT_NPROC": resources.processes, "RLIMIT_NOFILE": _OPEN_FILES}
     return {
@@ -33,7 +37,14 @@ def spec(resources: Resources) -> dict[str, Any]:
         "hostname": "sandbox",
         "root": {"path": f"{VIEW}/root", "readonly": True},
         "process": {
-            "args": ["/dev/.sandlot/bin/init", GUEST, str(INIT_PORT), GATEWAY, str(resources.cpus)],
+            "args": [
+                "/dev/.sandlot/bin/init",
+                GUEST,
+                str(INIT_PORT),
+                GATEWAY,
+                str(resources.cpus),
+                str(len(binds)),
+            ],
             "env": [f"TOKEN={BOOT_TOKEN}"],
             "cwd": "/",
             "user": {"uid": 0, "gid": 0},
@@ -44,6 +55,16 @@ def spec(resources: Resources) -> dict[str, Any]:
             _mount("/dev/shm", "tmpfs", "shm", f"size={resources.memory_mib // 2}m", "mode=1777"),
             _mount("/dev/.sandlot/bin", "bind", f"{VIEW}/tools", "bind", "ro"),
             _mount("/dev/.sandlot/disk", "bind", disk, "bind", "rw", disk_size),
+            *(
+                _mount(
+                    f"/{MOUNT_POINTS}/{n}",
+                    "bind",
+                    f"{VIEW}/volume-{n}",
+                    "bind",
+                    "ro" if bind.read_only else "rw",
+                )
+                for n, bind in enumerate(binds)
+            ),
         ],
         # These turn the bind into a tmpfs of that size, whose pages lie in a file in the folder.
         "annotations": {

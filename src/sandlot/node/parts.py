@@ -7,7 +7,6 @@ them. A part's name stands for its content.
 from __future__ import annotations
 
 import asyncio
-import errno
 import os
 import platform
 import shutil
@@ -39,17 +38,9 @@ def runsc_version(part: str) -> str:
     return unquote(part.removeprefix("runsc-").rpartition("-")[0])
 
 
-def _link_or_copy(source: str, target: str) -> None:
-    try:
-        os.link(source, target)
-    except OSError as error:
-        if error.errno not in (errno.EXDEV, errno.EPERM, errno.EMLINK):
-            raise
-        shutil.copy2(source, target)
-
-
 class Parts:
-    def __init__(self, folder: Path, cached_templates: Path) -> None:
+    def __init__(self, folder: Path, cached_templates: Path, own_templates: Path) -> None:
+        self._own_templates = own_templates
         self.folder, self._cached_templates = folder, cached_templates
 
     async def _ensure(self, name: str, fill: Callable[[Path], object]) -> Path:
@@ -86,17 +77,18 @@ class Parts:
         return await self._ensure(name, fill) / "runsc"
 
     def template_root(self, template: Template) -> Path:
-        cached = self._cached_templates / template.folder / "root"
-        return cached if cached.exists() else self.folder / template.version / "root"
+        roots = (
+            place / template.folder / "root"
+            for place in (self._cached_templates, self._own_templates)
+        )
+        return next(
+            (root for root in roots if root.exists()), self.folder / template.version / "root"
+        )
 
     async def hold_template(self, version: str, root: Path) -> None:
-        """As hard links, where the home and the cache are on one file system."""
-        await self._ensure(
-            version,
-            lambda folder: shutil.copytree(
-                root, folder / "root", symlinks=True, copy_function=_link_or_copy
-            ),
-        )
+        """The home's own stay anyway, for as long as a sandbox or a snapshot has them."""
+        if not root.is_relative_to(self._own_templates):
+            await self._ensure(version, lambda folder: cache.clone_tree(root, folder / "root"))
 
     def remove_all_but(self, wanted: Collection[str]) -> None:
         """Call it while no part is being made."""

@@ -6,6 +6,7 @@ import contextlib
 import dataclasses
 from collections.abc import Awaitable, Callable, Mapping
 
+from sandlot.model.errors import FileError, InvalidRequest
 from sandlot.model.node import Launch
 from sandlot.model.runtime import BootPlan
 from sandlot.model.tasks import Tasks
@@ -33,12 +34,13 @@ class Pools:
     def __init__(self, guests: Guests) -> None:
         self._guests = guests
         self._tasks = Tasks()
-        self._booted: Pool | None = None
+        self._named: dict[str, Pool] = {}
         self._standby: Pool | None = None
+        self.standby_size = 0
 
     @property
     def all(self) -> list[Pool]:
-        return [pool for pool in (self._booted, self._standby) if pool]
+        return [pool for pool in (*self._named.values(), self._standby) if pool]
 
     async def close(self) -> None:
         await self._tasks.stop()
@@ -48,28 +50,39 @@ class Pools:
         self._tasks.start(pool.keep_full())
         return pool
 
-    def keep_booted(
-        self, plan: BootPlan, template: Template, files: Mapping[str, bytes], size: int
+    def keep(
+        self, name: str, plan: BootPlan, size: int, make: Callable[[], Awaitable[Guest]]
     ) -> None:
+        if not ((old := self._named.get(name)) and (old.plan, old.size) == (plan, size)):
+            self.dissolve(name)
+            self._named[name] = self._keep(plan, size, make)
+
+    def dissolve(self, name: str) -> None:
+        if pool := self._named.pop(name, None):
+            pool.dissolve()
+
+    def take(self, plan: BootPlan) -> Guest | None:
+        return next(filter(None, (pool.take(plan) for pool in self._named.values())), None)
+
+    async def boot(
+        self, plan: BootPlan, template: Template, files: Mapping[str, bytes], *, ahead: bool = False
+    ) -> Guest:
         async def set_up(guest: Guest) -> None:
             await identity.prepare(guest.link, template, files)
-            await _warm(guest, template)
+            await identity.mount_volumes(guest.link, plan.binds)
+            if ahead:
+                with contextlib.suppress(FileError, InvalidRequest):  # it may have no shell
+                    await _warm(guest, template)
 
-        self._booted = self._keep(plan, size, lambda: self._guests.boot(plan, set_up))
-
-    async def boot(self, plan: BootPlan, template: Template, files: Mapping[str, bytes]) -> Guest:
-        pooled = self._booted and self._booted.take(plan)
-        return pooled or await self._guests.boot(
-            plan, lambda g: identity.prepare(g.link, template, files)
-        )
+        return await self._guests.boot(plan, set_up)
 
     def expect_restores(self, like: BootPlan) -> None:
         """Kernels stand by for one kind of checkpoint only: the kind that was last saved."""
         plan = dataclasses.replace(like, checkpoint=None, standby=True)
-        if self._booted and not (self._standby and self._standby.plan == plan):
+        if not like.binds and not (self._standby and self._standby.plan == plan):
             if self._standby:
                 self._standby.dissolve()
-            self._standby = self._keep(plan, self._booted.size, lambda: self._guests.boot(plan))
+            self._standby = self._keep(plan, self.standby_size, lambda: self._guests.boot(plan))
 
     def resting(self) -> contextlib.AbstractContextManager[None]:
         """For a save or a restore, which a refill would slow down by more than it can gain."""

@@ -27,6 +27,7 @@ from sandlot.node.link import PATIENCE
 from sandlot.node.wire import Cause, Garbled, Op, Reply
 
 _LIMITS = {Cause.CPU_TIME: Limit.CPU_TIME, Cause.WALL_TIME: Limit.WALL_TIME}
+_LOSSES = {1: Limit.MEMORY, 2: Limit.VOLUME}
 
 
 def _spawn_error(reply: Reply, launch: Launch) -> SandlotError:
@@ -67,7 +68,7 @@ async def spawn(guest: Guest, launch: Launch, input: bytes | None = None) -> Non
 def _read_batch(reply: Reply, start: int, limit: int) -> Batch:
     records = reply.data()
     truncated, finished = bool(reply.number()), reply.number()
-    status, cause, oom_killed = reply.number(0xFFFF), reply.number(), reply.number()
+    status, cause, loss = reply.number(0xFFFF), reply.number(), reply.number()
     try:
         chunks = list(itertools.islice(split_records(records, start), 3))
     except ValueError as error:
@@ -79,7 +80,7 @@ def _read_batch(reply: Reply, start: int, limit: int) -> Batch:
         return Batch(start, end, records, truncated, None)
     signal = status & 0x7F or None
     code = 128 + signal if signal else status >> 8
-    limit_met = _LIMITS.get(cause) or (Limit.MEMORY if oom_killed else None)  # type: ignore[call-overload]
+    limit_met = _LIMITS.get(cause) or _LOSSES.get(loss)  # type: ignore[call-overload]
     return Batch(start, end, records, truncated, Exit(code, signal, limit_met))
 
 

@@ -95,5 +95,6 @@ class Saving:
             # On an empty disk, so that one that was full fits again.
             await identity.prepare(guest.link, template, None)
             await layer.lay(guest.link, opened.folder / LAYER)
+            await identity.mount_volumes(guest.link, fresh.binds)
 
         return await self._guests.boot(fresh, lay_disk)

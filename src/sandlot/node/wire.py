@@ -50,6 +50,8 @@ class Op(enum.IntEnum):
     EXPORT_LAYER = 28
     IMPORT_LAYER = 29
     DIAL = 30
+    KILL_WRITERS = 31
+    MOUNT_VOLUME = 32
 
 
 class Cause(enum.IntEnum):

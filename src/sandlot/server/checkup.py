@@ -80,11 +80,13 @@ def examine(home: Home) -> Checkup:
     if not runtime and config.mirror_only:
         warning = runsc.Runsc(cache, str(runsc.OLDEST_WORKING)).warning
     delegation = cgroups.find("sandlot") if config.cgroups else cgroups.NONE
+    image = base.image_to_use(config.base_image, mirror_only=config.mirror_only)
+    recipe = "base-*" if image else base.recipe_name(apt.host_release())
     return Checkup(
         rootless=probe.stdout.strip() == "True",
         cgroup_version=delegation.version,
         cgroup_controllers=sorted(delegation.folders),
         runsc_version=runtime.version if runtime else None,
-        base_is_built=(cache / "templates" / base.recipe_name(apt.host_release())).exists(),
+        base_is_built=any(cache.glob(f"templates/{recipe}/manifest.json")),
         warnings=[warning] if warning else [],
     )

@@ -23,13 +23,18 @@ import sandlot
 from sandlot.api.app import create_app
 from sandlot.control import keys
 from sandlot.control.context import Context, Quotas
-from sandlot.control.lot import Lot
+from sandlot.control.lot import Lot, Stock
 from sandlot.control.vault import Vault, new_master_key
 from sandlot.home import PAUSE_AND_STOP, Home, ServerState, cache_folder, keep_secret
 from sandlot.images import base, mirrors, templates
+from sandlot.images.layers import Terms
+from sandlot.images.pull import Registries
+from sandlot.images.shelf import Shelf, can_keep_owners
 from sandlot.model.errors import Conflict, HostNotReady, SandlotError
+from sandlot.model.events import SYSTEM, Caller
+from sandlot.model.network import Mirrors
 from sandlot.model.node import Motion
-from sandlot.model.sandbox import MIB, Resources
+from sandlot.model.sandbox import MIB
 from sandlot.model.status import ServerStatus
 from sandlot.node.admission import Capacity
 from sandlot.node.egress.proxy import EgressSettings
@@ -99,6 +104,12 @@ def _owner_key(home: Home) -> str:
     return key
 
 
+async def _find_mirrors(config: Settings, built_in: Path) -> Mirrors:
+    roots = sorted(built_in.glob("*/*/root"))
+    more_hosts = {str(name): hosts for name, hosts in config.presets.items()}
+    return await asyncio.to_thread(mirrors.discover, os.environ, roots, more_hosts)
+
+
 class _Server:
     def __init__(self, home: Home) -> None:
         self._home = home
@@ -156,29 +167,29 @@ class _Server:
             config.min_free_disk_mib,
             config.paused_in_memory,
         )
-        node = LocalNode(home.node, cache / "templates", capacity, use_cgroups=config.cgroups)
+        built_in, own = cache / "templates", home.folder / "templates"
+        node = LocalNode(
+            home.node, built_in, own / "versions", capacity, use_cgroups=config.cgroups
+        )
+        node.pools.standby_size = config.pool_size
         parts.push_async_callback(node.close)
         await node.open()
 
         async def try_out(path: Path) -> None:
-            await node.try_runtime(path, await templates.empty(cache / "templates"))
+            await node.try_runtime(path, await templates.empty(built_in))
 
         runtime = await runsc.obtain(config, cache, try_out, self._progress)
         self._warn_or_refuse(runtime, config, port)
         await node.use_runsc(runtime.path, runtime.version)
-        template = await base.ensure(cache / "templates", node, self._progress)
-        roots = [cache / "templates" / template.folder / "root"]
-        more_hosts = {str(name): hosts for name, hosts in config.presets.items()}
-        node.start_proxy(
-            EgressSettings(
-                config.egress_private,
-                company_proxy,
-                config.max_connections,
-                lambda: main_ports + origins.open_ports(),
-            ),
-            await asyncio.to_thread(mirrors.discover, os.environ, roots, more_hosts),
+        image = base.image_to_use(config.base_image, mirror_only=config.mirror_only)
+        template = None if image else await base.ensure(built_in, node, self._progress)
+        egress = EgressSettings(
+            config.egress_private,
+            company_proxy,
+            config.max_connections,
+            lambda: main_ports + origins.open_ports(),
         )
-        node.keep_warm(template, Resources(), config.pool_size)
+        node.start_proxy(egress, await _find_mirrors(config, built_in))
 
         quotas = Quotas(
             config.output_limit_mib * MIB,
@@ -189,7 +200,21 @@ class _Server:
         )
         vault = Vault(keep_secret(home.master_key, new_master_key))
         context = Context(db, FolderBlobs(home.folder / "blobs"), node, quotas, vault)
-        lot = Lot(context, {template.name: template}, origins)
+        terms = Terms(
+            config.max_template_mib * MIB,
+            config.max_template_files,
+            config.min_free_disk_mib * MIB,
+            keeps_owners=not node.guests.rootless and can_keep_owners(home.folder),
+        )
+        stock = Stock(
+            Shelf(own, built_in, terms),
+            Registries(config.registry_mirrors, config.insecure_registries),
+            config.image_cache_mib * MIB,
+            template or image or "",
+            config.pool_size,
+            runtime.version,
+        )
+        lot = Lot(context, stock, origins)
         parts.push_async_callback(lot.close)
         parts.push_async_callback(node.guests.cut_all_connections)  # first, for their records
         await lot.keys.set_owner_key(_owner_key(home))
@@ -215,7 +240,16 @@ class _Server:
         origins.serve = lambda endpoint: http.listen(endpoint, tls)
         parts.callback(origins.close_all)
         await lot.open()
+        if image:
+            await lot.templates.built_in(
+                Caller(keys.DEFAULT_PROJECT, SYSTEM), "base", self._progress
+            )
+            node.set_mirrors(
+                await _find_mirrors(config, built_in)
+            )  # base has pip's and npm's defaults
+        await lot.templates.fill_pools()
         await self._listen(http, plain, port, tls, parts)
+        await lot.builds.stop()
         if self._pause_at_stop:
             self._progress("Pausing the running sandboxes")
             self.publish(left_running=await lot.pausing.pause_all())

@@ -37,6 +37,7 @@ def _as_hosts(value: object) -> object:
 
 
 _Hosts = Annotated[list[str], BeforeValidator(_as_hosts)]
+_Url = Annotated[str, Field(pattern="^https?://[^/@]+(/.*)?$")]
 _Preset = Literal["pypi", "npm", "apt", "cargo", "go", "maven", "gems"]
 
 
@@ -73,8 +74,14 @@ class Settings(BaseModel):
     recorded_connections: int = Field(10_000, ge=1)
     preview_domain: str | None = None
     preview_ports: str | None = None
+    base_image: str | None = None
+    registry_mirrors: dict[str, list[_Url]] = {}
+    insecure_registries: _Hosts = []
+    image_cache_mib: int = Field(20480, ge=0)
+    max_template_mib: int = Field(32768, ge=1)
+    max_template_files: int = Field(2_000_000, ge=1)
 
-    @field_validator("presets", mode="before")
+    @field_validator("presets", "registry_mirrors", mode="before")
     @classmethod
     def _from_variable(cls, value: object) -> object:
         return tomllib.loads(f"table = {value}")["table"] if isinstance(value, str) else value

@@ -19,6 +19,7 @@ from sandlot.model.paging import Page
 from sandlot.model.sandbox import TRANSITIONS, EndReason, Resources, SandboxInfo, SandboxSpec, State
 from sandlot.model.snapshot import Checkpoint
 from sandlot.model.template import Template
+from sandlot.model.volume import mounts
 from sandlot.store import database
 from sandlot.store.schema import sandbox_metadata, sandboxes
 
@@ -81,6 +82,16 @@ class SandboxRecord:
         return self.spec.resources
 
     @property
+    def saved_service(self) -> str | None:
+        """The checkpoint in which its template's start command runs already, if that fits."""
+        service, fits = self.template.service, self.resources == self.template.resources
+        return (
+            service.saved.id
+            if service and service.saved and fits and not self.spec.volumes
+            else None
+        )
+
+    @property
     def next_ref(self) -> Ref:
         return Ref(self.id, self.generation + 1)
 
@@ -89,7 +100,8 @@ class SandboxRecord:
         usual = Placement(
             self.template, self.resources, spec.ttl, spec.idle_timeout, spec.wait, pauses
         )
-        return dataclasses.replace(usual, **changes)
+        held = mounts(spec.volumes, f"{self.project_id}/")
+        return dataclasses.replace(usual, mounts=held, **changes)
 
     @property
     def ref(self) -> Ref:
@@ -117,6 +129,7 @@ class SandboxRecord:
             snapshot_id=self.spec.snapshot,
             network=self.spec.network,
             secrets=self.spec.secrets,
+            volumes=self.spec.volumes,
         )
 
 

@@ -20,7 +20,7 @@ from sqlalchemy import (
     UniqueConstraint,
 )
 
-REVISION = "0003"
+REVISION = "0004"
 
 metadata = MetaData()
 
@@ -32,6 +32,10 @@ def _number() -> Column[int]:
 
 def _project() -> Column[str]:
     return Column("project_id", Text, ForeignKey("projects.id"), nullable=False)
+
+
+def _name() -> Column[str]:
+    return Column("name", Text, nullable=False)
 
 
 def _sandbox(**options: Any) -> Column[str]:
@@ -206,6 +210,67 @@ secrets = Table(
     Column("created_at", Double, nullable=False),
     Column("updated_at", Double, nullable=False),
     UniqueConstraint("project_id", "name", name="secrets_by_name"),
+)
+
+template_versions = Table(
+    "template_versions",
+    metadata,
+    _number(),
+    _project(),
+    _name(),
+    Column("version", Text, nullable=False),
+    Column("details", JSON, nullable=False),
+    UniqueConstraint("project_id", "name", "version", name="template_versions_by_name"),
+)
+
+template_pools = Table(
+    "template_pools",
+    metadata,
+    _number(),
+    _project(),
+    _name(),
+    Column("size", Integer, nullable=False),
+    UniqueConstraint("project_id", "name", name="template_pools_by_name"),
+)
+
+images = Table(
+    "images",
+    metadata,
+    _number(),
+    _project(),
+    _name(),
+    Column("version", Text, nullable=False),
+    Column("layers", JSON, nullable=False),
+    Column("used_at", Double, nullable=False),
+    UniqueConstraint("project_id", "name", name="images_by_name"),
+)
+
+# `attempt`, here and in volumes, is the idempotency key.
+builds = Table(
+    "builds",
+    metadata,
+    _number(),
+    _project(),
+    _name(),
+    Column("id", Text, nullable=False, unique=True),
+    Column("details", JSON, nullable=False),
+    Column("log", LargeBinary, nullable=False),
+    Column("attempt", Text),
+    Column("fingerprint", Text),
+    Column("ended_at", Double),
+    UniqueConstraint("project_id", "attempt", name="builds_by_attempt"),
+)
+
+volumes = Table(
+    "volumes",
+    metadata,
+    _number(),
+    _project(),
+    _name(),
+    Column("size_mib", Integer, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("attempt", Text),
+    UniqueConstraint("project_id", "name", name="volumes_by_name"),
 )
 
 # An event about a project as a whole has no sandbox.

@@ -11,7 +11,9 @@ from sandlot.client.aio.flavour import scope
 from sandlot.client.aio.sandbox import AsyncSandbox
 from sandlot.client.aio.secrets import AsyncSecrets
 from sandlot.client.aio.snapshot import AsyncSnapshot, AsyncSnapshots, snapshot_id
+from sandlot.client.aio.templates import AsyncTemplates
 from sandlot.client.aio.transport import AsyncTransport
+from sandlot.client.aio.volume import AsyncVolumes
 from sandlot.model import codec
 from sandlot.model.network import Network
 from sandlot.model.sandbox import OnExpiry, Resources, SandboxSpec
@@ -29,6 +31,7 @@ class AsyncSandboxes:
         self,
         template: str | None = None,
         *,
+        image: str | None = None,
         snapshot: AsyncSnapshot | str | None = None,
         ttl: float | None = 900,
         idle_timeout: float | None = None,
@@ -39,9 +42,10 @@ class AsyncSandboxes:
         network: Network | None = None,
         env: Mapping[str, str] | None = None,
         secrets: Sequence[str] = (),
+        volumes: Mapping[str, str] | None = None,
         metadata: Mapping[str, str] | None = None,
     ) -> AsyncSandbox:
-        """From `template`, by default `base`, or from `snapshot` with its processes alive.
+        """From `template`, by default `base`; from `image`; or from `snapshot`, with its processes.
 
         `ttl` counts from when it is ready, and None is no end. `wait` is how long to queue for room.
         """
@@ -58,6 +62,8 @@ class AsyncSandboxes:
             auto_resume,
             Network() if network is None else network,
             check_names(secrets),
+            image,
+            dict(volumes or {}),
         )
         info = await self._transport.call("POST", "/sandboxes", codec.dump(spec), creates=True)
         return AsyncSandbox(self._transport, info["id"], owned=True)
@@ -85,6 +91,8 @@ class AsyncClient:
         self.sandboxes = AsyncSandboxes(self._transport)
         self.snapshots = AsyncSnapshots(self._transport)
         self.secrets = AsyncSecrets(self._transport)
+        self.templates = AsyncTemplates(self._transport)
+        self.volumes = AsyncVolumes(self._transport)
 
     async def status(self) -> ServerStatus:
         return codec.load(ServerStatus, await self._transport.call("GET", "/status"))

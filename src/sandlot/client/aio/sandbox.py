@@ -58,6 +58,7 @@ class AsyncSandbox:
     async def create(
         template: str | None = None,
         *,
+        image: str | None = None,
         snapshot: AsyncSnapshot | str | None = None,
         ttl: float | None = 900,
         idle_timeout: float | None = None,
@@ -68,11 +69,13 @@ class AsyncSandbox:
         network: Network | None = None,
         env: Mapping[str, str] | None = None,
         secrets: Sequence[str] = (),
+        volumes: Mapping[str, str] | None = None,
         metadata: Mapping[str, str] | None = None,
     ) -> AsyncSandbox:
         """Short for `Client().sandboxes.create`."""
         return await _default_sandboxes().create(
             template,
+            image=image,
             snapshot=snapshot,
             ttl=ttl,
             idle_timeout=idle_timeout,
@@ -83,6 +86,7 @@ class AsyncSandbox:
             network=network,
             env=env,
             secrets=secrets,
+            volumes=volumes,
             metadata=metadata,
         )
 

@@ -161,11 +161,13 @@ class AsyncTransport:
                 yield data
 
     async def events(
-        self, method: str, path: str, params: Params | None = None
+        self, method: str, path: str, params: Params | None = None, body: bytes | None = None
     ) -> AsyncGenerator[tuple[str, Any]]:
         """Server-sent events. The first, `open`, says that the server has accepted the request."""
-        parser = EventParser()
-        async with self.open(method, path, params=params) as response:
+        parser, headers = EventParser(), {"Content-Type": "application/json"} if body else None
+        async with self.open(
+            method, path, params=params, content=body, headers=headers
+        ) as response:
             yield "open", None
             async for data in response.aiter_bytes():
                 for event in parser.feed(data):

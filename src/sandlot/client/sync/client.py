@@ -12,7 +12,9 @@ from sandlot.client.sync.flavour import scope
 from sandlot.client.sync.sandbox import Sandbox
 from sandlot.client.sync.secrets import Secrets
 from sandlot.client.sync.snapshot import Snapshot, Snapshots, snapshot_id
+from sandlot.client.sync.templates import Templates
 from sandlot.client.sync.transport import Transport
+from sandlot.client.sync.volume import Volumes
 from sandlot.model import codec
 from sandlot.model.network import Network
 from sandlot.model.sandbox import OnExpiry, Resources, SandboxSpec
@@ -30,6 +32,7 @@ class Sandboxes:
         self,
         template: str | None = None,
         *,
+        image: str | None = None,
         snapshot: Snapshot | str | None = None,
         ttl: float | None = 900,
         idle_timeout: float | None = None,
@@ -40,9 +43,10 @@ class Sandboxes:
         network: Network | None = None,
         env: Mapping[str, str] | None = None,
         secrets: Sequence[str] = (),
+        volumes: Mapping[str, str] | None = None,
         metadata: Mapping[str, str] | None = None,
     ) -> Sandbox:
-        """From `template`, by default `base`, or from `snapshot` with its processes alive.
+        """From `template`, by default `base`; from `image`; or from `snapshot`, with its processes.
 
         `ttl` counts from when it is ready, and None is no end. `wait` is how long to queue for room.
         """
@@ -59,6 +63,8 @@ class Sandboxes:
             auto_resume,
             Network() if network is None else network,
             check_names(secrets),
+            image,
+            dict(volumes or {}),
         )
         info = self._transport.call("POST", "/sandboxes", codec.dump(spec), creates=True)
         return Sandbox(self._transport, info["id"], owned=True)
@@ -86,6 +92,8 @@ class Client:
         self.sandboxes = Sandboxes(self._transport)
         self.snapshots = Snapshots(self._transport)
         self.secrets = Secrets(self._transport)
+        self.templates = Templates(self._transport)
+        self.volumes = Volumes(self._transport)
 
     def status(self) -> ServerStatus:
         return codec.load(ServerStatus, self._transport.call("GET", "/status"))

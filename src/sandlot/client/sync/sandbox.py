@@ -59,6 +59,7 @@ class Sandbox:
     def create(
         template: str | None = None,
         *,
+        image: str | None = None,
         snapshot: Snapshot | str | None = None,
         ttl: float | None = 900,
         idle_timeout: float | None = None,
@@ -69,11 +70,13 @@ class Sandbox:
         network: Network | None = None,
         env: Mapping[str, str] | None = None,
         secrets: Sequence[str] = (),
+        volumes: Mapping[str, str] | None = None,
         metadata: Mapping[str, str] | None = None,
     ) -> Sandbox:
         """Short for `Client().sandboxes.create`."""
         return _default_sandboxes().create(
             template,
+            image=image,
             snapshot=snapshot,
             ttl=ttl,
             idle_timeout=idle_timeout,
@@ -84,6 +87,7 @@ class Sandbox:
             network=network,
             env=env,
             secrets=secrets,
+            volumes=volumes,
             metadata=metadata,
         )
 

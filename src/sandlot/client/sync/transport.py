@@ -160,11 +160,11 @@ class Transport:
                 yield data
 
     def events(
-        self, method: str, path: str, params: Params | None = None
+        self, method: str, path: str, params: Params | None = None, body: bytes | None = None
     ) -> Generator[tuple[str, Any]]:
         """Server-sent events. The first, `open`, says that the server has accepted the request."""
-        parser = EventParser()
-        with self.open(method, path, params=params) as response:
+        parser, headers = EventParser(), {"Content-Type": "application/json"} if body else None
+        with self.open(method, path, params=params, content=body, headers=headers) as response:
             yield "open", None
             for data in response.iter_bytes():
                 for event in parser.feed(data):

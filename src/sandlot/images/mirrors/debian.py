@@ -17,4 +17,4 @@ def look(survey: Survey) -> None:
             for url in survey.use(*apt.addresses_of(uri)[:1])
         )
         if options := apt.host_date_checks():
-            survey.found.base_files["/etc/apt/apt.conf.d/50sandlot"] = options
+            survey.found.apt_files["/etc/apt/apt.conf.d/50sandlot"] = options

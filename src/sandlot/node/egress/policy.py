@@ -9,6 +9,7 @@ import socket
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 
+from sandlot.model.build import PACKAGES
 from sandlot.model.errors import InvalidRequest
 from sandlot.model.network import Address, Host, Mirrors, Network, Rule, authority
 
@@ -71,7 +72,8 @@ class Bounds:
 
     def check_presets(self, network: Network) -> None:
         for entry in network.allow:
-            if entry.startswith("@") and not self._presets.get(entry):
+            # A template brings apt's sources with it, and pip's and npm's come with base.
+            if entry.startswith("@") and entry not in PACKAGES and not self._presets.get(entry):
                 raise InvalidRequest(
                     f"{entry} has no hosts here: the server has neither that tool nor settings for it",
                     "name the hosts, or have the operator list them in the setting `presets`",
@@ -106,9 +108,15 @@ class Bounds:
 class Policy:
     """Each check raises Refusal."""
 
-    def __init__(self, sandbox_id: str, network: Network, bounds: Bounds) -> None:
+    def __init__(
+        self, sandbox_id: str, network: Network, bounds: Bounds, apt_hosts: Sequence[str] = ()
+    ) -> None:
         self._sandbox_id, self._bounds = sandbox_id, bounds
-        self._allow, self._deny = bounds.rules(network.allow), bounds.rules(network.deny)
+        self._apt = [replace(Rule.parse(host), text="@apt") for host in apt_hosts]
+        self._allow, self._deny = (
+            bounds.rules(entries) + (self._apt if "@apt" in entries else [])
+            for entries in (network.allow, network.deny)
+        )
 
     @property
     def exact_names(self) -> list[str]:
@@ -126,7 +134,7 @@ class Policy:
         self._check_denied(host, _first(denials, host, port))
         if rule := _first((r for r in self._allow if tls or not r.tls_only), host, port):
             return rule.text
-        entry = self._bounds.entry_for(host, port)
+        entry = "@apt" if _first(self._apt, host, port) else self._bounds.entry_for(host, port)
         remedy = f"sandlot network {self._sandbox_id} --allow {shlex.quote(entry)}"
         if rule := _first(self._allow, host, port):
             raise Refusal(host, f"TLS only: {rule.text}", remedy, entry)

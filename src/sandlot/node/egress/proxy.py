@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,8 @@ from sandlot.node.egress.journal import Journal
 from sandlot.node.egress.policy import Bounds, Policy
 from sandlot.node.egress.scope import Scope
 
+_TEMPLATES_REMEMBERED = 32
+
 
 @dataclass(frozen=True)
 class EgressSettings:
@@ -29,26 +32,29 @@ class EgressSettings:
 class Proxy:
     def __init__(self, folder: Path, settings: EgressSettings, mirrors: Mirrors) -> None:
         self.journal = Journal()
-        self.bounds = Bounds(settings.opened, mirrors, settings.own_ports)
-        self.env = {**trust.ENV, **mirrors.env}
-        self._mirrors, self._max_connections = mirrors, settings.max_connections
+        self._settings, self._max_connections = settings, settings.max_connections
         self._authority = Authority(folder / "authority.pem")
         self._outside = Outside(settings.company_proxy)
-        self._files: dict[str, dict[str, bytes]] = {}
+        self._trust_files = functools.lru_cache(_TEMPLATES_REMEMBERED)(trust.files)
+        self.set_mirrors(mirrors)
+
+    def set_mirrors(self, mirrors: Mirrors) -> None:
+        self.bounds = Bounds(self._settings.opened, mirrors, self._settings.own_ports)
+        self.env = {**trust.ENV, **mirrors.env}
+        self._mirrors = mirrors
 
     def close(self) -> None:
         self._outside.threads.shutdown(wait=False, cancel_futures=True)
 
     def files_for(self, template: Template, root: Path) -> dict[str, bytes]:
         """What a new sandbox needs for its tools to work through the proxy."""
-        if template.version not in self._files:
-            texts = {**trust.files(root, self._authority.pem), **self._mirrors.files}
-            texts.update(self._mirrors.base_files if template.name == "base" else {})
-            self._files[template.version] = {path: text.encode() for path, text in texts.items()}
-        return self._files[template.version]
+        texts = self._trust_files(root, self._authority.pem) | self._mirrors.files
+        texts |= self._mirrors.apt_files if template.uses_host_apt or template.apt_hosts else {}
+        texts |= self._mirrors.base_files if template.uses_host_apt else {}
+        return {path: text.encode() for path, text in texts.items()}
 
     async def apply(self, gate: Gate, sandbox_id: str, access: Access) -> None:
-        policy = Policy(sandbox_id, access.network, self.bounds)
+        policy = Policy(sandbox_id, access.network, self.bounds, access.apt_hosts)
         scope = gate.scope or Scope(
             sandbox_id, Dialer(self._outside), self._authority, self.journal, policy
         )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import re
 import ssl
 from pathlib import Path
@@ -27,9 +28,17 @@ def _certificates(path: Path) -> dict[str, str]:
     return {}
 
 
+def _is_a_proxys(pem: str) -> bool:
+    with contextlib.suppress(ValueError):
+        return bool(re.search(rb"Sandlot [0-9a-f]{8}", ssl.PEM_cert_to_DER_cert(pem)))
+    return False
+
+
 def files(root: Path, proxys_certificate: str) -> dict[str, str]:
-    bundle = (root / _BUNDLE.lstrip("/")).resolve()
+    bundle = Path(os.path.realpath(root / _BUNDLE.lstrip("/")))
     own = _certificates(bundle) if bundle.is_relative_to(root.resolve()) else {}
+    # A step of its build may have put that server's own into the bundle.
+    own = {key: pem for key, pem in own.items() if not _is_a_proxys(pem)}
     hosts = _certificates(Path(ssl.get_default_verify_paths().cafile or _BUNDLE))
     added = proxys_certificate + "".join(pem for key, pem in hosts.items() if key not in own)
     return {_ADDED: added, _BUNDLE: "".join(own.values()) + added}

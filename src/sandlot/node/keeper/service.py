@@ -27,7 +27,7 @@ from sandlot.model.tasks import Tasks
 from sandlot.node import cgroups
 from sandlot.node.children import Children
 from sandlot.node.gvisor import Gvisor
-from sandlot.node.keeper import protocol
+from sandlot.node.keeper import protocol, quota
 from sandlot.node.keeper.protocol import Channel, Claim, Message, SlotInfo
 from sandlot.node.keeper.slot import Slot
 
@@ -61,6 +61,7 @@ class Keeper:
         loop.add_reader(listener, self._accept, listener)
         loop.call_later(_FIRST_SERVER_SECONDS, self._leave_if_unneeded)
         self._tasks.start(self._watch_memory())
+        self._tasks.start(quota.enforce(self._moving, self._awake))
         await self._done.wait()
         loop.remove_reader(listener)
         (self._folder / "keeper.sock").unlink()
@@ -157,9 +158,12 @@ class Keeper:
         if reply["id"] is not None:
             channel.send(reply, passenger)
 
+    def _moving(self) -> list[Slot]:
+        return [s for s in self._slots.values() if s.claim and not s.frozen and not s.ending]
+
     async def _watch_memory(self) -> None:
         for tick in itertools.count():
-            awake = [s for s in self._slots.values() if s.claim and not s.frozen and not s.ending]
+            awake = self._moving()
             for slot in awake:
                 slot.check_memory(with_overhead=tick % _OVERHEAD_EVERY == 0)
             if not awake:

@@ -264,6 +264,10 @@ class Slot:
                 self.end(otherwise)
         return False
 
+    def kill_writers(self, volume_number: int) -> None:
+        if not self.ending and not self.frozen:
+            self._tasks.start(self._enforce(EndReason.VOLUME_FULL, Op.KILL_WRITERS, volume_number))
+
     def check_memory(self, *, with_overhead: bool) -> None:
         used = self.instance.memory_bytes()
         overhead = self.instance.overhead_bytes() if with_overhead else 0

@@ -1,0 +1,173 @@
+"""Templates, and the builds that make them."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypedDict, Unpack
+
+from sandlot.client import context
+from sandlot.client.aio.files import LocalPath
+from sandlot.client.aio.flavour import aclosing, call_back, off_loop, pieces_of
+from sandlot.client.aio.transport import AsyncTransport, segment
+from sandlot.client.local_files import local_errors, read_pieces
+from sandlot.client.replies import Unreached
+from sandlot.model import codec
+from sandlot.model.build import SENT_DOCKERFILE, BuildInfo, BuildSpec, Login
+from sandlot.model.errors import SandlotError
+from sandlot.model.network import Network
+from sandlot.model.sandbox import Resources
+from sandlot.model.template import TemplateInfo
+
+OnLog = Callable[[str], object]
+
+
+class Options(TypedDict, total=False):
+    """What every way of making a template takes."""
+
+    tags: builtins.list[str]
+    resources: Resources | None
+    start: str | None
+    ready: str | None
+    ready_timeout: float
+    pool_size: int | None
+    network: Network | None
+    secrets: builtins.list[str]
+    timeout: float
+
+
+class AsyncTemplates:
+    """`pull`, `build` and `import_` return when the template is ready, and raise what went wrong."""
+
+    def __init__(self, transport: AsyncTransport) -> None:
+        self._transport = transport
+
+    async def pull(
+        self,
+        name: str,
+        image: str,
+        *,
+        login: Login | None = None,
+        on_log: OnLog | None = None,
+        **options: Unpack[Options],
+    ) -> BuildInfo:
+        """Always asks the registry what the tag stands for now."""
+        return await self._make(
+            BuildSpec(name, "image", image, login=login, **options), None, on_log
+        )
+
+    async def import_(
+        self,
+        name: str,
+        archive: LocalPath,
+        *,
+        image: str | None = None,
+        on_log: OnLog | None = None,
+        **options: Unpack[Options],
+    ) -> BuildInfo:
+        """From what `docker save` writes, an OCI archive or a root's tar. `image` chooses among several."""
+        spec = BuildSpec(name, "archive", image, **options)
+        with local_errors():
+            return await self._make(spec, await off_loop(read_pieces, Path(archive)), on_log)
+
+    async def build(
+        self,
+        name: str,
+        folder: LocalPath,
+        *,
+        dockerfile: LocalPath | None = None,
+        args: Mapping[str, str] | None = None,
+        target: str | None = None,
+        cache: bool = True,
+        login: Login | None = None,
+        on_log: OnLog | None = None,
+        **options: Unpack[Options],
+    ) -> BuildInfo:
+        spec = BuildSpec(
+            name,
+            "dockerfile",
+            login=login,
+            dockerfile=SENT_DOCKERFILE,
+            args=dict(args or {}),
+            target=target,
+            cache=cache,
+            **options,
+        )
+        with local_errors():
+            pieces = await off_loop(
+                context.pack, Path(folder), Path(dockerfile) if dockerfile else None
+            )
+            return await self._make(spec, pieces, on_log)
+
+    async def _make(
+        self, spec: BuildSpec, input: Iterator[bytes] | None, on_log: OnLog | None
+    ) -> BuildInfo:
+        build_id = (await self._transport.call("POST", "/builds", codec.dump(spec), creates=True))[
+            "id"
+        ]
+        try:
+            if input:
+                await self._transport.call(
+                    "PUT", f"/builds/{build_id}/input", content=pieces_of(input), repeatable=False
+                )
+            info = await self.follow(build_id, on_log)
+        except KeyboardInterrupt:
+            await self._transport.call("POST", f"/builds/{build_id}/cancel")
+            raise
+        if info.error:
+            raise SandlotError.from_json(info.error)
+        return info
+
+    async def follow(self, build_id: str, on_log: OnLog | None = None) -> BuildInfo:
+        """Gives a build's log from its start, and returns the build as it ended."""
+        params: dict[str, Any] = {"after": 0}
+        while True:
+            opened = False
+            try:
+                async with aclosing(
+                    self._transport.events("GET", f"/builds/{segment(build_id)}/log", params)
+                ) as events:
+                    async for kind, data in events:
+                        opened = True
+                        if kind == "end":
+                            return codec.load(BuildInfo, data)
+                        if kind == "log" and on_log:
+                            params["after"] = data["end"]
+                            await call_back(on_log, data["text"])
+            except Unreached:
+                if not opened:
+                    raise
+
+    async def builds(self, name: str | None = None) -> builtins.list[BuildInfo]:
+        """Newest first."""
+        return [
+            codec.load(BuildInfo, item)
+            for item in await self._transport.all_pages("/builds", {"name": name})
+        ]
+
+    async def get(self, name: str) -> TemplateInfo:
+        return codec.load(
+            TemplateInfo, await self._transport.call("GET", f"/templates/{segment(name)}")
+        )
+
+    async def list(self) -> builtins.list[TemplateInfo]:
+        items: Sequence[object] = (await self._transport.call("GET", "/templates"))["items"]
+        return [codec.load(TemplateInfo, item) for item in items]
+
+    async def tag(self, reference: str, tag: str) -> TemplateInfo:
+        """Moves `tag` to the version that NAME, NAME:TAG or NAME@VERSION stands for."""
+        reply = await self._transport.call(
+            "POST", f"/templates/{segment(reference)}/tags", {"tag": tag}
+        )
+        return codec.load(TemplateInfo, reply)
+
+    async def set_pool(self, name: str, size: int) -> TemplateInfo:
+        return codec.load(
+            TemplateInfo,
+            await self._transport.call("PUT", f"/templates/{segment(name)}/pool", {"size": size}),
+        )
+
+    async def delete(self, reference: str) -> None:
+        """NAME takes all versions, NAME@VERSION one, and NAME:TAG only the tag."""
+        await self._transport.call("DELETE", f"/templates/{segment(reference)}")

@@ -1,0 +1,164 @@
+# Generated from ../aio by scripts/generate_sync.py.
+"""Templates, and the builds that make them."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypedDict, Unpack
+
+from sandlot.client import context
+from sandlot.client.local_files import local_errors, read_pieces
+from sandlot.client.replies import Unreached
+from sandlot.client.sync.files import LocalPath
+from sandlot.client.sync.flavour import call_back, closing, off_loop, pieces_of
+from sandlot.client.sync.transport import Transport, segment
+from sandlot.model import codec
+from sandlot.model.build import SENT_DOCKERFILE, BuildInfo, BuildSpec, Login
+from sandlot.model.errors import SandlotError
+from sandlot.model.network import Network
+from sandlot.model.sandbox import Resources
+from sandlot.model.template import TemplateInfo
+
+OnLog = Callable[[str], object]
+
+
+class Options(TypedDict, total=False):
+    """What every way of making a template takes."""
+
+    tags: builtins.list[str]
+    resources: Resources | None
+    start: str | None
+    ready: str | None
+    ready_timeout: float
+    pool_size: int | None
+    network: Network | None
+    secrets: builtins.list[str]
+    timeout: float
+
+
+class Templates:
+    """`pull`, `build` and `import_` return when the template is ready, and raise what went wrong."""
+
+    def __init__(self, transport: Transport) -> None:
+        self._transport = transport
+
+    def pull(
+        self,
+        name: str,
+        image: str,
+        *,
+        login: Login | None = None,
+        on_log: OnLog | None = None,
+        **options: Unpack[Options],
+    ) -> BuildInfo:
+        """Always asks the registry what the tag stands for now."""
+        return self._make(BuildSpec(name, "image", image, login=login, **options), None, on_log)
+
+    def import_(
+        self,
+        name: str,
+        archive: LocalPath,
+        *,
+        image: str | None = None,
+        on_log: OnLog | None = None,
+        **options: Unpack[Options],
+    ) -> BuildInfo:
+        """From what `docker save` writes, an OCI archive or a root's tar. `image` chooses among several."""
+        spec = BuildSpec(name, "archive", image, **options)
+        with local_errors():
+            return self._make(spec, off_loop(read_pieces, Path(archive)), on_log)
+
+    def build(
+        self,
+        name: str,
+        folder: LocalPath,
+        *,
+        dockerfile: LocalPath | None = None,
+        args: Mapping[str, str] | None = None,
+        target: str | None = None,
+        cache: bool = True,
+        login: Login | None = None,
+        on_log: OnLog | None = None,
+        **options: Unpack[Options],
+    ) -> BuildInfo:
+        spec = BuildSpec(
+            name,
+            "dockerfile",
+            login=login,
+            dockerfile=SENT_DOCKERFILE,
+            args=dict(args or {}),
+            target=target,
+            cache=cache,
+            **options,
+        )
+        with local_errors():
+            pieces = off_loop(context.pack, Path(folder), Path(dockerfile) if dockerfile else None)
+            return self._make(spec, pieces, on_log)
+
+    def _make(
+        self, spec: BuildSpec, input: Iterator[bytes] | None, on_log: OnLog | None
+    ) -> BuildInfo:
+        build_id = (self._transport.call("POST", "/builds", codec.dump(spec), creates=True))["id"]
+        try:
+            if input:
+                self._transport.call(
+                    "PUT", f"/builds/{build_id}/input", content=pieces_of(input), repeatable=False
+                )
+            info = self.follow(build_id, on_log)
+        except KeyboardInterrupt:
+            self._transport.call("POST", f"/builds/{build_id}/cancel")
+            raise
+        if info.error:
+            raise SandlotError.from_json(info.error)
+        return info
+
+    def follow(self, build_id: str, on_log: OnLog | None = None) -> BuildInfo:
+        """Gives a build's log from its start, and returns the build as it ended."""
+        params: dict[str, Any] = {"after": 0}
+        while True:
+            opened = False
+            try:
+                with closing(
+                    self._transport.events("GET", f"/builds/{segment(build_id)}/log", params)
+                ) as events:
+                    for kind, data in events:
+                        opened = True
+                        if kind == "end":
+                            return codec.load(BuildInfo, data)
+                        if kind == "log" and on_log:
+                            params["after"] = data["end"]
+                            call_back(on_log, data["text"])
+            except Unreached:
+                if not opened:
+                    raise
+
+    def builds(self, name: str | None = None) -> builtins.list[BuildInfo]:
+        """Newest first."""
+        return [
+            codec.load(BuildInfo, item)
+            for item in self._transport.all_pages("/builds", {"name": name})
+        ]
+
+    def get(self, name: str) -> TemplateInfo:
+        return codec.load(TemplateInfo, self._transport.call("GET", f"/templates/{segment(name)}"))
+
+    def list(self) -> builtins.list[TemplateInfo]:
+        items: Sequence[object] = (self._transport.call("GET", "/templates"))["items"]
+        return [codec.load(TemplateInfo, item) for item in items]
+
+    def tag(self, reference: str, tag: str) -> TemplateInfo:
+        """Moves `tag` to the version that NAME, NAME:TAG or NAME@VERSION stands for."""
+        reply = self._transport.call("POST", f"/templates/{segment(reference)}/tags", {"tag": tag})
+        return codec.load(TemplateInfo, reply)
+
+    def set_pool(self, name: str, size: int) -> TemplateInfo:
+        return codec.load(
+            TemplateInfo,
+            self._transport.call("PUT", f"/templates/{segment(name)}/pool", {"size": size}),
+        )
+
+    def delete(self, reference: str) -> None:
+        """NAME takes all versions, NAME@VERSION one, and NAME:TAG only the tag."""
+        self._transport.call("DELETE", f"/templates/{segment(reference)}")

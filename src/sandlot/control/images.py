@@ -1,0 +1,137 @@
+"""Images that were pulled, and the sweep that keeps them and the builds' layers within their room."""
+
+from __future__ import annotations
+
+import asyncio
+import collections
+import contextlib
+import dataclasses
+import logging
+from functools import partial
+
+from sqlalchemy import Connection
+
+from sandlot.cache import Progress
+from sandlot.control.context import Context
+from sandlot.images import pull
+from sandlot.images.layers import Layer
+from sandlot.images.pull import Registries
+from sandlot.images.reference import Reference
+from sandlot.images.shelf import Shelf
+from sandlot.model.build import Login
+from sandlot.model.errors import SandlotError
+from sandlot.model.template import Template
+from sandlot.store import templates
+from sandlot.store.templates import ImageRecord
+
+log = logging.getLogger(__name__)
+
+_RECHECK_SECONDS = 5.0
+
+
+class Images:
+    def __init__(
+        self, context: Context, shelf: Shelf, registries: Registries, room_bytes: int
+    ) -> None:
+        self._db, self._shelf = context.db, shelf
+        self._registries, self._room_bytes = registries, room_bytes
+        self._changed = asyncio.Event()
+
+    async def obtain(
+        self,
+        held: contextlib.AsyncExitStack,
+        project_id: str,
+        name: str,
+        progress: Progress,
+        login: Login | None = None,
+        *,
+        refresh: bool = False,
+    ) -> Template:
+        """It stays for as long as `held`. Without `refresh`, no registry is asked about one that is here."""
+        reference = Reference.parse(name)
+        key = project_id, str(reference)
+        if not refresh and (
+            version := await self._db.write(lambda c: templates.use_image(c, *key), flush=False)
+        ):
+            held.enter_context(self._shelf.holding(version))
+            if known := await asyncio.to_thread(self._shelf.find, version):
+                return dataclasses.replace(known, name=name)
+        progress(f"Pulling {reference}")
+        held.callback(self.sweep_soon)
+        image = await pull.locate(held, reference, login, self._registries, progress)
+        pulled = await pull.unpack_image(self._shelf, held, project_id, image, name, progress)
+        await self._db.write(
+            lambda c: templates.put_image(c, *key, pulled.template.version, pulled.layers)
+        )
+        return pulled.template
+
+    def sweep_soon(self) -> None:
+        self._changed.set()
+
+    async def sweep_forever(self) -> None:
+        while True:
+            self._changed.clear()
+            try:
+                is_tidy = await self._sweep()
+            except (SandlotError, OSError) as error:
+                log.warning("templates could not be swept: %s", error)
+                is_tidy = False
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._changed.wait(), None if is_tidy else _RECHECK_SECONDS)
+
+    async def _sweep(self) -> bool:
+        """False while something that is in use waits to go."""
+
+        def look(connection: Connection) -> tuple[list[ImageRecord], set[str], set[str]]:
+            named = {record.info.version for record in templates.versions(connection)}
+            return templates.all_images(connection), named, templates.versions_in_use(connection)
+
+        shelf = self._shelf
+        shelf.begin_sweep()
+        layers, versions = await shelf.work(shelf.inventory)
+        images, named, in_use = await self._db.read(look)
+        in_use = {version.partition("+")[0] for version in in_use}
+        is_tidy = await self._evict(images, layers, in_use)
+        wanted = named | {image.version for image in images}
+        for entry in versions:
+            owner = entry.name.partition(".")[0]  # its lock and its scratch folder go with it
+            if entry.name in in_use or shelf.is_held(owner):
+                is_tidy &= entry.name in wanted
+            elif entry.name not in wanted and entry.exists():
+                shelf.discard(entry)
+        await shelf.work(shelf.empty_bin)
+        return is_tidy
+
+    async def _evict(
+        self,
+        images: list[ImageRecord],
+        layers: dict[str, tuple[Layer | None, float]],
+        in_use: set[str],
+    ) -> bool:
+        """The least lately used go first. An image's layers go with the last image that has them."""
+        shelf = self._shelf
+        excess = sum(layer.size for layer, _ in layers.values() if layer) - self._room_bytes
+        users = collections.Counter(name for image in images for name in image.layers)
+
+        def drop(name: str) -> int:
+            if users[name] or name not in layers or shelf.is_held(name.partition(".")[0]):
+                return 0
+            with contextlib.suppress(FileNotFoundError):
+                shelf.discard(shelf.layers / name)
+            return layer.size if (layer := layers.pop(name)[0]) else 0
+
+        for name in [name for name, (layer, _) in layers.items() if not layer]:
+            drop(name)
+        loose = [(used_at, name) for name, (_, used_at) in layers.items() if not users[name]]
+        queue: list[tuple[float, str | ImageRecord]] = [*loose, *((i.used_at, i) for i in images)]
+        for _, item in sorted(queue, key=lambda pair: pair[0]):
+            if excess <= 0:
+                break
+            if isinstance(item, str):
+                excess -= drop(item)
+            elif item.version not in in_use and not shelf.is_held(item.version):
+                await self._db.write(partial(templates.delete_image, record=item), flush=False)
+                images.remove(item)
+                users.subtract(item.layers)
+                excess -= sum(map(drop, item.layers))
+        return excess <= 0

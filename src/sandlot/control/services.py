@@ -1,0 +1,67 @@
+"""A template's start command, for a sandbox that did not come with it running."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+
+from sandlot.model.command import split_records
+from sandlot.model.errors import SandlotError, ServiceFailed
+from sandlot.model.ids import new_id
+from sandlot.model.node import Launch, Limit, Node
+from sandlot.model.secret import placeholder
+from sandlot.model.snapshot import Checkpoint
+from sandlot.store.sandboxes import SandboxRecord
+
+log = logging.getLogger(__name__)
+
+LOG = "/tmp/sandlot-start.log"
+_SAID_BYTES = 2000
+# In the background and on no record, so that it does not keep the sandbox from being idle.
+_SCRIPT = f"""
+ended=/tmp/.sandlot-start-ended; : > $ended
+("$0" -c "$1" > {LOG} 2>&1; echo $? > $ended) > /dev/null 2>&1 &
+failed() {{ read -r code < $ended && [ "$code" != 0 ]; }}
+if [ -z "$2" ]; then
+    for _ in 1 2 3 4 5 6 7 8 9 10; do [ -s $ended ] || sleep 0.2; done
+else
+    until "$0" -c "$2" > /dev/null 2>&1 || failed; do sleep 0.05; done
+fi
+! failed || {{ echo "it exited with $code: "; tail -c {_SAID_BYTES // 2} {LOG}; exit 1; }}
+"""
+
+
+async def start(node: Node, sandbox: SandboxRecord) -> None:
+    """Returns once it is ready."""
+    template, said = sandbox.template, b""
+    if not (service := template.service):
+        return
+    argv = [template.shell, "-c", _SCRIPT, template.shell, service.start, service.ready or ""]
+    held = {name: placeholder(sandbox.project_id, name) for name in sandbox.spec.secrets}
+    place = template.user, template.workdir, {**template.env, **sandbox.spec.env, **held}
+    launch = Launch(new_id("start"), argv, *place, _SAID_BYTES, timeout=service.ready_timeout)
+    await node.spawn(sandbox.ref, launch)
+    async with contextlib.aclosing(
+        node.follow(sandbox.ref, launch.command_id, 0, _SAID_BYTES)
+    ) as batches:
+        async for batch in batches:
+            said += b"".join(chunk.data for chunk in split_records(batch.records, batch.start))
+    await node.release(sandbox.ref, launch.command_id)
+    if batch.exit and batch.exit.limit == Limit.WALL_TIME:
+        raise ServiceFailed(
+            f"the template's check {service.ready!r} did not pass within {service.ready_timeout:g} s",
+            "ready_timeout sets that",
+        )
+    if batch.exit and batch.exit.code:
+        raise ServiceFailed(
+            f"the template's start command failed: {said.decode(errors='replace').strip()}"
+        )
+
+
+async def restart(node: Node, sandbox: SandboxRecord, source: Checkpoint | None) -> None:
+    """After it has come back without its memory. Its files are worth having even if that fails."""
+    if source and not source.has_memory:
+        try:
+            await start(node, sandbox)
+        except SandlotError as error:
+            log.warning("sandbox %s runs without its start command: %s", sandbox.id, error)

@@ -1,0 +1,233 @@
+"""Which template a name stands for, and the versions, tags and pools of each."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import dataclasses
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+
+from sqlalchemy import Connection
+
+from sandlot.cache import Progress
+from sandlot.control.context import Context
+from sandlot.control.images import Images
+from sandlot.images import builtin
+from sandlot.images.shelf import Shelf
+from sandlot.model.build import MAX_POOL_SIZE
+from sandlot.model.checks import check_text, check_whole
+from sandlot.model.errors import InvalidRequest, NotFound, SandlotError
+from sandlot.model.events import SYSTEM, Caller
+from sandlot.model.node import Placement
+from sandlot.model.sandbox import SandboxSpec
+from sandlot.model.template import LATEST, Template, TemplateInfo, check_tag
+from sandlot.store import templates
+from sandlot.store.templates import VersionRecord
+
+log = logging.getLogger(__name__)
+
+# Builds a built-in template if need be. With no caller it only finds one that is there.
+BuiltIn = Callable[[Caller | None, str, Progress], Awaitable[Template | None]]
+
+
+def _split(reference: str) -> tuple[str, str | None]:
+    """NAME, NAME:TAG or NAME@VERSION. The second part keeps its mark."""
+    check_text("template", reference, 256)
+    name = reference.replace("@", ":").partition(":")[0]
+    return name, reference[len(name) :] or None
+
+
+def _choose(records: Sequence[VersionRecord], reference: str) -> VersionRecord:
+    name, selector = _split(reference)
+    selector = selector or f":{LATEST}"
+    for record in records:
+        if selector in (f"@{record.info.version}", *(f":{tag}" for tag in record.info.tags)):
+            return record
+    if records:
+        tags = ", ".join(tag for record in records for tag in record.info.tags) or "none"
+        raise NotFound(f"there is no template {name + selector!r}", f"its tags are: {tags}")
+    raise NotFound(
+        f"there is no template {reference!r}",
+        f"built in are {', '.join(builtin.NAMES)}; `sandlot template ls` lists all, and image= pulls an image",
+    )
+
+
+def refuse_built_in(name: str) -> None:
+    if name in builtin.NAMES:
+        raise InvalidRequest(
+            f"{name} is a built-in template, which cannot be changed", "choose another name"
+        )
+
+
+class Templates:
+    built_in: BuiltIn
+
+    def __init__(
+        self, context: Context, shelf: Shelf, images: Images, runsc_version: str, base_pool: int
+    ) -> None:
+        self._db, self._node, self._shelf, self._images = context.db, context.node, shelf, images
+        self._runsc_version, self._base_pool = runsc_version, base_pool
+        self._changing = asyncio.Lock()
+
+    async def _versions(self, project_id: str, name: str) -> list[VersionRecord]:
+        return await self._db.read(lambda c: templates.versions(c, project_id, name))
+
+    @contextlib.asynccontextmanager
+    async def lend(
+        self, caller: Caller, spec: SandboxSpec, progress: Progress = log.info
+    ) -> AsyncIterator[Template]:
+        """It stays meanwhile, and afterwards for as long as a sandbox has it."""
+        async with contextlib.AsyncExitStack() as held:
+            if spec.image:
+                yield await self._images.obtain(held, caller.project_id, spec.image, progress)
+            else:
+                yield await self.find(held, caller, spec.template or "base", progress)
+
+    async def find(
+        self, held: contextlib.AsyncExitStack, caller: Caller, reference: str, progress: Progress
+    ) -> Template:
+        name, selector = _split(reference)
+        if name in builtin.NAMES:
+            template = await self.built_in(caller, name, progress)
+            if template and selector in (None, f":{LATEST}", f"@{template.version}"):
+                return template
+        record = _choose(await self._versions(caller.project_id, name), reference)
+        held.enter_context(self._shelf.holding(record.info.version))
+        return await self._load(record)
+
+    async def _load(self, record: VersionRecord) -> Template:
+        if not (template := await asyncio.to_thread(self._shelf.find, record.info.version)):
+            raise NotFound(
+                f"the files of template {record.name!r} are gone", "build or pull it again"
+            )
+        service = template.service
+        if service and self.is_current(record):
+            service = dataclasses.replace(service, saved=record.saved)
+        return dataclasses.replace(template, name=record.name, service=service)
+
+    def is_current(self, record: VersionRecord) -> bool:
+        """Memory from before an upgrade would keep new sandboxes on the old runsc."""
+        return bool(record.saved and record.saved.runsc_version == self._runsc_version)
+
+    async def find_version(self, project_id: str, name: str, version: str) -> VersionRecord | None:
+        return next(
+            (r for r in await self._versions(project_id, name) if r.info.version == version), None
+        )
+
+    async def describe(self, caller: Caller, name: str | None = None) -> list[TemplateInfo]:
+        project_id = caller.project_id
+        records, pools = await self._db.read(
+            lambda c: (templates.versions(c, project_id, name), templates.pools(c))
+        )
+        names = [
+            n for n in (*builtin.NAMES, *sorted({r.name for r in records})) if name in (None, n)
+        ]
+        if name and not names:
+            _choose([], name)
+        return [
+            TemplateInfo(
+                own,
+                own in builtin.NAMES,
+                pools.get((project_id, own), self._base_pool if own == "base" else 0),
+                [record.info for record in records if record.name == own],
+            )
+            for own in names
+        ]
+
+    async def _change(
+        self, project_id: str, name: str, change: Callable[[Connection], object]
+    ) -> None:
+        async with self._changing:
+            before = await self._versions(project_id, name)
+            await self._db.write(change)
+            await self._fill_pool(project_id, name)
+            kept = [record.saved for record in await self._versions(project_id, name)]
+            for record in before:
+                if record.saved and record.saved not in kept:
+                    await self._node.delete_checkpoint(record.saved.id)
+        self._images.sweep_soon()
+
+    async def add(self, record: VersionRecord, pool_size: int | None) -> None:
+        def write(connection: Connection) -> None:
+            known = [
+                r
+                for r in templates.versions(connection, *key)
+                if r.info.version == record.info.version
+            ]
+            info = known[0].info if known else record.info
+            tags = sorted({*info.tags, *record.info.tags})
+            templates.put(
+                connection, dataclasses.replace(record, info=dataclasses.replace(info, tags=tags))
+            )
+            if pool_size is not None:
+                templates.set_pool(connection, *key, pool_size)
+
+        await self._change(*(key := (record.project_id, record.name)), write)
+
+    async def tag(self, caller: Caller, reference: str, tag: str) -> TemplateInfo:
+        def write(connection: Connection) -> None:
+            record = _choose(templates.versions(connection, caller.project_id, name), reference)
+            info = dataclasses.replace(record.info, tags=sorted({*record.info.tags, tag}))
+            templates.put(connection, dataclasses.replace(record, info=info))
+
+        check_tag(tag)
+        refuse_built_in(name := _split(reference)[0])
+        await self._change(caller.project_id, name, write)
+        return (await self.describe(caller, name))[0]
+
+    async def delete(self, caller: Caller, reference: str) -> None:
+        """A name takes all its versions, NAME@VERSION one, and NAME:TAG only the tag."""
+
+        def write(connection: Connection) -> None:
+            records = templates.versions(connection, caller.project_id, name)
+            for record in [_choose(records, reference)] if selector or not records else records:
+                if selector and selector[0] == ":":
+                    tags = [tag for tag in record.info.tags if tag != selector[1:]]
+                    templates.put(
+                        connection,
+                        dataclasses.replace(
+                            record, info=dataclasses.replace(record.info, tags=tags)
+                        ),
+                    )
+                else:
+                    templates.delete(connection, record)
+
+        name, selector = _split(reference)
+        refuse_built_in(name)
+        await self._change(caller.project_id, name, write)
+
+    async def set_pool(self, caller: Caller, name: str, size: int) -> TemplateInfo:
+        check_whole("pool_size", size, 0, MAX_POOL_SIZE)
+        if name == "base":
+            raise InvalidRequest("the pool of base is the server's setting pool_size")
+        await self.describe(caller, name)
+        if size and name in builtin.NAMES:
+            await self.built_in(caller, name, log.info)
+        await self._change(
+            caller.project_id, name, lambda c: templates.set_pool(c, caller.project_id, name, size)
+        )
+        return (await self.describe(caller, name))[0]
+
+    async def fill_pools(self) -> None:
+        for project_id, name in await self._db.read(templates.pools):
+            await self._fill_pool(project_id, name)
+        if base := await self.built_in(None, "base", log.info):
+            await self._node.keep_warm(
+                SYSTEM, Placement(base, base.resources, None), self._base_pool
+            )
+
+    async def _fill_pool(self, project_id: str, name: str) -> None:
+        size, template = (await self._db.read(templates.pools)).get((project_id, name), 0), None
+        with contextlib.suppress(SandlotError):
+            if size and name in builtin.NAMES:
+                template = await self.built_in(None, name, log.info)
+            elif size:
+                template = await self._load(_choose(await self._versions(project_id, name), name))
+        like = None
+        if template:
+            saved = template.service.saved if template.service else None
+            like = Placement(
+                template, template.resources, None, checkpoint_id=saved.id if saved else None
+            )
+        await self._node.keep_warm(f"{project_id}/{name}", like, size)

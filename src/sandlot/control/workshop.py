@@ -1,0 +1,148 @@
+"""Runs a build's steps, each in a sandbox like any other: under a policy, and on record."""
+
+from __future__ import annotations
+
+import asyncio
+import codecs
+import contextlib
+import dataclasses
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable
+from pathlib import Path
+
+from sandlot.cache import Progress
+from sandlot.control.commands import Commands
+from sandlot.control.connections import Connections
+from sandlot.control.context import Context
+from sandlot.control.sandboxes import Sandboxes
+from sandlot.images.dockerfile.steps import Run
+from sandlot.images.layers import LayerWriter
+from sandlot.images.unpack import DiskUnpacker
+from sandlot.model.build import PACKAGES, BuildSpec
+from sandlot.model.command import Chunk, CommandInfo, CommandSpec
+from sandlot.model.errors import BuildFailed
+from sandlot.model.events import Caller
+from sandlot.model.ids import new_id
+from sandlot.model.network import Network
+from sandlot.model.sandbox import Resources, SandboxSpec
+from sandlot.model.snapshot import Checkpoint
+from sandlot.model.template import Template
+from sandlot.store.sandboxes import SandboxRecord
+
+MARK = "sandlot.build"  # in the metadata of its sandboxes
+_QUEUE_SECONDS = 600
+
+
+@dataclasses.dataclass(frozen=True)
+class Tools:
+    context: Context
+    sandboxes: Sandboxes
+    commands: Commands
+    connections: Connections
+
+
+class SandboxWorkshop:
+    def __init__(
+        self,
+        tools: Tools,
+        caller: Caller,
+        spec: BuildSpec,
+        base: Callable[[str], Awaitable[Template]],
+        write: Progress,
+    ) -> None:
+        """`write` takes the steps' output as it comes."""
+        self._tools, self._node, self._caller = tools, tools.context.node, caller
+        self._spec, self._base, self._write = spec, base, write
+        self._network = spec.network or Network(list(PACKAGES))
+
+    async def base(self, name: str) -> Template:
+        return await self._base(name)
+
+    @contextlib.asynccontextmanager
+    async def _sandbox(
+        self,
+        template: Template,
+        network: Network,
+        secrets: list[str],
+        resources: Resources | None = None,
+    ) -> AsyncIterator[SandboxRecord]:
+        own = self._spec.resources or Resources()
+        roomy = Resources(
+            max(own.cpus, min(4, len(os.sched_getaffinity(0)))),
+            max(own.memory_mib, 2048),
+            max(own.disk_mib, 32768),
+            max(own.processes, 1024),
+        )
+        spec = SandboxSpec(
+            ttl=self._spec.timeout + 60,
+            wait=_QUEUE_SECONDS,
+            resources=resources or roomy,
+            metadata={MARK: self._spec.name},
+            network=network,
+            secrets=secrets,
+        )
+        # Shielded, since a sandbox that is broken off halfway would wait for the next repair.
+        making = asyncio.ensure_future(
+            self._tools.sandboxes.create_from(self._caller, spec, template)
+        )
+        try:
+            yield await self._tools.context.sandbox(self._caller, (await asyncio.shield(making)).id)
+        finally:
+            with contextlib.suppress(Exception):
+                await self._tools.sandboxes.kill(self._caller, (await making).id)
+
+    async def _execute(self, sandbox: SandboxRecord, argv: list[str]) -> None:
+        commands, decoder = self._tools.commands, codecs.getincrementaldecoder("utf-8")("replace")
+        info = await commands.start(self._caller, sandbox.id, CommandSpec(argv))
+        async with contextlib.aclosing(
+            commands.output(self._caller, sandbox.id, info.id, after=0)
+        ) as output:
+            async for item in output:
+                if isinstance(item, Chunk):
+                    self._write(decoder.decode(item.data))
+                elif isinstance(item, CommandInfo):
+                    info = item
+        if info.exit_code != 0:
+            made = await self._tools.connections.page(self._caller, sandbox.id, None, 1000)
+            entries = ", ".join(sorted({c.allow_with for c in made.items if c.allow_with})[:10])
+            hint = f"the network refused it, and would not with: {entries}" if entries else None
+            raise BuildFailed(info.message or f"it exited with {info.exit_code}", hint)
+
+    async def run(self, run: Run, changes: LayerWriter) -> None:
+        async with self._sandbox(
+            run.template, Network() if run.offline else self._network, run.secrets
+        ) as sandbox:
+            unpacker = DiskUnpacker(changes, await self._node.furnishings(run.template))
+            await self._execute(sandbox, run.argv)
+            async with (
+                self._tools.sandboxes.turn(self._caller, sandbox.id),
+                contextlib.aclosing(self._node.read_disk(sandbox.ref)) as batches,
+            ):
+                async for batch in batches:
+                    await asyncio.to_thread(unpacker.feed, batch)
+
+    async def download(self, url: str, path: Path) -> None:
+        base = await self._base("base")
+        async with self._sandbox(base, self._network, []) as sandbox:
+            await self._execute(
+                sandbox, ["curl", "-fsSL", "--globoff", "-o", "/tmp/file", "--url", url]
+            )
+            with path.open("wb") as file:
+                async for data in self._node.files(sandbox.ref, base.user).read("/tmp/file"):
+                    await asyncio.to_thread(file.write, data)
+
+    async def warm(self, template: Template) -> Checkpoint:
+        """Saves a sandbox in which the template's start command is ready."""
+        checkpoint_id = new_id("warm")
+        async with (
+            self._sandbox(
+                template, self._network, self._spec.secrets, template.resources
+            ) as sandbox,
+            self._tools.sandboxes.turn(self._caller, sandbox.id),
+        ):
+            try:
+                await self._node.save(sandbox.ref, checkpoint_id, memory=True)
+                return await self._node.seal(checkpoint_id)
+            except BaseException:
+                await self._node.delete_checkpoint(checkpoint_id)
+                raise

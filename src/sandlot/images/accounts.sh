@@ -1,0 +1,11 @@
+# The account `user` and its sudo, however base's packages were installed. Runs as root.
+useradd --uid 1000 --user-group --groups sudo --shell /bin/bash --create-home user
+install -d -o user -g user /workspace /home/user/.local /home/user/.local/bin
+echo 'prefix=~/.local' > /home/user/.npmrc
+chown user:user /home/user/.npmrc
+printf '[global]\nbreak-system-packages = true\nroot-user-action = ignore\n' > /etc/pip.conf
+
+printf 'Defaults !fqdn\nuser ALL=(ALL:ALL) NOPASSWD: ALL\n' > /etc/sudoers.d/user
+chmod 440 /etc/sudoers.d/user
+dpkg-divert --local --rename /usr/bin/sudo
+ln -s /dev/.sandlot/bin/init /usr/bin/sudo

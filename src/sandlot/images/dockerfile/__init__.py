@@ -1,0 +1,1 @@
+"""Reads Dockerfiles, and builds them."""

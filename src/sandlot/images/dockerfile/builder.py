@@ -1,0 +1,192 @@
+"""Goes through a Dockerfile's stages: those that the last one, or the target, needs."""
+
+from __future__ import annotations
+
+import contextlib
+import posixpath
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from sandlot.images.dockerfile import syntax
+from sandlot.images.dockerfile.stage import Stage
+from sandlot.images.dockerfile.steps import Job, Steps, Workshop
+from sandlot.images.dockerfile.syntax import Dockerfile, Instruction
+from sandlot.images.dockerfile.words import Words
+from sandlot.images.manifests import ARCHITECTURE, HERE
+from sandlot.images.shelf import SCRATCH, Shelf
+from sandlot.model.checks import MAX_PATH_BYTES, check_env, check_text
+from sandlot.model.errors import BuildFailed, InvalidRequest, SandlotError
+
+_PLATFORM_ARGS = {
+    f"{side}{name}": value
+    for side in ("TARGET", "BUILD")
+    for name, value in (
+        ("PLATFORM", str(HERE)),
+        ("OS", "linux"),
+        ("ARCH", ARCHITECTURE),
+        ("VARIANT", ""),
+    )
+}
+_MAX_STAGES = 100
+
+
+@dataclass(frozen=True)
+class _Plan:
+    name: str | None
+    base: str
+    instructions: list[Instruction]  # FROM is the first
+
+
+class _Located(BuildFailed):
+    pass
+
+
+@contextlib.contextmanager
+def _at(step: Instruction) -> Iterator[None]:
+    try:
+        yield
+    except _Located:
+        raise
+    except SandlotError as error:
+        raise _Located(
+            syntax.failure(step.line, f"{str(step)[:80]}: {error.message}").message, error.hint
+        ) from None
+
+
+class Builder:
+    def __init__(
+        self,
+        shelf: Shelf,
+        held: contextlib.AsyncExitStack,
+        workplace: Path,
+        workshop: Workshop,
+        job: Job,
+        dockerfile: Dockerfile,
+        args: Mapping[str, str],
+    ) -> None:
+        self._shelf, self._workplace, self._workshop, self._log = (
+            shelf,
+            workplace,
+            workshop,
+            job.log,
+        )
+        self._dockerfile, self._given, self._globals = dockerfile, args, dict(_PLATFORM_ARGS)
+        self._steps = Steps(shelf, held, workshop, job, self._stage_named)
+        self._plans: list[_Plan] = []
+        self._built: dict[int, Stage] = {}
+        self._building: list[int] = []
+        self._declared: set[str] = set()
+
+    async def build(self, target: str | None) -> Stage:
+        for step in self._dockerfile.instructions:
+            with _at(step):
+                if step.name == "FROM":
+                    self._plans.append(self._plan(step))
+                elif self._plans:
+                    self._plans[-1].instructions.append(step)
+                else:
+                    self._declare(step, self._globals, self._globals)
+        names = [plan.name for plan in self._plans]
+        if target and target.lower() not in names:
+            raise BuildFailed(
+                f"the Dockerfile has no stage {target!r}",
+                f"it has: {', '.join(filter(None, names))}",
+            )
+        stage = await self._build(names.index(target.lower()) if target else len(names) - 1)
+        for name in sorted(self._given.keys() - self._declared):
+            self._log(f"The argument {name} was given, and no ARG takes it")
+        return stage
+
+    def _plan(self, step: Instruction) -> _Plan:
+        base, *rest = Words(self._globals, self._dockerfile.escape).split(step.text) or [""]
+        if not base or (rest and (len(rest) != 2 or rest[0].upper() != "AS")):
+            raise InvalidRequest("FROM takes a name that is not empty, and perhaps AS and another")
+        name = rest[1].lower() if rest else None
+        if len(self._plans) == _MAX_STAGES or (
+            name and name in (plan.name for plan in self._plans)
+        ):
+            raise InvalidRequest(f"stages need names of their own, and there may be {_MAX_STAGES}")
+        return _Plan(name, base, [step])
+
+    def _declare(self, step: Instruction, args: dict[str, str], visible: Mapping[str, str]) -> None:
+        for name, default in Words(visible, self._dockerfile.escape).pairs(step.text).items():
+            self._declared.add(name)
+            if (
+                value := self._given.get(
+                    name, self._globals.get(name) if default is None else default
+                )
+            ) is not None:
+                args[name] = value
+        check_env(args)
+
+    async def _stage_named(self, name: str, among: int | None = None) -> Stage:
+        """An earlier stage, or else a template or an image."""
+        for number, plan in enumerate(self._plans[:among]):
+            if name.lower() == plan.name or (among is None and name == str(number)):
+                return await self._build(number)
+        base = SCRATCH if name == "scratch" else await self._workshop.base(name)
+        return Stage(self._shelf, self._workplace, base)
+
+    async def _build(self, number: int) -> Stage:
+        if number in self._built:
+            return self._built[number]
+        if number in self._building:
+            raise InvalidRequest("the stages need each other in a circle")
+        self._building.append(number)
+        first, *rest = self._plans[number].instructions
+        self._log(f"[line {first.line}] {first}")
+        with _at(first):
+            wanted = Words(self._globals).one(dict(first.flags).get("platform", "")) or str(HERE)
+            if wanted.removeprefix("linux/").partition("/")[0] not in (ARCHITECTURE, "linux"):
+                raise InvalidRequest(
+                    f"the platform {wanted} is not supported: this machine is {HERE}"
+                )
+            stage = (await self._stage_named(self._plans[number].base, number)).branch()
+        for step in rest:
+            self._log(f"[line {step.line}] {str(step)[:200]}")
+            with _at(step):
+                await self._carry_out(stage, step)
+        self._built[self._building.pop()] = stage
+        return stage
+
+    async def _carry_out(self, stage: Stage, step: Instruction) -> None:
+        words = Words(stage.variables, self._dockerfile.escape)
+        match step.name:
+            case "RUN":
+                await self._steps.run(stage, step, words)
+            case "COPY" | "ADD":
+                await self._steps.copy(stage, step, words)
+            case "WORKDIR":
+                path = posixpath.normpath(
+                    posixpath.join(stage.config.workdir, words.one(step.text))
+                )
+                check_text("WORKDIR", path, MAX_PATH_BYTES)
+                await self._steps.workdir(stage, path)
+                stage.configure(workdir=path)
+            case "ARG":
+                self._declare(step, stage.args, stage.variables)
+            case "ENV":
+                stage.configure(env=stage.config.env | _variables(step, words))
+                check_env(stage.config.env)
+            case "USER":
+                check_text("USER", user := words.one(step.text), 255)
+                stage.configure(user=user)
+            case "SHELL":
+                if not step.as_list:
+                    raise InvalidRequest('SHELL takes a JSON list, such as ["/bin/bash", "-c"]')
+                stage.shell = step.as_list
+            case "CMD" | "ENTRYPOINT":
+                self._log("  not run in a sandbox; give a start command for that")
+            case _:
+                self._log("  has no effect on a sandbox")
+
+
+def _variables(step: Instruction, words: Words) -> dict[str, str]:
+    name, *value = step.text.split(None, 1)
+    if "=" not in name and value:  # the old form, with one variable
+        return {words.one(name): words.one(value[0])}
+    pairs = words.pairs(step.text)
+    if missing := [name for name, given in pairs.items() if given is None]:
+        raise InvalidRequest(f"{missing[0]!r} is not NAME=VALUE")
+    return {name: given or "" for name, given in pairs.items()}

@@ -1,0 +1,173 @@
+"""What COPY, ADD and WORKDIR put into a layer. They need no sandbox."""
+
+from __future__ import annotations
+
+import fnmatch
+import hashlib
+import posixpath
+import re
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from sandlot.archive.folder import PIECE_BYTES
+from sandlot.images import unpack
+from sandlot.images.entries import Entry, Kind
+from sandlot.images.layers import LayerWriter
+from sandlot.images.tree import Tree
+from sandlot.model.errors import InvalidRequest
+
+_WHO = {"u": 0o4700, "g": 0o2070, "o": 0o1007, "a": 0o7777}
+_BITS = {"r": 0o444, "w": 0o222, "x": 0o111, "s": 0o6000, "t": 0o1000}
+
+
+@dataclass(frozen=True)
+class Source:
+    tree: Tree
+    name: str  # as it was asked for, since `real` may be where a link leads
+    real: str
+    unpacks: bool = False
+
+
+def find(tree: Tree, pattern: str, place: str, *, unpacks: bool = False) -> list[Source]:
+    paths, is_wild = [""], bool(re.search(r"[*?[]", pattern))
+    for part in filter(None, posixpath.normpath("/" + pattern).split("/")):
+        paths = [
+            posixpath.join(folder, name)
+            for folder in paths
+            for name in tree.names(folder)
+            if name == part or fnmatch.fnmatchcase(name, part.replace("[^", "[!"))
+        ]
+    found = [
+        Source(tree, posixpath.basename(p), tree.resolve(p), unpacks) for p in paths if tree.kind(p)
+    ]
+    if not found and not is_wild:
+        raise InvalidRequest(f"{pattern!r} is not in {place}")
+    return found
+
+
+def fingerprint(sources: Sequence[Source]) -> str:
+    """Of names, modes and content. Times do not count."""
+    total = hashlib.sha256()
+    for source in sources:
+        for entry in source.tree.walk(source.real):
+            facts = (
+                source.name,
+                entry.path[len(source.real) :],
+                entry.kind,
+                entry.mode,
+                entry.target,
+            )
+            total.update(repr(facts).encode(errors="surrogateescape"))
+            if entry.kind == Kind.FILE:
+                with (source.tree.root / entry.path).open("rb") as file:
+                    total.update(hashlib.file_digest(file, "sha256").digest())
+    return total.hexdigest()
+
+
+def ids_of(tree: Tree, owner: str, *, as_user: bool = False) -> tuple[int, int]:
+    """Without a group, --chown takes the user's number, and USER the user's own group."""
+
+    def look_up(name: str, file: str) -> list[str]:
+        rows = (line.split(":") for line in tree.text(file).splitlines())
+        for row in rows:
+            if len(row) > 2 and name in (row[0], row[2]) and row[2].isdecimal():
+                return [row[2], *row[3:4]]
+        if name != "root" and not name.isdecimal():
+            raise InvalidRequest(f"/{file} has no {name!r}")
+        return ["0" if name == "root" else name]
+
+    user, _, group = owner.partition(":")
+    uid, *own_group = look_up(user, "etc/passwd")
+    if group:
+        return int(uid), int(look_up(group, "etc/group")[0])
+    known = own_group and own_group[0].isdecimal() and (as_user or not user.isdecimal())
+    return int(uid), int(own_group[0]) if known else 0 if as_user else int(uid)
+
+
+def changed_mode(change: str, entry: Entry) -> int:
+    if re.fullmatch(r"0*[0-7]{1,4}", change):
+        return int(change, 8)
+    mode = entry.mode
+    for clause in change.split(","):
+        if not (parts := re.fullmatch(r"([ugoa]*)([-+=])([rwxXst]*)", clause)):
+            raise InvalidRequest(f"--chmod={change} is not a mode")
+        letters = parts[3].replace("X", "x" if entry.kind == Kind.FOLDER or mode & 0o111 else "")
+        who = (
+            _WHO["a"] if "a" in (parts[1] or "a") else sum(_WHO[letter] for letter in set(parts[1]))
+        )
+        bits = sum(_BITS[letter] for letter in set(letters)) & who
+        mode = {"+": mode | bits, "-": mode & ~bits, "=": mode & ~who | bits}[parts[2]]
+    return mode
+
+
+class Copier:
+    def __init__(
+        self, tree: Tree, layer: LayerWriter, ids: tuple[int, int] | None, chmod: str | None = None
+    ) -> None:
+        self._tree, self._layer, self._ids, self._chmod = tree, layer, ids, chmod
+        self._made: set[str] = set()
+
+    def make_folder(self, path: str) -> str:
+        real = self._tree.resolve(path)
+        if real not in self._made and not self._tree.kind(real):
+            self.make_folder(posixpath.dirname(real))
+            self._layer.add(Entry(real, Kind.FOLDER, 0o755, *(self._ids or (0, 0)), time.time_ns()))
+            self._made.add(real)
+        return real
+
+    def _moved(self, entry: Entry, path: str) -> Entry | None:
+        if entry.kind == Kind.FOLDER and self._tree.kind(path) == Kind.FOLDER:
+            return None  # also one behind a link, which stays
+        if (
+            entry.kind != Kind.FOLDER
+            and (old := self._tree.entry(path))
+            and old.kind == Kind.FOLDER
+        ):
+            raise InvalidRequest(f"a file cannot replace the folder /{path}")
+        uid, gid = self._ids or (entry.uid, entry.gid)
+        mode = changed_mode(self._chmod, entry) if self._chmod else entry.mode
+        return entry._replace(path=path, uid=uid, gid=gid, mode=mode)
+
+    def copy(self, sources: Sequence[Source], target: str) -> None:
+        into = target.endswith("/") or len(sources) > 1 or self._tree.kind(target) == Kind.FOLDER
+        for source in sources:
+            is_folder = source.tree.kind(source.real) == Kind.FOLDER
+            is_file = source.tree.kind(source.real) == Kind.FILE
+            if source.unpacks and is_file and unpack.is_tar(source.tree.root / source.real):
+                self._unpack(source, self.make_folder(target))
+            elif is_folder:
+                self._copy(source, self.make_folder(target), skip_first=True)
+            else:
+                folder, name = (
+                    (target, source.name) if into else posixpath.split(self._tree.resolve(target))
+                )
+                self._copy(source, posixpath.join(self.make_folder(folder), name), skip_first=False)
+
+    def _unpack(self, source: Source, folder: str) -> None:
+        def moved(entry: Entry) -> Entry | None:
+            if entry.kind == Kind.HARD_LINK:
+                entry = entry._replace(target=posixpath.join(folder, entry.target))
+            return self._moved(entry, posixpath.join(folder, entry.path)) if entry.path else None
+
+        unpack.from_tar(source.tree.root / source.real, self._layer, moved)
+
+    def _copy(self, source: Source, place: str, *, skip_first: bool) -> None:
+        first_names: dict[int, str] = {}
+        for found in list(source.tree.walk(source.real))[skip_first:]:
+            path = posixpath.join(place, found.path[len(source.real) :].lstrip("/")).rstrip("/")
+            if not (entry := self._moved(found, path)):
+                continue
+            if entry.kind != Kind.FILE:
+                self._layer.add(entry)
+                continue
+            status = (file := source.tree.root / found.path).stat()
+            if (first := first_names.setdefault(status.st_ino, path)) != path:
+                self._layer.add(entry._replace(kind=Kind.HARD_LINK, target=first))
+            else:
+                self._layer.add_file(entry, status.st_size, _pieces(str(file)))
+
+
+def _pieces(path: str) -> Iterator[bytes]:
+    with open(path, "rb") as file:
+        yield from iter(lambda: file.read(PIECE_BYTES), b"")

@@ -1,0 +1,139 @@
+"""`RUN --mount`. Each is laid into a copy of the stage's files, and left out of the step's layer."""
+
+from __future__ import annotations
+
+import csv
+import json
+import posixpath
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from sandlot.images.entries import Entry, Kind, is_within
+from sandlot.images.layers import Layer
+from sandlot.images.shelf import Shelf
+from sandlot.images.tree import Tree
+from sandlot.model import codec
+from sandlot.model.errors import InvalidRequest
+from sandlot.model.template import Owner
+
+_ALIASES = {
+    "dst": "target",
+    "destination": "target",
+    "src": "source",
+    "ro": "readonly",
+    "rw": "readwrite",
+}
+_OPTIONS = {
+    "bind": {"source", "from", "readonly", "readwrite"},
+    "cache": {"id", "sharing", "uid", "gid", "mode", "readonly", "readwrite"},
+    "secret": {"id", "env", "required", "uid", "gid", "mode"},
+    "tmpfs": {"size"},
+}
+
+
+@dataclass(frozen=True)
+class Mount:
+    type: str
+    target: str | None
+    options: dict[str, str]
+
+    @staticmethod
+    def parse(text: str, workdir: str) -> Mount:
+        pairs = (field.partition("=") for field in next(csv.reader([text.replace("\n", " ")]), []))
+        options = {
+            _ALIASES.get(k.lower(), k.lower()): v if equals else "true" for k, equals, v in pairs
+        }
+        kind, target = options.pop("type", "bind"), options.pop("target", None)
+        if kind not in _OPTIONS:
+            raise InvalidRequest(f"RUN --mount=type={kind} is not supported")
+        if unknown := options.keys() - _OPTIONS[kind]:
+            raise InvalidRequest(f"RUN --mount=type={kind},{min(unknown)} is not supported")
+        if kind == "secret":
+            options.setdefault("id", posixpath.basename(target or ""))
+            target = target or (None if "env" in options else f"/run/secrets/{options['id']}")
+        if not (options["id"] if kind == "secret" else target):
+            raise InvalidRequest(
+                f"RUN --mount=type={kind} needs {'an id' if kind == 'secret' else 'a target'}"
+            )
+        return Mount(kind, target and posixpath.normpath(posixpath.join(workdir, target)), options)
+
+    def is_on(self, option: str) -> bool:
+        return self.options.get(option, "false").lower() in ("true", "1")
+
+    def entry(self, path: str, kind: Kind, mode: int, target: str = "") -> Entry:
+        try:
+            uid, gid = (int(self.options.get(name, "0")) % (1 << 31) for name in ("uid", "gid"))
+            return Entry(
+                path,
+                kind,
+                int(self.options.get("mode", f"{mode:o}"), 8) & 0o7777,
+                uid,
+                gid,
+                0,
+                target,
+            )
+        except ValueError:
+            raise InvalidRequest("a mount's uid, gid and mode must be numbers") from None
+
+
+def outside(entries: Sequence[Entry], places: Sequence[str]) -> list[Entry]:
+    """The first name of a file may lie in a mount, as when a tool links from its cache."""
+    moved: dict[str, str] = {}
+    files = {entry.path: entry for entry in entries if entry.kind == Kind.FILE}
+    kept = []
+    for entry in entries:
+        if any(is_within(entry.path, place) for place in places):
+            continue
+        first = entry.target.lstrip("/")
+        if (
+            entry.kind == Kind.HARD_LINK
+            and first in files
+            and any(is_within(first, p) for p in places)
+        ):
+            if moved.setdefault(first, entry.path) == entry.path:
+                entry = files[first]._replace(path=entry.path)
+            else:
+                entry = entry._replace(target=moved[first])
+        kept.append(entry)
+    return kept
+
+
+class Cache:
+    """A folder that steps share. It lies among the layers, and is evicted like one."""
+
+    def __init__(self, shelf: Shelf, folder: Path) -> None:
+        self._shelf, self._folder = shelf, folder
+
+    def _open(self, mount: Mount) -> Tree:
+        if not Layer.load(self._folder):
+            self._shelf.discard(self._folder) if self._folder.exists() else None
+            (self._folder / "root").mkdir(parents=True)
+            tree = self._shelf.tree_at(self._folder / "root")
+            tree.apply([mount.entry("", Kind.FOLDER, 0o755)], self._folder)
+            self._close(tree)
+        owners = codec.load(list[Owner], json.loads((self._folder / "owners.json").read_bytes()))
+        return Tree(self._folder / "root", owners, keeps_owners=self._shelf.terms.keeps_owners)
+
+    def _close(self, tree: Tree) -> None:
+        (self._folder / "owners.json").write_text(json.dumps(codec.dump(tree.owners)))
+        sizes = [(tree.root / entry.path).lstat().st_size for entry in tree.walk("")]
+        Layer(self._folder, "cache", sum(sizes), len(sizes)).save()
+
+    def lay_into(self, tree: Tree, place: str, mount: Mount) -> None:
+        tree.graft(place, self._open(mount), "")
+
+    def take_back(self, layer: Path, entries: Sequence[Entry], place: str, mount: Mount) -> None:
+        tree, files = self._open(mount), {e.path: e for e in entries if e.kind == Kind.FILE}
+        Layer(self._folder, "cache", 0, 0).unsave()  # so that a crash leaves no half
+        inside = []
+        for entry in entries:
+            if entry.kind == Kind.HARD_LINK:
+                entry = files.get(entry.target.lstrip("/"), Entry("", Kind.REMOVED))._replace(
+                    path=entry.path
+                )
+            path = entry.path[len(place) :].lstrip("/")
+            if is_within(entry.path, place) and (path or entry.kind in (Kind.FOLDER, Kind.EMPTIED)):
+                inside.append(entry._replace(path=path))
+        tree.apply(inside, layer)
+        self._close(tree)

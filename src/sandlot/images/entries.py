@@ -1,0 +1,51 @@
+"""What a layer says about one path."""
+
+from __future__ import annotations
+
+import enum
+from typing import NamedTuple
+
+from sandlot.model.errors import InvalidRequest, TooLarge
+
+_MAX_PATH_BYTES, _MAX_NAME_BYTES, _MAX_DEPTH = 3000, 255, 200
+
+
+class Kind(enum.StrEnum):
+    FILE = "f"
+    FOLDER = "d"
+    SYMLINK = "l"
+    HARD_LINK = "h"
+    PIPE = "p"
+    REMOVED = "-"
+    EMPTIED = "o"  # a folder hides what the layers below have in it
+
+
+class Entry(NamedTuple):
+    path: str  # relative, and "" for the root
+    kind: str
+    mode: int = 0o755
+    uid: int = 0
+    gid: int = 0
+    mtime_ns: int = 0
+    target: str = ""  # of a link; of a file, its name in the layer's folder
+
+
+def confined(path: str) -> str:
+    parts = [part for part in path.split("/") if part not in ("", ".")]
+    if ".." in parts:
+        raise InvalidRequest(f"the entry {path!r} points outside the template")
+    raw = path.encode(errors="surrogateescape")
+    if (
+        len(raw) > _MAX_PATH_BYTES
+        or len(parts) > _MAX_DEPTH
+        or max(map(len, raw.split(b"/"))) > _MAX_NAME_BYTES
+    ):
+        raise TooLarge(
+            f"the path {path[:200]!r} is too long",
+            f"the limits are {_MAX_PATH_BYTES} bytes, {_MAX_NAME_BYTES} a name, and {_MAX_DEPTH} folders deep",
+        )
+    return "/".join(parts)
+
+
+def is_within(path: str, folder: str) -> bool:
+    return not folder or path == folder or path.startswith(folder + "/")

@@ -1,0 +1,248 @@
+"""Fetches from one repository of an OCI or Docker registry."""
+
+from __future__ import annotations
+
+import asyncio
+import base64
+import contextlib
+import hashlib
+import ipaddress
+import json
+import re
+import socket
+import ssl
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from pathlib import Path
+from typing import TypeVar
+
+import httpx2
+
+from sandlot.cache import Progress
+from sandlot.images.logins import IDENTITY_TOKEN
+from sandlot.images.manifests import MAX_JSON_BYTES, MEDIA_TYPES, Descriptor
+from sandlot.model.build import Login
+from sandlot.model.errors import InvalidRequest, NotFound, PullFailed, TooLarge
+from sandlot.model.network import as_host, is_loopback
+from sandlot.model.sandbox import MIB
+
+T = TypeVar("T")
+
+_RETRY_SECONDS = (0.2, 1.0, 3.0, 8.0)
+_MAX_WAIT_SECONDS, _MAX_REDIRECTS = 30, 5
+_PASSING = (408, 429, 500, 502, 503, 504)
+_REPORT_EVERY = 32 * MIB
+
+
+class _Passing(Exception):
+    def __init__(self, cause: str, wait: float = 0) -> None:
+        super().__init__(cause)
+        self.wait = wait
+
+
+class Unreachable(PullFailed):
+    """Nothing answered at all, so another scheme may."""
+
+
+def is_local(host: str) -> bool:
+    return bool((parsed := as_host(host)) and is_loopback(parsed))
+
+
+def check_digest(content: bytes, expected: str) -> None:
+    algorithm, _, value = expected.partition(":")
+    if hashlib.new(algorithm, content).hexdigest() != value:
+        raise PullFailed(f"the content of {expected} does not match that digest")
+
+
+async def _refuse_metadata(url: httpx2.URL) -> None:
+    """Otherwise a user, or a registry's redirect, could make the server ask its cloud for keys."""
+    with contextlib.suppress(socket.gaierror, UnicodeError):
+        for *_, (address, *_) in await asyncio.get_running_loop().getaddrinfo(url.host, None):
+            parsed = ipaddress.ip_address(address)
+            if (getattr(parsed, "ipv4_mapped", None) or parsed).is_link_local:
+                raise PullFailed(f"{url.host} has a link-local address, which no registry has")
+
+
+async def _bounded(reply: httpx2.Response) -> bytes:
+    body = b""
+    async for data in reply.aiter_bytes():
+        if len(body := body + data) > MAX_JSON_BYTES:
+            raise TooLarge(f"the registry sent more than {MAX_JSON_BYTES} bytes of JSON")
+    return body
+
+
+class Repository:
+    def __init__(self, base_url: str, name: str, login: Login | None, progress: Progress) -> None:
+        try:
+            self._url = httpx2.URL(f"{base_url.rstrip('/')}/v2/{name}/")
+        except httpx2.InvalidURL as error:
+            raise InvalidRequest(
+                f"{base_url!r} is not the address of a registry: {error}"
+            ) from None
+        self._name, self._login, self._progress = name, login, progress
+        self._host = self._url.netloc.decode()
+        self._authorization: str | None = None
+        self._http = httpx2.AsyncClient(
+            timeout=httpx2.Timeout(60, connect=10),
+            verify=ssl.create_default_context(),
+            trust_env=not is_local(self._url.host),
+            headers={"User-Agent": "sandlot", "Accept-Encoding": "identity"},
+        )
+
+    async def close(self) -> None:
+        await self._http.aclose()
+
+    async def _send(self, url: httpx2.URL, headers: Mapping[str, str]) -> httpx2.Response:
+        for _ in range(_MAX_REDIRECTS):
+            await _refuse_metadata(url)
+            ours = (url.scheme, url.netloc) == (self._url.scheme, self._url.netloc)
+            login = {"Authorization": self._authorization} if ours and self._authorization else {}
+            request = self._http.build_request("GET", url, headers={**headers, **login})
+            reply = await self._http.send(request, stream=True)
+            if not reply.has_redirect_location:
+                return reply
+            await reply.aclose()
+            url = url.join(reply.headers["location"])
+        raise PullFailed(f"{self._host} redirects without end")
+
+    async def _log_in(self, challenge: str) -> None:
+        login, headers = self._login, {}
+        if login:
+            pair = base64.b64encode(f"{login.username}:{login.password}".encode()).decode()
+            headers = {"Authorization": f"Basic {pair}"}
+        fields = {
+            k.lower(): v or bare
+            for k, v, bare in re.findall(r'(\w+)=(?:"([^"]*)"|([^,\s]*))', challenge)
+        }
+        if not challenge.lower().startswith("bearer") or "realm" not in fields:
+            self._authorization = headers.get("Authorization")
+            return
+        realm = httpx2.URL(fields["realm"])
+        if (
+            login
+            and realm.scheme != "https"
+            and self._url.scheme == "https"
+            and not is_local(realm.host)
+        ):
+            raise PullFailed(f"{self._host} asks for the login to be sent without TLS")
+        await _refuse_metadata(realm)
+        asked = {"service": fields.get("service", ""), "scope": f"repository:{self._name}:pull"}
+        if login and login.username == IDENTITY_TOKEN:
+            asked.update(
+                grant_type="refresh_token", refresh_token=login.password, client_id="sandlot"
+            )
+            stream = self._http.stream("POST", realm, data=asked)
+        else:
+            stream = self._http.stream("GET", realm.copy_merge_params(asked), headers=headers)
+        async with stream as reply:
+            self._check(reply, "a token")
+            try:
+                granted = json.loads(await _bounded(reply))
+                token = re.findall(r"\A[!-~]+\Z", granted.get("token") or granted["access_token"])[
+                    0
+                ]
+            except (ValueError, LookupError, TypeError, AttributeError):
+                raise PullFailed(f"{realm.host} gave no token for {self._host}") from None
+        self._authorization = f"Bearer {token}"
+
+    def _check(self, reply: httpx2.Response, what: str) -> None:
+        status = reply.status_code
+        if status in _PASSING:
+            wait = reply.headers.get("retry-after", "")
+            limited = ", its limit on pulls" if status == 429 else ""
+            raise _Passing(
+                f"HTTP {status}{limited}",
+                min(int(wait), _MAX_WAIT_SECONDS) if wait.isdecimal() else 0,
+            )
+        if status in (401, 403):
+            raise PullFailed(
+                f"{self._host} denies access to {self._name}, or has no such image",
+                "check the login"
+                if self._login
+                else "give a login, or run `docker login` for the server",
+            )
+        if status == 404:
+            raise NotFound(f"{self._host} has no {what} of {self._name}")
+        if status not in (200, 206):
+            failure = Unreachable if status == 400 and self._url.scheme == "http" else PullFailed
+            raise failure(f"{self._host} answered with HTTP {status}, when asked for {what}")
+
+    @contextlib.asynccontextmanager
+    async def _get(self, path: str, headers: Mapping[str, str]) -> AsyncIterator[httpx2.Response]:
+        url = self._url.join(path)
+        reply = await self._send(url, headers)
+        try:
+            if (
+                reply.status_code == 401 and reply.url.netloc == url.netloc
+            ):  # also once a token expires
+                await reply.aclose()
+                await self._log_in(reply.headers.get("www-authenticate", ""))
+                reply = await self._send(url, headers)
+            self._check(reply, path.replace("manifests/", "version ").replace("blobs/", "part "))
+            yield reply
+        finally:
+            await reply.aclose()
+
+    async def _persist(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        for delay in (*_RETRY_SECONDS, None):
+            try:
+                return await attempt()
+            except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
+                if delay != _RETRY_SECONDS[0] or "SSL" in str(error):
+                    raise Unreachable(
+                        f"{self._host} cannot be reached: {error or 'no answer'}"
+                    ) from None
+                cause, wait = str(error), 0.0
+            except (httpx2.UnsupportedProtocol, httpx2.InvalidURL):
+                raise PullFailed(f"{self._host} points to what is no web address") from None
+            except (httpx2.HTTPError, _Passing) as error:
+                cause, wait = str(error) or type(error).__name__, getattr(error, "wait", 0)
+            if delay is not None:
+                self._progress(f"{self._host} failed ({cause}); trying again")
+                await asyncio.sleep(max(delay, wait))
+        raise PullFailed(f"{self._host} keeps failing: {cause}")
+
+    async def _json(self, path: str, digest: str | None) -> bytes:
+        async def attempt() -> bytes:
+            async with self._get(path, {"Accept": ", ".join(MEDIA_TYPES)}) as reply:
+                return await _bounded(reply)
+
+        content = await self._persist(attempt)
+        if digest:
+            check_digest(content, digest)
+        return content
+
+    async def manifest(self, tag_or_digest: str) -> bytes:
+        return await self._json(
+            f"manifests/{tag_or_digest}", tag_or_digest if ":" in tag_or_digest else None
+        )
+
+    async def config(self, part: Descriptor) -> bytes:
+        return await self._json(f"blobs/{part.digest}", part.digest)
+
+    async def download(self, part: Descriptor, path: Path) -> None:
+        """After a break, it goes on where it was."""
+        algorithm, _, expected = part.digest.partition(":")
+
+        async def attempt() -> None:
+            resume = {"Range": f"bytes={file.tell()}-"} if file.tell() else {}
+            async with self._get(f"blobs/{part.digest}", resume) as reply:
+                if reply.status_code == 200:
+                    file.seek(0)
+                async for data in reply.aiter_raw():
+                    if file.tell() + len(data) > part.size:
+                        raise PullFailed(f"{part.digest} is larger than its manifest says")
+                    await asyncio.to_thread(file.write, data)
+                    if file.tell() % _REPORT_EVERY < len(data):
+                        self._progress(
+                            f"{expected[:12]}: {file.tell() // MIB} of {part.size // MIB} MiB"
+                        )
+            if file.tell() < part.size:
+                raise _Passing("the download ended early")
+
+        with path.open("w+b") as file:
+            await self._persist(attempt)
+            file.seek(0)
+            if (
+                await asyncio.to_thread(hashlib.file_digest, file, algorithm)
+            ).hexdigest() != expected:
+                raise PullFailed(f"the content of {part.digest} does not match that digest")

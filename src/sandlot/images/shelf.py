@@ -1,0 +1,208 @@
+"""The home's templates and layers on disk, and which of them somebody is using just now."""
+
+from __future__ import annotations
+
+import asyncio
+import collections
+import contextlib
+import dataclasses
+import hashlib
+import json
+import os
+import re
+import tempfile
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+from urllib.parse import urlsplit
+
+from sandlot import cache
+from sandlot.images import layers, templates
+from sandlot.images.entries import Entry, Kind
+from sandlot.images.layers import Budget, Layer, LayerWriter, Terms
+from sandlot.images.tree import Tree
+from sandlot.model import codec
+from sandlot.model.errors import NoCapacity
+from sandlot.model.network import as_host, authority
+from sandlot.model.template import SYSTEM_PATH, Template
+
+T = TypeVar("T")
+
+SCRATCH = Template("scratch", "scratch", "root", "/", "/bin/sh", {"PATH": SYSTEM_PATH})
+_WORK = "work-"
+_APT_SOURCE = re.compile(r"^(?:deb\s|URIs:).*?(https?://\S+)", re.MULTILINE)
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(codec.dump(parts), sort_keys=True).encode()).hexdigest()[:32]
+
+
+def _apt_hosts(tree: Tree) -> list[str]:
+    lists = [
+        "etc/apt/sources.list",
+        *(f"etc/apt/sources.list.d/{n}" for n in tree.names("etc/apt/sources.list.d")),
+    ]
+    hosts = set()
+    for url in _APT_SOURCE.findall("\n".join(map(tree.text, lists[:100]))):
+        with contextlib.suppress(ValueError):
+            parts = urlsplit(url)
+            if isinstance(host := as_host(parts.hostname or ""), str):
+                hosts.add(authority(host, parts.port or (443 if parts.scheme == "https" else 80)))
+    return sorted(hosts)[:100]
+
+
+def make_bootable(tree: Tree, draft: Template) -> Template:
+    """Adds what a sandbox needs of its files, and fills in what follows from them."""
+    for name in "dev", "proc", "sys":
+        tree.remove(name)
+    wanted = {"tmp": 0o1777, "etc": 0o755, draft.workdir: 0o755}
+    missing = [
+        Entry(tree.resolve(p), Kind.FOLDER, mode) for p, mode in wanted.items() if not tree.kind(p)
+    ]
+    tree.apply(missing, tree.root)
+    templates.add_mount_points(tree.root)
+    shell = next(
+        (s for s in ("/bin/bash", "/usr/bin/bash") if tree.kind(s) == Kind.FILE), "/bin/sh"
+    )
+    return dataclasses.replace(draft, shell=shell, owners=tree.owners, apt_hosts=_apt_hosts(tree))
+
+
+def can_keep_owners(folder: Path) -> bool:
+    with tempfile.TemporaryFile(dir=folder) as file, contextlib.suppress(OSError):
+        os.fchown(file.fileno(), 65534, 65534)
+        return True
+    return False
+
+
+class Shelf:
+    def __init__(self, folder: Path, built_in: Path, terms: Terms) -> None:
+        self.folder, self.built_in, self.terms = folder, built_in, terms
+        self.versions, self.layers = folder / "versions", folder / "layers"
+        self._held: collections.Counter[str] = collections.Counter()
+        self._lately_held: set[str] = set()
+        # Its own, so that pulls cannot take the threads that store output.
+        self._threads = ThreadPoolExecutor(4, "templates")
+        for place in self.versions, self.layers:
+            place.mkdir(parents=True, exist_ok=True)
+
+    async def work(self, act: Callable[[], T]) -> T:
+        """If it is cancelled, it waits for the thread, whose folder is removed next."""
+        running = asyncio.get_running_loop().run_in_executor(self._threads, act)
+        try:
+            return await asyncio.shield(running)
+        except asyncio.CancelledError:
+            await asyncio.wait([running])
+            raise
+        except OSError as error:
+            raise NoCapacity(f"the server could not store the files: {error.strerror}") from error
+
+    @contextlib.contextmanager
+    def holding(self, name: str) -> Iterator[None]:
+        """Keeps a version or a layer from being discarded."""
+        self._held[name] += 1
+        try:
+            yield
+        finally:
+            self._held -= collections.Counter([name])
+            self._lately_held.add(name)
+
+    def begin_sweep(self) -> None:
+        self._lately_held.clear()
+
+    def is_held(self, name: str) -> bool:
+        """Also if it has been since the sweep began, whose knowledge may be older."""
+        return name in self._held or name in self._lately_held
+
+    def is_in_use(self, name: str) -> bool:
+        return name in self._held
+
+    def inventory(self) -> tuple[dict[str, tuple[Layer | None, float]], list[Path]]:
+        """All that lies among the layers, with its last use, and among the versions."""
+        found = {}
+        for entry in self.layers.iterdir():
+            with contextlib.suppress(FileNotFoundError):
+                found[entry.name] = Layer.load(entry), entry.stat().st_mtime
+        return found, list(self.versions.iterdir())
+
+    def budget(self) -> Budget:
+        return Budget(self.terms, self.folder)
+
+    def tree_at(self, root: Path, of: Template = SCRATCH) -> Tree:
+        return Tree(root, of.owners, keeps_owners=self.terms.keeps_owners)
+
+    def tree_of(self, template: Template) -> Tree:
+        """To read from."""
+        place = self.built_in if "+" in template.version else self.versions
+        return self.tree_at(place / template.folder / "root", template)
+
+    def copy_of(self, source: Tree | None, root: Path) -> Tree:
+        cache.clone_tree(source.root, root) if source else root.mkdir()
+        return Tree(root, source.owners if source else (), keeps_owners=self.terms.keeps_owners)
+
+    @contextlib.asynccontextmanager
+    async def workplace(self) -> AsyncIterator[Path]:
+        """It lies among the versions, so that sandboxes can run on what is in it."""
+        folder = self.versions / f"{_WORK}{os.urandom(8).hex()}"
+        with self.holding(folder.name):
+            folder.mkdir()
+            try:
+                yield folder
+            finally:
+                await self.work(lambda: cache.remove_tree(folder))
+
+    def find_layer(self, name: str) -> Layer | None:
+        if layer := Layer.load(self.layers / name):
+            os.utime(layer.folder)  # its last use
+        return layer
+
+    async def layer(
+        self, name: str, budget: Budget, fill: Callable[[LayerWriter], Awaitable[str | None]]
+    ) -> Layer:
+        """Whoever asks meanwhile waits for the same. `fill` may return its id. Hold `name` while it is used."""
+        made = False
+
+        async def make(scratch: Path) -> None:
+            nonlocal made
+            writer = LayerWriter(scratch / "result", budget)
+            id, made = await fill(writer), True
+            await self.work(lambda: writer.finish(id))
+
+        if (self.layers / name).exists() and not self.find_layer(name):
+            self.discard(self.layers / name)
+        await cache.ensure(self.layers / name, make, lambda _: None)
+        layer = self.find_layer(name)
+        assert layer
+        if made:
+            await self.work(lambda: layer.share_files(self.folder / "pool"))
+        else:
+            budget.spend(layer.content_bytes, layer.files, written=False)
+        return layer
+
+    def find(self, version: str) -> Template | None:
+        return (
+            templates.load(self.versions / version) if (self.versions / version).exists() else None
+        )
+
+    async def put(self, draft: Template, make_tree: Callable[[Path], Awaitable[Tree]]) -> Template:
+        """Unless that version is there. `make_tree` is told where its root must be."""
+
+        async def make(scratch: Path) -> None:
+            tree = await make_tree(scratch / "result" / "root")
+            await self.work(lambda: templates.save(scratch / "result", make_bootable(tree, draft)))
+
+        stored = templates.load(
+            await cache.ensure(self.versions / draft.version, make, lambda _: None)
+        )
+        return dataclasses.replace(stored, name=draft.name)
+
+    def discard(self, entry: Path) -> None:
+        """At once and whole. `empty_bin` frees the space."""
+        (self.folder / "bin").mkdir(exist_ok=True)
+        entry.rename(self.folder / "bin" / os.urandom(8).hex())
+
+    def empty_bin(self) -> None:
+        if doomed := list(self.folder.glob("bin/*")):
+            for entry in doomed:
+                cache.remove_tree(entry) if entry.is_dir() else entry.unlink()
+            layers.drop_unshared(self.folder / "pool")
