@@ -54,6 +54,15 @@ def test_the_main_job_as_an_ordinary_user_from_an_empty_cache():
         look = ["sh", "-c", "stat -c %U file; cat file; pgrep -c sleep; :"]
         assert sandlot("exec", name, *look).split() == ["user", "kept", "0"]
         assert sandlot("exec", child, *look).split() == ["user", "kept", "1"]
+        (folder / "in" / "Dockerfile").write_text(
+            "FROM base\nCOPY --chown=user --chmod=400 job.sh .\nRUN mkdir -m 500 own && sudo touch own/roots"
+        )
+        sandlot("template", "build", "own", "in")
+        sandlot("volume", "create", "shared")
+        sandlot("volume", "put", "shared", "in", ".")
+        look = "stat -c %U:%a job.sh own own/roots; ls /data; curl -so /dev/null -w %{http_code} one.test"
+        said = sandlot("run", "--template", "own", "--volume", "shared:/data:ro", "sh", "-c", look)
+        assert said.split() == ["user:400", "user:500", "root:644", "Dockerfile", "job.sh", "403"]
         doctor = {
             finding["topic"]: finding["detail"]
             for finding in json.loads(sandlot("doctor", "--json"))

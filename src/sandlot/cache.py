@@ -18,7 +18,7 @@ Progress = Callable[[str], None]
 
 def remove_tree(folder: Path) -> None:
     """Also removes what a mode forbids its owner to write."""
-    with contextlib.suppress(FileNotFoundError):
+    if folder.is_dir() and not folder.is_symlink():
         folder.chmod(0o700)
     for parent, names, _ in os.walk(folder):
         for path in (Path(parent, name) for name in names):

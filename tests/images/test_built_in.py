@@ -8,7 +8,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.timeout(3600)]
 
 PROGRAMS = {
     "a.py": ("print(6 * 7)", "python3 a.py"),
-    "a.ts": ("const n: number = 6 * 7; console.log(n);", "tsc --types , a.ts && node a.js"),
+    "a.ts": ("const n: number = 6 * 7; console.log(n);", "tsc a.ts && node a.js"),
     "a.go": ('package main\nimport "fmt"\nfunc main() { fmt.Println(6 * 7) }', "go run a.go"),
     "a.rs": ('fn main() { println!("{}", 6 * 7); }', "rustc a.rs -o rust && ./rust"),
     "A.java": (

@@ -356,3 +356,13 @@ def test_archives_of_images(server, layout, rich_image, tmp_path, form):
 )
 def test_references(text, whole):
     assert str(Reference.parse(text)) == whole
+
+
+def test_a_preparation_tells_of_the_pull_that_a_create_would_do(server, registry, fresh):
+    with Front(registry) as front:
+        told = [
+            server.http.post("/v1/preparations", json={"image": f"{front.host}/{fresh}"}).text
+            for _ in range(2)
+        ]
+    assert ["unpacked" in text for text in told] == [True, False]
+    assert "not_found" in server.http.post("/v1/preparations", json={"template": "none"}).text
