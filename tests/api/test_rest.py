@@ -32,7 +32,7 @@ def test_every_route_but_the_open_ones_needs_a_key(server):
         paths = anonymous.get("/openapi.json").json()["paths"]
         routes = [
             (method, re.sub(r"{\w+}", "1", path))
-            for path in paths.keys() - {"/health"}
+            for path in paths.keys() - {"/health", "/v1/public-templates"}
             for method in paths[path]
         ]
         assert len(routes) > 25

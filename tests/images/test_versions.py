@@ -116,3 +116,18 @@ def test_the_built_in_ones_are_listed_without_a_key(server):
     items = httpx2.get(f"{server.url}/v1/public-templates", trust_env=False).json()["items"]
     assert [item["name"] for item in items] == ["base", "code", "browser", "polyglot"]
     assert "pandas" in items[1]["description"]
+
+
+def test_a_version_that_is_deleted_and_made_again_restores_onto_its_new_files(
+    server, client, import_root
+):
+    for _ in range(2):
+        version = import_root("again", *busybox(), file("which", b"same")).version
+        with client.sandboxes.create("again") as sandbox:
+            snapshot = sandbox.snapshot()
+        eventually(lambda: (status := client.status()).pool_ready == status.pool_size)
+        assert says(client, None, snapshot=snapshot) == "same"
+        snapshot.delete()
+        client.templates.delete("again")
+        folder = server.home.folder / "templates/versions" / version
+        eventually(lambda folder=folder: not folder.exists())

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import os
 from collections.abc import Awaitable, Callable, Mapping
 
 from sandlot.model.errors import FileError, InvalidRequest
@@ -30,16 +31,26 @@ async def _warm(guest: Guest, template: Template) -> None:
     await processes.release(guest, launch.command_id)
 
 
+def _identity(root: str) -> tuple[int, int] | None:
+    try:
+        status = os.stat(root)
+    except OSError:
+        return None
+    return status.st_ino, status.st_ctime_ns
+
+
 class Pools:
     def __init__(self, guests: Guests) -> None:
         self._guests = guests
         self._tasks = Tasks()
         self._named: dict[str, Pool] = {}
         self._standby: Pool | None = None
+        self._standby_root: tuple[int, int] | None = None
         self.standby_size = 0
 
     @property
     def all(self) -> list[Pool]:
+        self._drop_stale_standby()
         return [pool for pool in (*self._named.values(), self._standby) if pool]
 
     async def close(self) -> None:
@@ -76,19 +87,35 @@ class Pools:
 
         return await self._guests.boot(plan, set_up)
 
+    def _drop_stale_standby(self) -> None:
+        """Its template may have been deleted, and even made again at the same path."""
+        if self._standby and _identity(self._standby.plan.root) != self._standby_root:
+            self._standby.dissolve()
+            self._standby = None
+
     def expect_restores(self, like: BootPlan) -> None:
         """Kernels stand by for one kind of checkpoint only: the kind that was last saved."""
         plan = dataclasses.replace(like, checkpoint=None, standby=True)
+
+        async def make() -> Guest:
+            try:
+                return await self._guests.boot(plan)
+            finally:
+                self._drop_stale_standby()
+
+        self._drop_stale_standby()
         if not like.binds and not (self._standby and self._standby.plan == plan):
             if self._standby:
                 self._standby.dissolve()
-            self._standby = self._keep(plan, self.standby_size, lambda: self._guests.boot(plan))
+            self._standby_root = _identity(plan.root)
+            self._standby = self._keep(plan, self.standby_size, make)
 
     def resting(self) -> contextlib.AbstractContextManager[None]:
         """For a save or a restore, which a refill would slow down by more than it can gain."""
         return self._standby.resting(_REST_SECONDS) if self._standby else contextlib.nullcontext()
 
     async def restore(self, plan: BootPlan, token: str) -> Guest:
+        self._drop_stale_standby()
         with self.resting():
             waiting = dataclasses.replace(plan, checkpoint=None, standby=True)
             guest = self._standby and self._standby.take(waiting)
