@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import stat
 from typing import NamedTuple
 
 from sandlot.model.errors import InvalidRequest, TooLarge
@@ -18,6 +19,13 @@ class Kind(enum.StrEnum):
     PIPE = "p"
     REMOVED = "-"
     EMPTIED = "o"  # a folder hides what the layers below have in it
+
+
+_KINDS = {stat.S_IFREG: Kind.FILE, stat.S_IFDIR: Kind.FOLDER, stat.S_IFLNK: Kind.SYMLINK}
+
+
+def kind_of(mode: int) -> Kind:
+    return _KINDS.get(stat.S_IFMT(mode), Kind.PIPE)
 
 
 class Entry(NamedTuple):

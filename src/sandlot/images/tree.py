@@ -14,13 +14,12 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from sandlot import cache
-from sandlot.images.entries import Entry, Kind, confined, is_within
+from sandlot.images.entries import Entry, Kind, confined, is_within, kind_of
 from sandlot.model.errors import InvalidRequest
 from sandlot.model.template import Owner
 
 _MAX_LINKS = 40
 _MAX_TEXT_BYTES = 4 << 20
-_KINDS = {stat.S_IFREG: Kind.FILE, stat.S_IFDIR: Kind.FOLDER, stat.S_IFLNK: Kind.SYMLINK}
 
 
 class Tree:
@@ -74,7 +73,7 @@ class Tree:
         if not (status := self._status(real)):
             return None
         kind, mode = (
-            _KINDS.get(stat.S_IFMT(status.st_mode), Kind.PIPE),
+            kind_of(status.st_mode),
             stat.S_IMODE(status.st_mode),
         )
         uid, gid = (status.st_uid, status.st_gid) if self._keeps_owners else (0, 0)

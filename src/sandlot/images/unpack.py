@@ -19,7 +19,7 @@ import zstandard
 from sandlot.archive import disk, tar
 from sandlot.archive.folder import PIECE_BYTES
 from sandlot.archive.tar import Member
-from sandlot.images.entries import Entry, Kind
+from sandlot.images.entries import Entry, Kind, kind_of
 from sandlot.images.layers import LayerWriter
 from sandlot.model.errors import InvalidRequest
 from sandlot.model.files import FileType
@@ -33,7 +33,6 @@ _OPENERS: Mapping[bytes, Callable[[IO[bytes]], Any]] = {
     b"\xfd7zXZ\x00": lzma.LZMAFile,
     b"BZh": bz2.BZ2File,
 }
-_KINDS = {stat.S_IFREG: Kind.FILE, stat.S_IFDIR: Kind.FOLDER, stat.S_IFLNK: Kind.SYMLINK}
 _MAX_TRAILING_PIECES = 64
 # As in Docker, a build's step cannot change these.
 _EACH_SANDBOXS_OWN = ("/etc/hosts", "/etc/hostname", "/etc/resolv.conf")
@@ -141,7 +140,7 @@ class DiskUnpacker:
                 self._layer.add(Entry(record.path, Kind.REMOVED))
 
     def _begin(self, record: disk.Created) -> None:
-        kind = _KINDS.get(stat.S_IFMT(record.mode), Kind.PIPE)
+        kind = kind_of(record.mode)
         entry = Entry(record.path, kind, stat.S_IMODE(record.mode), target=record.target)
         if kind == Kind.FILE:
             with (path := self._layer.new_file(record.size)).open("xb") as file:

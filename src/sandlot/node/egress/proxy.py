@@ -32,7 +32,7 @@ class EgressSettings:
 class Proxy:
     def __init__(self, folder: Path, settings: EgressSettings, mirrors: Mirrors) -> None:
         self.journal = Journal()
-        self._settings, self._max_connections = settings, settings.max_connections
+        self._settings = settings
         self._authority = Authority(folder / "authority.pem")
         self._outside = Outside(settings.company_proxy)
         self._trust_files = functools.lru_cache(_TEMPLATES_REMEMBERED)(trust.files)
@@ -62,4 +62,4 @@ class Proxy:
         scope.secrets = [
             (grant, list(map(Rule.parse, grant.spec.hosts))) for grant in access.secrets
         ]
-        await gate.open(scope, self._max_connections)
+        await gate.open(scope, self._settings.max_connections)
