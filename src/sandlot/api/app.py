@@ -6,12 +6,17 @@ from fastapi import FastAPI
 
 import sandlot
 from sandlot.api import (
+    browser,
+    code,
     commands,
+    edits,
     errors,
     files,
+    git,
     network,
     routing,
     sandboxes,
+    search,
     secrets,
     snapshots,
     templates,
@@ -21,9 +26,10 @@ from sandlot.api import (
 from sandlot.api.inputs import Caller
 from sandlot.control.lot import Lot
 from sandlot.model.status import ServerStatus
+from sandlot.tools.toolbox import Toolbox
 
 
-def create_app(lot: Lot, status: Callable[[], Awaitable[ServerStatus]]) -> FastAPI:
+def create_app(lot: Lot, tools: Toolbox, status: Callable[[], Awaitable[ServerStatus]]) -> FastAPI:
     # The pages that FastAPI offers would load scripts from other hosts.
     app = FastAPI(
         title="Sandlot",
@@ -33,7 +39,7 @@ def create_app(lot: Lot, status: Callable[[], Awaitable[ServerStatus]]) -> FastA
         redirect_slashes=False,
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
-    app.state.lot = lot
+    app.state.lot, app.state.tools = lot, tools
     errors.install(app)
     server = routing.router("", "server")
 
@@ -55,6 +61,11 @@ def create_app(lot: Lot, status: Callable[[], Awaitable[ServerStatus]]) -> FastA
         terminal,
         templates,
         volumes,
+        code,
+        edits,
+        search,
+        git,
+        browser,
     ):
         app.include_router(door.router)
     app.include_router(server)

@@ -10,6 +10,7 @@ from starlette.requests import HTTPConnection
 
 from sandlot.control import lot
 from sandlot.model import events
+from sandlot.tools.toolbox import Toolbox
 
 
 def _lot_of(connection: HTTPConnection) -> lot.Lot:
@@ -19,6 +20,11 @@ def _lot_of(connection: HTTPConnection) -> lot.Lot:
 
 async def _lot(connection: HTTPConnection) -> lot.Lot:
     return _lot_of(connection)
+
+
+async def _tools(connection: HTTPConnection) -> Toolbox:
+    found: Toolbox = connection.app.state.tools
+    return found
 
 
 class _Bearer(HTTPBearer):
@@ -32,6 +38,7 @@ class _Bearer(HTTPBearer):
 
 
 Lot = Annotated[lot.Lot, Depends(_lot)]
+Tools = Annotated[Toolbox, Depends(_tools)]
 Caller = Annotated[events.Caller, Depends(_Bearer(scheme_name="api_key"))]
 IdempotencyKey = Annotated[
     str | None, Header(description="A repeat with the same key makes nothing new.")

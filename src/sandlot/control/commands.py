@@ -29,7 +29,6 @@ from sandlot.model.ids import new_id
 from sandlot.model.node import PIPE_BYTES, Launch, Ref
 from sandlot.model.paging import Page
 from sandlot.model.sandbox import paused_error
-from sandlot.model.secret import placeholder
 from sandlot.model.tasks import Tasks
 from sandlot.store import commands, events, idempotency, sandboxes
 from sandlot.store.commands import CommandRecord, Segment
@@ -49,8 +48,7 @@ def _launch(
     else:
         argv = [*shell, 'exec "$@"', shell[0], *spec.cmd] if spec.login else spec.cmd
     terminal = {"TERM": "xterm-256color"} if spec.pty else {}
-    held = {name: placeholder(sandbox.project_id, name) for name in sandbox.spec.secrets}
-    env = {**sandbox.template.env, **terminal, **sandbox.spec.env, **held, **spec.env}
+    env = {**terminal, **sandbox.environment(), **spec.env}
     assert command.spec.user and command.spec.cwd
     return Launch(
         command.id,

@@ -10,6 +10,7 @@ from sandlot.control.builds import Builds, Log
 from sandlot.control.commands import Commands
 from sandlot.control.connections import Connections
 from sandlot.control.context import Context
+from sandlot.control.errands import Errand
 from sandlot.control.files import ManagedFiles
 from sandlot.control.grants import Grants
 from sandlot.control.images import Images
@@ -87,6 +88,9 @@ class Lot:
             check_text("user", user, 255)
         sandbox = await self.pausing.awake(caller, sandbox_id)
         return ManagedFiles.of_sandbox(self._context, caller, sandbox, user)
+
+    async def errand(self, caller: Caller, sandbox_id: str) -> Errand:
+        return Errand(self._context, caller, await self.pausing.awake(caller, sandbox_id))
 
     async def prepare(self, caller: Caller, spec: SandboxSpec) -> AsyncGenerator[tuple[int, str]]:
         """Pulls or builds what a create would, and tells of it. That goes on if the caller leaves."""

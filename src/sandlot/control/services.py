@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import logging
 
-from sandlot.model.command import split_records
+from sandlot.control import errands
 from sandlot.model.errors import SandlotError, ServiceFailed
 from sandlot.model.ids import new_id
 from sandlot.model.node import Launch, Limit, Node
-from sandlot.model.secret import placeholder
 from sandlot.model.snapshot import Checkpoint
 from sandlot.store.sandboxes import SandboxRecord
 
@@ -33,29 +31,21 @@ fi
 
 async def start(node: Node, sandbox: SandboxRecord) -> None:
     """Returns once it is ready."""
-    template, said = sandbox.template, b""
+    template = sandbox.template
     if not (service := template.service):
         return
     argv = [template.shell, "-c", _SCRIPT, template.shell, service.start, service.ready or ""]
-    held = {name: placeholder(sandbox.project_id, name) for name in sandbox.spec.secrets}
-    place = template.user, template.workdir, {**template.env, **sandbox.spec.env, **held}
+    place = template.user, template.workdir, sandbox.environment()
     launch = Launch(new_id("start"), argv, *place, _SAID_BYTES, timeout=service.ready_timeout)
-    await node.spawn(sandbox.ref, launch)
-    async with contextlib.aclosing(
-        node.follow(sandbox.ref, launch.command_id, 0, _SAID_BYTES)
-    ) as batches:
-        async for batch in batches:
-            said += b"".join(chunk.data for chunk in split_records(batch.records, batch.start))
-    await node.release(sandbox.ref, launch.command_id)
-    if batch.exit and batch.exit.limit == Limit.WALL_TIME:
+    done = await errands.run(node, sandbox.ref, launch)
+    if done.exit.limit == Limit.WALL_TIME:
         raise ServiceFailed(
             f"the template's check {service.ready!r} did not pass within {service.ready_timeout:g} s",
             "ready_timeout sets that",
         )
-    if batch.exit and batch.exit.code:
-        raise ServiceFailed(
-            f"the template's start command failed: {said.decode(errors='replace').strip()}"
-        )
+    if done.exit.code:
+        said = (done.stdout + done.stderr).decode(errors="replace").strip()
+        raise ServiceFailed(f"the template's start command failed: {said}")
 
 
 async def restart(node: Node, sandbox: SandboxRecord, source: Checkpoint | None) -> None:

@@ -46,6 +46,7 @@ from sandlot.server.origins import Origins
 from sandlot.server.settings import Settings
 from sandlot.store.blobs import FolderBlobs
 from sandlot.store.database import Database
+from sandlot.tools.toolbox import Toolbox
 
 log = logging.getLogger("sandlot")
 
@@ -217,6 +218,8 @@ class _Server:
         lot = Lot(context, stock, origins)
         parts.push_async_callback(lot.close)
         parts.push_async_callback(node.guests.cut_all_connections)  # first, for their records
+        tools = Toolbox(lot)
+        parts.push_async_callback(tools.close)
         await lot.keys.set_owner_key(_owner_key(home))
         await lot.take_over()
         await node.remove_unused_parts(template)
@@ -236,7 +239,7 @@ class _Server:
                 warnings=self._state.warnings,
             )
 
-        http = Http(PreviewDoor(lot.previews, origins.owners.get, create_app(lot, status)))
+        http = Http(PreviewDoor(lot.previews, origins.owners.get, create_app(lot, tools, status)))
         origins.serve = lambda endpoint: http.listen(endpoint, tls)
         parts.callback(origins.close_all)
         await lot.open()

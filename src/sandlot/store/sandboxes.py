@@ -17,6 +17,7 @@ from sandlot.model.ids import new_id
 from sandlot.model.node import Placement, Ref
 from sandlot.model.paging import Page
 from sandlot.model.sandbox import TRANSITIONS, EndReason, Resources, SandboxInfo, SandboxSpec, State
+from sandlot.model.secret import placeholder
 from sandlot.model.snapshot import Checkpoint
 from sandlot.model.template import Template
 from sandlot.model.volume import mounts
@@ -90,6 +91,11 @@ class SandboxRecord:
             if service and service.saved and fits and not self.spec.volumes
             else None
         )
+
+    def environment(self) -> dict[str, str]:
+        """Of its commands."""
+        held = {name: placeholder(self.project_id, name) for name in self.spec.secrets}
+        return {**self.template.env, **self.spec.env, **held}
 
     @property
     def next_ref(self) -> Ref:

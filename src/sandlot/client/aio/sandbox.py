@@ -9,6 +9,8 @@ from pathlib import PurePath
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from sandlot.client.aio.artifact import AsyncArtifact
+from sandlot.client.aio.browser import AsyncBrowserCalls
+from sandlot.client.aio.code import AsyncCodeCalls
 from sandlot.client.aio.command import (
     STDIN_PIECE_BYTES,
     AsyncCommand,
@@ -16,8 +18,11 @@ from sandlot.client.aio.command import (
     OnOutput,
     checked,
 )
+from sandlot.client.aio.edits import AsyncEditCalls
 from sandlot.client.aio.files import AsyncFiles
+from sandlot.client.aio.git import AsyncGitCalls
 from sandlot.client.aio.preview import AsyncPreview
+from sandlot.client.aio.search import AsyncSearchCalls
 from sandlot.client.aio.snapshot import AsyncSnapshot, snapshot_id
 from sandlot.client.aio.transport import AsyncTransport, segment
 from sandlot.client.specs import Cmd, Patterns, command_spec
@@ -42,7 +47,9 @@ def _default_sandboxes() -> AsyncSandboxes:
     return default_client().sandboxes
 
 
-class AsyncSandbox:
+class AsyncSandbox(
+    AsyncCodeCalls, AsyncEditCalls, AsyncSearchCalls, AsyncGitCalls, AsyncBrowserCalls
+):
     """Leaving a `with` block kills a sandbox that `create` or `fork` made, and leaves any other alone."""
 
     def __init__(self, transport: AsyncTransport, sandbox_id: str, *, owned: bool) -> None:

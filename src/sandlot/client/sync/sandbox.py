@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from sandlot.client.specs import Cmd, Patterns, command_spec
 from sandlot.client.sync.artifact import Artifact
+from sandlot.client.sync.browser import BrowserCalls
+from sandlot.client.sync.code import CodeCalls
 from sandlot.client.sync.command import (
     STDIN_PIECE_BYTES,
     Command,
@@ -18,8 +20,11 @@ from sandlot.client.sync.command import (
     Result,
     checked,
 )
+from sandlot.client.sync.edits import EditCalls
 from sandlot.client.sync.files import Files
+from sandlot.client.sync.git import GitCalls
 from sandlot.client.sync.preview import Preview
+from sandlot.client.sync.search import SearchCalls
 from sandlot.client.sync.snapshot import Snapshot, snapshot_id
 from sandlot.client.sync.transport import Transport, segment
 from sandlot.model import codec
@@ -43,7 +48,7 @@ def _default_sandboxes() -> Sandboxes:
     return default_client().sandboxes
 
 
-class Sandbox:
+class Sandbox(CodeCalls, EditCalls, SearchCalls, GitCalls, BrowserCalls):
     """Leaving a `with` block kills a sandbox that `create` or `fork` made, and leaves any other alone."""
 
     def __init__(self, transport: Transport, sandbox_id: str, *, owned: bool) -> None:

@@ -1,0 +1,1 @@
+"""What agents do in sandboxes, built on control's commands, files and errands."""

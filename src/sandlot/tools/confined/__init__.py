@@ -1,0 +1,1 @@
+"""Processes without rights, which parse what comes from sandboxes."""

@@ -1,0 +1,6 @@
+"""The server's side of the confined processes."""
+
+
+class Workers:
+    async def close(self) -> None:
+        pass

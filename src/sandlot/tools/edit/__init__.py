@@ -1,0 +1,1 @@
+"""Edits: diffs, SEARCH/REPLACE blocks and lazy edits."""

@@ -1,0 +1,1 @@
+"""Finding code, and packing it for a model."""
