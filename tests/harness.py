@@ -1,5 +1,6 @@
 """A real server in a home of its own, and what it has left on the machine."""
 
+import collections
 import contextlib
 import os
 import shutil
@@ -18,6 +19,7 @@ from sandlot.client.endpoint import stop_local_server
 from sandlot.home import Home
 from sandlot.node import cgroups
 from sandlot.node.keeper.client import cgroup_name
+from sandlot.tools.confined.workers import MOST
 
 ROOT = Path(__file__).parent.parent
 SANDLOT = [sys.executable, "-P", "-m", "sandlot"]
@@ -163,7 +165,7 @@ class Server:
             found.append(f"slots {slots}, for a pool of {status.pool_size}")
         if len(children := children_of(keeper)) != 2 * len(slots):  # a sentry and a gofer each
             found.append(f"process among {children}")
-        found += [f"process {argv}" for argv in children_of(self.home.server_pid()).values()]
+        found += self.stray_children()
         with contextlib.suppress(FileNotFoundError):
             held = [os.readlink(entry) for entry in Path(f"/proc/{keeper}/fd").iterdir()]
             if sum(target.startswith("net:") for target in held) != 2 * len(slots):
@@ -176,6 +178,16 @@ class Server:
         for folder in self.cgroup_folders():
             found += [f"cgroup {child}" for child in folder.glob("*/") if child.name not in slots]
         return found + [f"file {name}" for name in self.stray_files()]
+
+    def stray_children(self):
+        """The server keeps a few confined workers warm, and nothing else."""
+        found, workers = [], collections.Counter()
+        for argv in children_of(self.home.server_pid()).values():
+            if b"sandlot.tools.confined.child" in b" ".join(argv[:4]):
+                workers[argv[4]] += 1
+            else:
+                found.append(f"process {argv}")
+        return found + [f"{n} workers of {name}" for name, n in workers.items() if n > MOST]
 
     def stray_files(self):
         keys = self.query("SELECT blob_key FROM output UNION SELECT blob_key FROM artifacts")

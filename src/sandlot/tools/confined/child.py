@@ -1,0 +1,62 @@
+"""A worker's own side: imports one module, gives up its rights, and answers calls.
+
+The module may have `prepare()`, which runs first and must load all that its functions will need:
+afterwards nothing can be imported or opened, not even a codec. A function looks like this:
+
+    def count(state: dict[str, Any], value: Any, blobs: list[bytes]) -> tuple[object, list[bytes]]
+
+`state` lasts from call to call under one key. The value returned is made of JSON's types and
+dataclasses. A SandlotError that blames the request reaches the caller as it is.
+"""
+
+from __future__ import annotations
+
+import gc
+import importlib
+import json
+import traceback
+from types import ModuleType
+from typing import Any, BinaryIO
+
+from sandlot.model.errors import SandlotError
+from sandlot.tools.confined import frames, rights
+
+
+def main(name: str, parent: int) -> None:
+    with open(0, "rb", closefd=False) as calls, open(0, "wb", closefd=False) as replies:
+
+        def send(parts: list[bytes]) -> None:
+            replies.writelines(parts)
+            replies.flush()
+
+        try:
+            module = importlib.import_module(name)
+            getattr(module, "prepare", lambda: None)()
+            rights.give_up(parent)
+        except Exception as error:
+            send(frames.pack(frames.FAILURE, [ascii(error)]))
+            return
+        gc.freeze()
+        send(frames.pack(frames.VALUE, [None]))
+        state: dict[str, Any] = {}
+        while head := calls.read(frames.HEAD.size):
+            send(_answer(module, state, head, calls))
+
+
+def _answer(module: ModuleType, state: dict[str, Any], head: bytes, calls: BinaryIO) -> list[bytes]:
+    try:
+        _, length, count = frames.HEAD.unpack(head)
+        sizes = frames.sizes(calls.read(count * frames.SIZE.size))
+        function, afresh, value = json.loads(calls.read(length))
+        if afresh:
+            state.clear()
+        value, blobs = getattr(module, function)(state, value, [calls.read(n) for n in sizes])
+        return frames.pack(frames.VALUE, [value], blobs)
+    except SandlotError as error:
+        return frames.pack(frames.REFUSAL, [error.to_json()])
+    except Exception as error:
+        # Without the error's own words, which may quote a file.
+        places = [
+            f"{f.f_code.co_name}:{line}" for f, line in traceback.walk_tb(error.__traceback__)
+        ]
+        return frames.pack(frames.FAILURE, [f"{type(error).__name__} in {' '.join(places[-4:])}"])
