@@ -1,5 +1,6 @@
 // Accounts of the sandbox, and a thread's acting as one.
 #include <grp.h>
+#include <linux/capability.h>
 #include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -60,6 +61,32 @@ int op_act_as(struct call *call) {
     TRY(syscall(SYS_setresgid, -1, account.gid, -1));
     TRY(syscall(SYS_setresuid, -1, account.uid, -1));
     call->acting = true;
+    return 0;
+}
+
+// New files are still the account's, but no mode or owner keeps it from any, until it stops acting.
+int op_override_modes(struct call *call) {
+    (void)call;
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
+    TRY(syscall(SYS_capget, &header, sets));
+    sets[0].effective |= sets[0].permitted & (1 << CAP_CHOWN | 1 << CAP_DAC_OVERRIDE | 1 << CAP_FOWNER);
+    TRY(syscall(SYS_capset, &header, sets));
+    return 0;
+}
+
+// Replies with the account's name and home, and its group's name, which may be empty.
+int op_look_up(struct call *call) {
+    struct account account;
+    const char *user = get_text(&call->in);
+    int error = call->in.malformed ? EPROTO : account_find(user, &account);
+    if (error) return error;
+    char storage[4096];
+    struct group entry, *found = NULL;
+    getgrgid_r(account.gid, &entry, storage, sizeof storage, &found);
+    put_text(&call->out, account.name);
+    put_text(&call->out, account.home);
+    put_text(&call->out, found ? found->gr_name : "");
     return 0;
 }
 

@@ -56,7 +56,7 @@ struct account {
 };
 int account_find(const char *user, struct account *);
 void stop_acting(struct call *);
-operation op_act_as;
+operation op_act_as, op_override_modes, op_look_up;
 
 // process.c
 struct launch {
@@ -104,7 +104,10 @@ uint64_t modified_ns(const struct stat *);
 int set_attributes(const char *path, uint64_t mode, uint64_t mtime_ns);
 operation op_stat, op_list, op_read_file, op_mkdir, op_move, op_remove, op_link, op_set_attributes;
 operation op_put_file, op_write_part, op_commit_file;
-operation op_watch, op_read_watch, op_unwatch;
+operation op_watch, op_read_watch, op_poll_watch, op_unwatch;
+
+// attributes.c
+operation op_inspect, op_adopt;
 
 // layer.c
 void layer_begin(int upper);

@@ -67,7 +67,9 @@ static const struct {
     [26] = {op_unwatch, false},     [27] = {op_set_stopped, false},
     [28] = {op_export_layer, false}, [29] = {op_import_layer, false},
     [30] = {op_dial, false},        [31] = {op_kill_writers, false},
-    [32] = {op_mount_volume, false},
+    [32] = {op_mount_volume, false}, [33] = {op_override_modes, true},
+    [34] = {op_inspect, true},      [35] = {op_adopt, true},
+    [36] = {op_look_up, false},     [37] = {op_poll_watch, false},
 };
 
 static int dispatch(struct call *call, uint64_t number) {

@@ -62,7 +62,7 @@ static int put_batch(struct call *call, struct watcher *watcher, uint64_t receiv
 }
 
 // The host says how many batches it has received.
-int op_read_watch(struct call *call) {
+static int read_watch(struct call *call, bool wait) {
     uint64_t id = get_number(&call->in), received = get_number(&call->in);
     if (call->in.malformed) return EPROTO;
     for (;;) {
@@ -74,11 +74,14 @@ int op_read_watch(struct call *call) {
             {.fd = watcher ? watcher->inotify : -1, .events = POLLIN},
         };
         pthread_mutex_unlock(&watchers_lock);
-        if (error != EAGAIN) return error;
+        if (error != EAGAIN || !wait) return error;
         poll(waits, 2, RECHECK_MS);
         if (peer_left(waits[0].revents)) return ECONNRESET;
     }
 }
+
+int op_read_watch(struct call *call) { return read_watch(call, true); }
+int op_poll_watch(struct call *call) { return read_watch(call, false); }
 
 // Without an id, all of them: those of a copy, or of a host that died, have no reader.
 int op_unwatch(struct call *call) {

@@ -4,6 +4,8 @@ import signal
 
 import pytest
 from harness import Server
+from stand_ins import StandIns
+from world import World
 
 # /tmp may be in memory, where a sandbox's disk would count against its memory.
 os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", "/var/tmp")
@@ -60,3 +62,16 @@ def new_server(shared_server, tmp_path_factory):
             return stack.enter_context(contextlib.closing(server))
 
         yield make
+
+
+@pytest.fixture(scope="session")
+def world(shared_server, tmp_path_factory):
+    with contextlib.closing(World(tmp_path_factory.mktemp("world"))) as world:
+        world.stand_ins = StandIns(world, tmp_path_factory.mktemp("authorities"))
+        yield world
+
+
+@pytest.fixture
+def internet(world):
+    world.stand_ins.clear()
+    return world.stand_ins

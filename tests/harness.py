@@ -30,7 +30,7 @@ HOME_FILES = {
     *("config.toml", "owner.key", "master.key", "server.json", "server.lock", "server.log"),
     *("sandlot.db", "sandlot.db-shm", "sandlot.db-wal"),
     *("node/keeper.lock", "node/keeper.log", "node/keeper.sock", "node/endings.json"),
-    "node/authority.pem",
+    *("node/authority.pem", "localhost-authority.pem", "localhost.crt", "localhost-bundle.crt"),
 }
 
 
@@ -192,6 +192,7 @@ class Server:
     def stray_files(self):
         keys = self.query("SELECT blob_key FROM output UNION SELECT blob_key FROM artifacts")
         known = HOME_FILES | {f"blobs/{key}" for (key,) in keys}
+        known |= {f"blobs/uploads/{id}/content" for (id,) in self.query("SELECT id FROM uploads")}
         snapshots = {
             self.home.folder / "blobs/snapshots" / id
             for (id,) in self.query("SELECT id FROM snapshots")

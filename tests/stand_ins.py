@@ -244,7 +244,7 @@ class StandIns:
             question = query.question[0]
             name, kind = question.name.to_text(True).lower(), dns.rdatatype.to_text(question.rdtype)
             self.lookups.append(name)
-            addresses = ADDRESSES.get(name, ())
+            addresses = ADDRESSES.get(name, ("127.0.0.1",) * name.endswith(".localhost"))
             records = {
                 "A": [address for address in addresses if ":" not in address],
                 "AAAA": [address for address in addresses if ":" in address],

@@ -3,23 +3,9 @@
 import contextlib
 
 import pytest
-from stand_ins import StandIns
-from world import OPENED, ServerInWorld, World
+from world import OPENED, ServerInWorld
 
 from sandlot import Network
-
-
-@pytest.fixture(scope="session")
-def world(shared_server, tmp_path_factory):
-    with contextlib.closing(World(tmp_path_factory.mktemp("world"))) as world:
-        world.stand_ins = StandIns(world, tmp_path_factory.mktemp("authorities"))
-        yield world
-
-
-@pytest.fixture
-def internet(world):
-    world.stand_ins.clear()
-    return world.stand_ins
 
 
 @pytest.fixture(scope="session")

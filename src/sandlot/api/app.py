@@ -29,17 +29,23 @@ from sandlot.model.status import ServerStatus
 from sandlot.tools.toolbox import Toolbox
 
 
-def create_app(lot: Lot, tools: Toolbox, status: Callable[[], Awaitable[ServerStatus]]) -> FastAPI:
+def bare_app(lot: Lot, tools: Toolbox, openapi_url: str | None) -> FastAPI:
     # The pages that FastAPI offers would load scripts from other hosts.
     app = FastAPI(
         title="Sandlot",
         version=sandlot.__version__,
+        openapi_url=openapi_url,
         docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
     app.state.lot, app.state.tools = lot, tools
+    return app
+
+
+def create_app(lot: Lot, tools: Toolbox, status: Callable[[], Awaitable[ServerStatus]]) -> FastAPI:
+    app = bare_app(lot, tools, "/openapi.json")
     errors.install(app)
     server = routing.router("", "server")
 

@@ -12,8 +12,9 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, HTTPConnection
 from starlette.responses import JSONResponse
 
-from sandlot.model.errors import InvalidRequest, NotFound, SandlotError, Unauthorized
+from sandlot.model.errors import InvalidRequest, NotFound, SandlotError
 
+KINDS = (SandlotError, RequestValidationError, HTTPException, ClientDisconnect, Exception)
 _UNKNOWN_FIELD = {"extra_forbidden", "unexpected_keyword_argument"}
 
 
@@ -40,14 +41,14 @@ def _explain(problem: Mapping[str, Any]) -> str:
     return f"{name}: {problem['msg']}"
 
 
-def _translate(error: Exception, connection: HTTPConnection) -> SandlotError:
+def translate(error: Exception, connection: HTTPConnection, routes: str | None) -> SandlotError:
     if isinstance(error, SandlotError):
         return error
     if isinstance(error, RequestValidationError):
         return InvalidRequest("; ".join(_explain(problem) for problem in error.errors()[:5]))
     if isinstance(error, HTTPException) and error.status_code == NotFound.http_status:
         return NotFound(
-            f"there is no route {connection.url.path!r}", "/openapi.json lists the routes"
+            f"there is no route {connection.url.path!r}", routes and f"{routes} lists the routes"
         )
     if isinstance(error, HTTPException):
         return InvalidRequest(str(error.detail))
@@ -59,17 +60,13 @@ def _translate(error: Exception, connection: HTTPConnection) -> SandlotError:
 
 
 async def _respond(connection: HTTPConnection, error: Exception) -> JSONResponse:
-    ours = _translate(error, connection)
+    ours = translate(error, connection, "/openapi.json")
     status = error.status_code if isinstance(error, HTTPException) else ours.http_status
-    headers = (
-        {"WWW-Authenticate": "Bearer"}
-        if isinstance(ours, Unauthorized)
-        else getattr(error, "headers", None)
-    )
+    headers = error.headers if isinstance(error, HTTPException) else ours.headers()
     message = ours.message.encode(errors="backslashreplace").decode()
     return JSONResponse({"error": {**ours.to_json(), "message": message}}, status, headers)
 
 
 def install(app: FastAPI) -> None:
-    for kind in SandlotError, RequestValidationError, HTTPException, ClientDisconnect, Exception:
+    for kind in KINDS:
         app.add_exception_handler(kind, _respond)

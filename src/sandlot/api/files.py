@@ -11,7 +11,7 @@ from fastapi import APIRouter, Depends, Request, Response
 from sandlot.api import routing, streams
 from sandlot.api.inputs import Caller, Cursor, Lot, PageSize
 from sandlot.archive import tar
-from sandlot.control.files import ManagedFiles
+from sandlot.control.files import ManagedFiles, ManagedSandboxFiles
 from sandlot.model.checks import Strict
 from sandlot.model.files import ArtifactInfo, FileInfo
 from sandlot.model.paging import Page
@@ -23,11 +23,11 @@ router = routing.router("/v1/sandboxes/{sandbox_id}", "files")
 
 async def _files(
     sandbox_id: str, caller: Caller, lot: Lot, user: str | None = None
-) -> ManagedFiles:
+) -> ManagedSandboxFiles:
     return await lot.files(caller, sandbox_id, user)
 
 
-Files = Annotated[ManagedFiles, Depends(_files)]
+Files = Annotated[ManagedSandboxFiles, Depends(_files)]
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from sandlot.model.checks import Strict
 from sandlot.model.errors import InvalidRequest
 from sandlot.model.events import Event
 from sandlot.model.paging import Page
-from sandlot.model.sandbox import Metrics, SandboxInfo, SandboxSpec, State
+from sandlot.model.sandbox import Metrics, SandboxInfo, SandboxQuery, SandboxSpec, State
 
 router = routing.router("/v1/sandboxes", "sandboxes")
 
@@ -46,7 +46,8 @@ async def list_sandboxes(
     if not all("=" in pair for pair in metadata or ()):
         raise InvalidRequest("metadata must have the form KEY=VALUE")
     wanted = dict(pair.split("=", 1) for pair in metadata or ())
-    return await lot.sandboxes.page(caller, state, wanted, cursor, limit)
+    query = SandboxQuery([state] if state else [], wanted)
+    return (await lot.sandboxes.page(caller, query, cursor, limit)).map(lambda view: view.info)
 
 
 @router.get("/{sandbox_id}")
@@ -84,7 +85,7 @@ async def tether_sandbox(sandbox_id: str, caller: Caller, lot: Lot) -> Response:
 
 @router.get("/{sandbox_id}/metrics")
 async def get_metrics(sandbox_id: str, caller: Caller, lot: Lot) -> Metrics:
-    return await lot.sandboxes.metrics(caller, sandbox_id)
+    return await lot.meters.now(caller, sandbox_id)
 
 
 @router.get("/{sandbox_id}/ports/{port}", status_code=204)

@@ -11,22 +11,22 @@ router = routing.router("/v1/secrets", "secrets")
 @router.put("/{name}")
 async def set_secret(name: str, spec: SecretSpec, caller: Caller, lot: Lot) -> SecretInfo:
     """Creates or rotates it. Sandboxes that hold it use the new value from their next request."""
-    return await lot.grants.set_secret(caller, name, spec)
+    return await lot.secrets.set(caller, name, spec)
 
 
 @router.get("")
 async def list_secrets(
     caller: Caller, lot: Lot, cursor: Cursor = None, limit: PageSize = 100
 ) -> Page[SecretInfo]:
-    return await lot.grants.secrets_page(caller, cursor, limit)
+    return await lot.secrets.page(caller, cursor, limit)
 
 
 @router.get("/{name}")
 async def get_secret(name: str, caller: Caller, lot: Lot) -> SecretInfo:
-    return await lot.grants.get_secret(caller, name)
+    return await lot.secrets.get(caller, name)
 
 
 @router.delete("/{name}", status_code=204)
 async def delete_secret(name: str, caller: Caller, lot: Lot) -> None:
     """Returns once the connections that have used it are cut."""
-    await lot.grants.delete_secret(caller, name)
+    await lot.secrets.delete(caller, name)

@@ -10,6 +10,7 @@ import time
 from collections.abc import AsyncGenerator, AsyncIterable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from sandlot.control.context import Context
 from sandlot.control.grants import Grants
@@ -18,7 +19,7 @@ from sandlot.control.templates import refuse_built_in
 from sandlot.images.reference import Reference
 from sandlot.images.shelf import Shelf
 from sandlot.model import codec
-from sandlot.model.build import BuildInfo, BuildSpec
+from sandlot.model.build import BuildInfo, BuildSpec, Login
 from sandlot.model.checks import check_whole
 from sandlot.model.errors import BuildFailed, Conflict, SandlotError
 from sandlot.model.events import Caller
@@ -63,6 +64,7 @@ class Log:
 
 @dataclasses.dataclass
 class _Running:
+    spec: BuildSpec
     task: asyncio.Task[object] = dataclasses.field(init=False)
     log: Log = dataclasses.field(default_factory=Log)
     # The request that brings the input, and what it waits for.
@@ -120,15 +122,13 @@ class Builds:
             lambda c: builds.insert(c, caller.project_id, new, attempt), flush=False
         )
         if info is new:
-            running = self._running[info.id] = _Running()
-            running.task = self._tasks.start(self._run(caller, spec, info, running))
+            running = self._running[info.id] = _Running(spec)
+            running.task = self._tasks.start(self._run(caller, info, running))
             await asyncio.sleep(0)  # from now on, a cancellation is put on record
         return info
 
-    async def _run(
-        self, caller: Caller, spec: BuildSpec, info: BuildInfo, running: _Running
-    ) -> None:
-        version, error = None, None
+    async def _run(self, caller: Caller, info: BuildInfo, running: _Running) -> None:
+        spec, version, error = running.spec, None, None
         try:
             async with asyncio.timeout(spec.timeout), contextlib.AsyncExitStack() as held:
                 workplace = await held.enter_async_context(self._shelf.workplace())
@@ -140,7 +140,8 @@ class Builds:
                     )
                 running.received.set()
                 version = await self._making.make(
-                    Task(caller, spec, held, workplace, running.log.write), workplace / "input"
+                    Task(caller, running.spec, held, workplace, running.log.write),
+                    workplace / "input",
                 )
         except SandlotError as failure:
             error = failure
@@ -176,12 +177,14 @@ class Builds:
             raise BuildFailed(f"the build's input did not arrive whole: {error!r}") from None
 
     async def send_input(
-        self, caller: Caller, build_id: str, content: AsyncIterable[bytes]
+        self, caller: Caller, build_id: str, content: AsyncIterable[bytes], **amendments: Any
     ) -> BuildInfo:
+        """`amendments` are fields of its spec that were not known at its start."""
         info = await self.get(caller, build_id)
         running = self._running.get(build_id)
         if not running or running.input.done() or info.state != "waiting":
             raise Conflict(f"build {build_id} is not waiting for input")
+        running.spec = dataclasses.replace(running.spec, **amendments)
         running.input.set_result(content)
         await running.received.wait()
         return await self.get(caller, build_id)
@@ -202,6 +205,17 @@ class Builds:
             await asyncio.wait([running.task])
         return await self.get(caller, build_id)
 
+    async def log(self, caller: Caller, build_id: str) -> tuple[BuildInfo, str]:
+        """So far. That of a build that has ended is whole."""
+        running, info = self._running.get(build_id), await self.get(caller, build_id)
+        if running:
+            return info, running.log.text
+        return info, (await self._db.read(lambda c: builds.log(c, build_id))).decode()
+
+    @staticmethod
+    def login_for(image: str, username: str, password: str) -> Login:
+        return Login(username, password, Reference.parse(image).registry)
+
     async def follow(
         self, caller: Caller, build_id: str, after: int
     ) -> AsyncGenerator[tuple[int, str] | BuildInfo]:
@@ -212,6 +226,6 @@ class Builds:
             async for piece in running.log.follow(running.task, after):
                 yield piece
         else:
-            text = (await self._db.read(lambda c: builds.log(c, build_id))).decode()
+            _, text = await self.log(caller, build_id)
             yield len(text), text[after:]
         yield await self.get(caller, build_id)

@@ -8,6 +8,7 @@ import dataclasses
 import hashlib
 import time
 from collections.abc import AsyncGenerator
+from functools import partial
 
 from sqlalchemy import Connection
 
@@ -115,7 +116,10 @@ class Commands:
                 with self._recorder.spawning.holding(command_id := new_id("cmd")):
                     sandbox, command = await self._db.write(intend, flush=not wait)
                     if command.id == command_id:
-                        await self._spawn(sandbox, command, spec, input)
+                        pid = await self._spawn(sandbox, command, spec, input)
+                        if not wait:
+                            note = partial(commands.update, record=command, pid=pid)
+                            await self._db.write(note, flush=False)
                         recording = self._recorder.record(sandbox, command)
                         break
                 await self._recorder.spawning.wait_for(command.id)
@@ -131,12 +135,12 @@ class Commands:
 
     async def _spawn(
         self, sandbox: SandboxRecord, command: CommandRecord, spec: CommandSpec, input: bytes
-    ) -> None:
+    ) -> int:
         # In one step where that is possible, so that no copy of the sandbox lacks the input.
         at_once = len(input) <= PIPE_BYTES and not spec.pty and not spec.stdin
         launch = _launch(sandbox, command, spec, bool(input))
         try:
-            await self._node.spawn(sandbox.ref, launch, input if at_once else None)
+            pid = await self._node.spawn(sandbox.ref, launch, input if at_once else None)
         except Unavailable:
             raise  # it may have started, which repair will find out
         except SandlotError as error:
@@ -144,6 +148,7 @@ class Commands:
             raise
         if not at_once:
             self._feed(command, input)
+        return pid
 
     def _feed(self, command: CommandRecord, data: bytes) -> None:
         """It goes by offset, so a repeated request can do it again, and so can a resume."""
@@ -191,6 +196,20 @@ class Commands:
     ) -> Page[CommandInfo]:
         sandbox = await self._context.sandbox(caller, sandbox_id)
         return await self._db.read(lambda c: commands.page(c, sandbox.id, cursor, limit))
+
+    async def running(
+        self, caller: Caller, sandbox_id: str
+    ) -> list[tuple[CommandInfo, CommandSpec]]:
+        """Each spec has its user and folder, and not its variables."""
+
+        def look(connection: Connection) -> list[tuple[CommandInfo, CommandSpec]]:
+            sandbox = sandboxes.get(connection, caller.project_id, sandbox_id)
+            return [
+                (commands.describe(connection, c), c.spec)
+                for c in commands.running(connection, sandbox.id)
+            ]
+
+        return await self._db.read(look)
 
     async def output(
         self,

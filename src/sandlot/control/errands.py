@@ -19,7 +19,7 @@ from sandlot.model.errors import SandlotError, TooLarge
 from sandlot.model.events import Caller
 from sandlot.model.files import ArtifactInfo
 from sandlot.model.ids import new_id
-from sandlot.model.node import PIPE_BYTES, Exit, Files, Launch, Node, Ref
+from sandlot.model.node import PIPE_BYTES, Exit, Launch, Node, Ref, SandboxFiles
 from sandlot.model.sandbox import MIB
 from sandlot.model.tasks import together
 from sandlot.store import artifacts, events
@@ -83,7 +83,7 @@ class Errand:
         """Absolute, where a relative one starts in the template's folder."""
         return guest_path(self.template.workdir, path)
 
-    def files(self, user: str | None = None) -> Files:
+    def files(self, user: str | None = None) -> SandboxFiles:
         return self._context.node.files(self.ref, user or self.template.user)
 
     def dial(self, port: int) -> AbstractAsyncContextManager[Duplex]:

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable
+from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, Mapping, Sequence
 
 from sandlot.control.context import Context, guest_path
-from sandlot.model.checks import check_whole
-from sandlot.model.errors import InvalidRequest, TooLarge
+from sandlot.model.checks import check_text, check_whole
+from sandlot.model.errors import FileNotFound, InvalidRequest, TooLarge
 from sandlot.model.events import Caller
-from sandlot.model.files import FileEvent, FileInfo, printable
-from sandlot.model.node import Files
+from sandlot.model.files import Account, FileEvent, FileInfo, FileType, Inspection, printable
+from sandlot.model.node import Files, SandboxFiles
 from sandlot.model.sandbox import MIB
 from sandlot.store import events
 from sandlot.store.sandboxes import SandboxRecord
+
+_MAX_ID = (1 << 32) - 2
+_MAX_WALKED = 200_000
 
 
 def _presentable(info: FileInfo) -> FileInfo:
@@ -35,21 +38,6 @@ class ManagedFiles:
         note: Callable[..., Awaitable[None]] | None,
     ) -> None:
         self._files, self._workdir, self._room, self._note = files, workdir, room, note
-
-    @staticmethod
-    def of_sandbox(
-        context: Context, caller: Caller, sandbox: SandboxRecord, user: str | None
-    ) -> ManagedFiles:
-        async def note(kind: str, **data: object) -> None:
-            await context.db.write(lambda c: events.append(c, sandbox, caller.key_id, kind, **data))
-
-        files = context.node.files(sandbox.ref, user or sandbox.template.user)
-        return ManagedFiles(
-            files,
-            sandbox.template.workdir,
-            ("the sandbox's disk", sandbox.resources.disk_mib),
-            note,
-        )
 
     def _absolute(self, path: str) -> str:
         return guest_path(self._workdir, path)
@@ -102,9 +90,86 @@ class ManagedFiles:
             "file.unpacked", path, entries=await self._files.unpack(self._absolute(path), archive)
         )
 
+    async def set_owner_and_mode(
+        self, path: str, uid: int | None, gid: int | None, mode: int | None
+    ) -> None:
+        for name, value, most in (
+            ("uid", uid, _MAX_ID),
+            ("gid", gid, _MAX_ID),
+            ("mode", mode, 0o7777),
+        ):
+            check_whole(name, value or 0, 0, most)
+        owner = None
+        if uid is not None or gid is not None:
+            old = await self.stat(path, follow=True)
+            owner = old.uid if uid is None else uid, old.gid if gid is None else gid
+        await self._files.set_owner_and_mode(self._absolute(path), owner, mode)
+        await self._log("file.attributes_set", path, uid=uid, gid=gid, mode=mode)
+
+    async def walk(self, path: str, depth: int) -> list[FileInfo]:
+        """Each folder is followed by what is in it. Links are not entered."""
+        found: list[FileInfo] = []
+        pending = [(info, 1) for info in reversed(await self.entries(path))]
+        while pending:
+            info, level = pending.pop()
+            found.append(info)
+            if info.type == FileType.DIRECTORY and level < depth:
+                with contextlib.suppress(FileNotFound):
+                    pending += [
+                        (below, level + 1) for below in reversed(await self.entries(info.path))
+                    ]
+            if len(found) + len(pending) > _MAX_WALKED:
+                raise TooLarge(f"{path!r} has more than {_MAX_WALKED} entries at that depth")
+        return found
+
+
+def _presentable_events(events: Sequence[FileEvent]) -> list[FileEvent]:
+    return [dataclasses.replace(event, path=printable(event.path)) for event in events]
+
+
+class ManagedSandboxFiles(ManagedFiles):
+    _files: SandboxFiles
+
+    def __init__(
+        self,
+        context: Context,
+        caller: Caller,
+        sandbox: SandboxRecord,
+        user: str | None,
+        override_modes: bool,
+    ) -> None:
+        async def note(kind: str, **data: object) -> None:
+            await context.db.write(lambda c: events.append(c, sandbox, caller.key_id, kind, **data))
+
+        files = context.node.files(
+            sandbox.ref, user or sandbox.template.user, override_modes=override_modes
+        )
+        room = "the sandbox's disk", sandbox.resources.disk_mib
+        super().__init__(files, sandbox.template.workdir, room, note)
+
     async def watch(self, path: str, *, recursive: bool) -> AsyncGenerator[list[FileEvent]]:
         async with contextlib.aclosing(
             self._files.watch(self._absolute(path), recursive=recursive)
         ) as batches:
             async for batch in batches:
-                yield [FileEvent(event.type, printable(event.path)) for event in batch]
+                yield _presentable_events(batch)
+
+    async def open_watch(self, path: str, *, recursive: bool) -> int:
+        return await self._files.open_watch(self._absolute(path), recursive=recursive)
+
+    async def poll_watch(self, watch_id: int) -> tuple[str, list[FileEvent]]:
+        folder, batch = await self._files.poll_watch(watch_id)
+        return folder, _presentable_events(batch)
+
+    async def close_watch(self, watch_id: int) -> None:
+        await self._files.close_watch(watch_id)
+
+    async def inspect(self, paths: Sequence[str], prefix: str) -> list[Inspection | None]:
+        return await self._files.inspect([self._absolute(path) for path in paths], prefix)
+
+    async def adopt(self, path: str, prefix: str, attributes: Mapping[str, str]) -> None:
+        await self._files.adopt(self._absolute(path), prefix, attributes)
+
+    async def account(self, user: str) -> Account:
+        check_text("user", user, 255)
+        return await self._files.account(user)

@@ -6,7 +6,6 @@ import asyncio
 import dataclasses
 import json
 import logging
-import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -16,22 +15,30 @@ from sqlalchemy import Connection
 from sandlot.control.connections import Connections
 from sandlot.control.context import Context, require_alive
 from sandlot.control.turns import Turns
+from sandlot.model import codec
+from sandlot.model.access import Access, RuleSecret
 from sandlot.model.errors import Conflict
 from sandlot.model.events import Caller
 from sandlot.model.network import Network
-from sandlot.model.paging import Page
+from sandlot.model.options import HeaderRule, SealedRules, check_rules
 from sandlot.model.sandbox import SandboxInfo, SandboxSpec
-from sandlot.model.secret import Access, Grant, SecretInfo, SecretSpec, check_name, placeholder
+from sandlot.model.secret import Grant, SecretSpec, placeholder
 from sandlot.store import events, sandboxes, secrets
 from sandlot.store.sandboxes import SandboxRecord
 from sandlot.store.secrets import SecretRecord
 
 log = logging.getLogger(__name__)
 
+_RULES = "header rules of "
 
-def _label(project_id: str, name: str, hosts: Sequence[str]) -> str:
+
+def label(project_id: str, name: str, hosts: Sequence[str]) -> str:
     """Whoever can change only the database cannot point a secret at another host."""
     return json.dumps([project_id, name, hosts])
+
+
+def _secrets_of(record: SandboxRecord) -> list[str]:
+    return [*record.spec.secrets, *(record.options.rules.secrets if record.options.rules else ())]
 
 
 class Grants:
@@ -41,17 +48,37 @@ class Grants:
         # From reading the database to telling the node, so that an old state never follows a new.
         self._telling = asyncio.Lock()
 
-    def _grant(self, secret: SecretRecord) -> Grant:
+    def _value(self, secret: SecretRecord) -> str:
         value = self._vault.unseal(
-            secret.sealed, _label(secret.project_id, secret.name, secret.hosts)
+            secret.sealed, label(secret.project_id, secret.name, secret.hosts)
         )
         if value is None:
             raise Conflict(
                 f"the secret {secret.name} cannot be decrypted with the server's master.key",
                 "restore that file, or set the secret again",
             )
-        spec = SecretSpec(value, secret.hosts, secret.header, secret.query)
+        return value
+
+    def _grant(self, secret: SecretRecord) -> Grant:
+        if not secret.hosts:
+            raise Conflict(f"the secret {secret.name} is for header rules: it has no hosts")
+        spec = SecretSpec(self._value(secret), secret.hosts, secret.header, secret.query)
         return Grant(secret.name, placeholder(secret.project_id, secret.name), spec)
+
+    async def seal_rules(self, caller: Caller, rules: Sequence[HeaderRule]) -> SealedRules | None:
+        check_rules(rules)
+        names = sorted({name for rule in rules for name in rule.secrets})
+        for name in names:
+            await self._db.read(partial(secrets.get, project_id=caller.project_id, name=name))
+        if not rules:
+            return None
+        sealed = self._vault.seal(json.dumps(codec.dump(list(rules))), _RULES + caller.project_id)
+        return SealedRules([rule.host for rule in rules], names, sealed.hex())
+
+    def _rules(self, record: SandboxRecord) -> list[HeaderRule]:
+        rules = record.options.rules
+        text = rules and self._vault.unseal(bytes.fromhex(rules.sealed), _RULES + record.project_id)
+        return codec.load(list[HeaderRule], json.loads(text or "[]"))
 
     async def check(self, project_id: str, network: Network, names: Sequence[str]) -> None:
         await self._node.check_network(network)
@@ -60,10 +87,8 @@ class Grants:
 
     async def apply(self, record: SandboxRecord) -> None:
         """For whoever has the turn, once the database says that the sandbox runs."""
-        if not record.spec.secrets:
-            await self._node.set_access(
-                record.ref, Access(record.spec.network, [], record.template.apt_hosts)
-            )
+        if not _secrets_of(record):
+            await self._node.set_access(record.ref, await self._access(record))
             return
         async with self._telling:
             await self._tell(record)
@@ -72,37 +97,57 @@ class Grants:
         for record in await self._db.read(sandboxes.awake):
             await self.apply(record)
 
-    async def _tell(self, record: SandboxRecord) -> None:
-        grants, spec = [], record.spec
-        for secret in await self._db.read(
-            lambda c: secrets.find_all(c, record.project_id, spec.secrets)
-        ):
+    async def _access(self, record: SandboxRecord) -> Access:
+        spec, options, names = record.spec, record.options, _secrets_of(record)
+        access = Access(
+            spec.network, [], record.template.apt_hosts, options.quiet_refusals, self._rules(record)
+        )
+        find = partial(secrets.find_all, project_id=record.project_id, names=names)
+        for secret in await self._db.read(find) if names else ():
             try:
-                grants.append(self._grant(secret))
+                if options.rules and secret.name in options.rules.secrets:
+                    access.rule_secrets.append(
+                        RuleSecret(secret.name, self._value(secret), secret.hosts)
+                    )
+                if secret.name in spec.secrets:
+                    access.secrets.append(self._grant(secret))
             except Conflict as error:
                 log.warning("sandbox %s goes without: %s", record.id, error)
-        for ref in record.ref, record.next_ref:  # a rollback may be under way
-            await self._node.set_access(
-                ref, Access(spec.network, grants, record.template.apt_hosts)
-            )
+        return access
 
-    async def set_network(self, caller: Caller, sandbox_id: str, network: Network) -> SandboxInfo:
+    async def _tell(self, record: SandboxRecord) -> None:
+        access = await self._access(record)
+        for ref in record.ref, record.next_ref:  # a rollback may be under way
+            await self._node.set_access(ref, access)
+
+    async def set_network(
+        self,
+        caller: Caller,
+        sandbox_id: str,
+        network: Network,
+        rules: Sequence[HeaderRule] | None = None,
+    ) -> SandboxInfo:
+        """Without `rules`, those that it has stay."""
         await self.check(caller.project_id, network, [])
-        return await self._change(caller, sandbox_id, "sandbox.network_set", network=network)
+        options = {} if rules is None else {"rules": await self.seal_rules(caller, rules)}
+        return await self._change(
+            caller, sandbox_id, "sandbox.network_set", options, network=network
+        )
 
     async def set_secrets(self, caller: Caller, sandbox_id: str, names: list[str]) -> SandboxInfo:
         names = SandboxSpec(secrets=names).secrets
         await self.check(caller.project_id, Network(), names)
-        return await self._change(caller, sandbox_id, "sandbox.secrets_set", secrets=names)
+        return await self._change(caller, sandbox_id, "sandbox.secrets_set", {}, secrets=names)
 
     async def _change(
-        self, caller: Caller, sandbox_id: str, kind: str, **changes: Any
+        self, caller: Caller, sandbox_id: str, kind: str, options: dict[str, Any], **changes: Any
     ) -> SandboxInfo:
         def write(connection: Connection) -> SandboxRecord:
             current = sandboxes.get(connection, caller.project_id, sandbox_id)
-            events.append(connection, current, caller.key_id, kind, **changes)
+            changed = dataclasses.replace(current.options, **options)
+            events.append(connection, current, caller.key_id, kind, **changes, **changed.facts())
             spec = dataclasses.replace(current.spec, **changes)
-            return sandboxes.update(connection, current, spec=spec)
+            return sandboxes.update(connection, current, spec=spec, options=changed)
 
         async with self._turns.take_for(caller, sandbox_id) as record, self._telling:
             require_alive(record)
@@ -110,23 +155,7 @@ class Grants:
             await self._tell(record := await self._db.write(write))
         return record.info()
 
-    async def set_secret(self, caller: Caller, name: str, spec: SecretSpec) -> SecretInfo:
-        check_name(name)
-        project_id, hosts, now = caller.project_id, list(spec.hosts), time.time()
-        sealed = self._vault.seal(spec.value, _label(project_id, name, hosts))
-        record = SecretRecord(project_id, name, hosts, spec.header, spec.query, sealed, now, now)
-        await self._change_secret(caller, name, "secret.set", lambda c: secrets.put(c, record))
-        return await self.get_secret(caller, name)
-
-    async def delete_secret(self, caller: Caller, name: str) -> None:
-        def delete(connection: Connection) -> None:
-            secrets.get(connection, caller.project_id, name)
-            secrets.delete(connection, caller.project_id, name)
-
-        check_name(name)
-        await self._change_secret(caller, name, "secret.deleted", delete)
-
-    async def _change_secret(
+    async def change_secret(
         self, caller: Caller, name: str, kind: str, change: Callable[[Connection], None]
     ) -> None:
         def write(connection: Connection) -> list[SandboxRecord]:
@@ -134,7 +163,7 @@ class Grants:
             holders = [
                 record
                 for record in sandboxes.awake(connection)
-                if record.project_id == caller.project_id and name in record.spec.secrets
+                if record.project_id == caller.project_id and name in _secrets_of(record)
             ]
             for record in holders:
                 events.append(connection, record, caller.key_id, kind, name=name)
@@ -143,12 +172,3 @@ class Grants:
         async with self._telling:
             for record in await self._db.write(write):
                 await self._tell(record)
-
-    async def get_secret(self, caller: Caller, name: str) -> SecretInfo:
-        check_name(name)
-        return (await self._db.read(lambda c: secrets.get(c, caller.project_id, name))).info()
-
-    async def secrets_page(
-        self, caller: Caller, cursor: str | None, limit: int
-    ) -> Page[SecretInfo]:
-        return await self._db.read(lambda c: secrets.page(c, caller.project_id, cursor, limit))

@@ -11,19 +11,22 @@ from sandlot.control.commands import Commands
 from sandlot.control.connections import Connections
 from sandlot.control.context import Context
 from sandlot.control.errands import Errand
-from sandlot.control.files import ManagedFiles
+from sandlot.control.files import ManagedSandboxFiles
 from sandlot.control.grants import Grants
 from sandlot.control.images import Images
 from sandlot.control.keys import Keys
 from sandlot.control.making import Making
+from sandlot.control.meters import Meters
 from sandlot.control.pausing import Pausing
 from sandlot.control.previews import Origins, Previews
 from sandlot.control.recorder import Recorder
 from sandlot.control.repair import Repair
 from sandlot.control.sandboxes import Sandboxes
+from sandlot.control.secrets import Secrets
 from sandlot.control.snapshots import Snapshots
 from sandlot.control.templates import Templates
 from sandlot.control.turns import Turns
+from sandlot.control.uploads import Uploads
 from sandlot.control.volumes import Volumes
 from sandlot.control.workshop import MARK, Tools
 from sandlot.images import builtin
@@ -57,8 +60,11 @@ class Lot:
         recorder = self._recorder = Recorder(context, self.connections)
         turns = Turns(context)
         self._tasks = Tasks()
-        self.keys = Keys(context.db)
+        self.keys = Keys(context.db, context.vault)
         self.grants = Grants(context, turns, self.connections)
+        self.secrets = Secrets(context, self.grants)
+        self.meters = Meters(context)
+        self.uploads = Uploads(context, stock.shelf)
         self.pausing = Pausing(context, recorder, turns, self.grants)
         self.snapshots = Snapshots(context, recorder, turns, self.grants)
         images = self._images = Images(
@@ -80,14 +86,22 @@ class Lot:
         self.templates.built_in = making.built_in  # which needs sandboxes, which need templates
         self.builds = Builds(context, stock.shelf, making, self.grants)
         self._repair = Repair(
-            context, recorder, turns, self.sandboxes, self.pausing, self.snapshots, self.previews
+            context,
+            recorder,
+            turns,
+            self.sandboxes,
+            self.pausing,
+            self.snapshots,
+            [self.previews.sweep, self.uploads.sweep],
         )
 
-    async def files(self, caller: Caller, sandbox_id: str, user: str | None) -> ManagedFiles:
+    async def files(
+        self, caller: Caller, sandbox_id: str, user: str | None, *, override_modes: bool = False
+    ) -> ManagedSandboxFiles:
         if user is not None:
             check_text("user", user, 255)
         sandbox = await self.pausing.awake(caller, sandbox_id)
-        return ManagedFiles.of_sandbox(self._context, caller, sandbox, user)
+        return ManagedSandboxFiles(self._context, caller, sandbox, user, override_modes)
 
     async def errand(self, caller: Caller, sandbox_id: str) -> Errand:
         return Errand(self._context, caller, await self.pausing.awake(caller, sandbox_id))

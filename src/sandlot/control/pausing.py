@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import asyncio
+import dataclasses
 import logging
+import math
 import time
 
 from sqlalchemy import Connection
@@ -14,10 +16,11 @@ from sandlot.control.grants import Grants
 from sandlot.control.recorder import Recorder
 from sandlot.control.turns import Turns
 from sandlot.model.command import Status
-from sandlot.model.errors import SandboxEnded, SandboxPaused, SandlotError
+from sandlot.model.errors import InvalidRequest, SandboxEnded, SandboxPaused, SandlotError
 from sandlot.model.events import SYSTEM, Caller
 from sandlot.model.ids import new_id
 from sandlot.model.node import Ref
+from sandlot.model.options import Options
 from sandlot.model.sandbox import SandboxInfo, State, paused_error
 from sandlot.model.snapshot import Checkpoint
 from sandlot.model.tasks import Tasks
@@ -52,6 +55,31 @@ class Pausing:
                 return record.info()
             return (await self._pause(record, caller.key_id, "requested", memory=memory)).info()
 
+    def _retention(self, options: Options) -> float:
+        return min(options.paused_retention or math.inf, self._context.quotas.paused_retention)
+
+    def check_retention(self, seconds: float | None) -> None:
+        if seconds and seconds > (most := self._context.quotas.paused_retention):
+            raise InvalidRequest(
+                f"this server keeps a paused sandbox for at most {most:g} s (paused_retention)"
+            )
+
+    async def set_retention(self, caller: Caller, sandbox_id: str, seconds: float | None) -> None:
+        """None is as long as the server allows."""
+
+        def write(connection: Connection) -> None:
+            options = dataclasses.replace(record.options, paused_retention=seconds)
+            until = record.pause and record.pause.at + self._retention(options)
+            sandboxes.update(connection, record, options=options, kept_until=until)
+            events.append(
+                connection, record, caller.key_id, "sandbox.retention_set", seconds=seconds
+            )
+
+        self.check_retention(seconds)
+        async with self._turns.take_for(caller, sandbox_id) as record:
+            require_alive(record)
+            await self._db.write(write)
+
     def pause_when_due(self, sandbox_id: str) -> None:
         async def work() -> None:
             try:
@@ -77,7 +105,8 @@ class Pausing:
                 if record and record.state == State.RUNNING:
                     holding = await self._node.holding(record.ref)
                     if holding and (cause := reason or holding.due):
-                        await self._pause(record, SYSTEM, cause, memory=True)
+                        memory = bool(reason) or record.options.pause_memory
+                        await self._pause(record, SYSTEM, cause, memory=memory)
         except SandboxEnded:
             pass
         except SandlotError as error:
@@ -105,7 +134,7 @@ class Pausing:
                 generation=ref.generation,
                 pause=pause,
                 expires_at=None,
-                kept_until=time.time() + self._context.quotas.paused_retention,
+                kept_until=time.time() + self._retention(record.options),
             )
 
         try:

@@ -30,6 +30,7 @@ from sandlot.store.previews import PreviewRecord
 log = logging.getLogger(__name__)
 
 _MAX_PER_SANDBOX = 64
+_VISITOR = "visitor"  # the actor of a resume that traffic by name has caused
 
 
 class Origins(Protocol):
@@ -56,6 +57,7 @@ class Pass:
     token: str
     _record: PreviewRecord
     _revoked: asyncio.Event
+    host: str | None = None  # that its server sees, if not its own
 
     def accepts(self, token: str | None) -> bool:
         return hmac.compare_digest((token or "").encode(errors="replace"), self.token.encode())
@@ -186,6 +188,27 @@ class Previews:
             raise _gone()
         facts = record.port, record.public, record.origin, bool(record.own_port)
         return Pass(record.id, *facts, self._token(record), record, revoked)
+
+    async def look_up_port(self, sandbox_id: str, port: int, origin: str) -> Pass:
+        """Of a sandbox whose ports answer by name. The door decides who may use one that is not public."""
+        PreviewSpec(port)
+        sandbox = await self._db.read(lambda c: sandboxes.find(c, sandbox_id))
+        if not sandbox or not (ingress := sandbox.options.ingress):
+            raise NotFound(f"there is no sandbox {sandbox_id!r} whose ports answer by name")
+        facts = port, ingress.public, origin, None, sandbox.created_at, None
+        record = PreviewRecord(_VISITOR, sandbox.id, sandbox.project_id, *facts)
+        host = ingress.host and ingress.host.replace("${PORT}", str(port))
+        return Pass(
+            record.id,
+            port,
+            ingress.public,
+            origin,
+            False,
+            new_id("none"),
+            record,
+            asyncio.Event(),
+            host,
+        )
 
     @contextlib.asynccontextmanager
     async def dial(self, preview: Pass) -> AsyncIterator[Duplex]:

@@ -6,11 +6,11 @@ import asyncio
 import contextlib
 import logging
 import time
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 
 from sandlot.control.context import Context, blob_folder
 from sandlot.control.pausing import Pausing
-from sandlot.control.previews import Previews
 from sandlot.control.recorder import Recorder
 from sandlot.control.sandboxes import Sandboxes
 from sandlot.control.snapshots import Snapshots
@@ -36,11 +36,11 @@ class Repair:
         lifecycle: Sandboxes,
         pausing: Pausing,
         snapshots: Snapshots,
-        previews: Previews,
+        sweeps: Sequence[Callable[[], Awaitable[None]]],
     ) -> None:
         self._context, self._db, self._node = context, context.db, context.node
         self._recorder, self._turns, self._lifecycle = recorder, turns, lifecycle
-        self._pausing, self._snapshots, self._previews = pausing, snapshots, previews
+        self._pausing, self._snapshots, self._sweeps = pausing, snapshots, sweeps
 
     async def take_over(self) -> None:
         """Before the first request, when a checkpoint that nothing refers to is surely dead."""
@@ -77,7 +77,8 @@ class Repair:
                     await self._mend(ref, record)
         await self._recorder.take_up_unrecorded()
         await self._snapshots.erase_leftovers()
-        await self._previews.sweep()
+        for sweep in self._sweeps:
+            await sweep()
         await self._delete_expired_records()
 
     async def _mend(self, ref: Ref, record: SandboxRecord | None) -> None:

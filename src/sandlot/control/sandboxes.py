@@ -6,7 +6,7 @@ import asyncio
 import contextlib
 import dataclasses
 import time
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, Callable
 from contextlib import AbstractAsyncContextManager
 from typing import Any
 
@@ -30,14 +30,14 @@ from sandlot.model.errors import (
 )
 from sandlot.model.events import SYSTEM, Caller, Event
 from sandlot.model.node import Ending
+from sandlot.model.options import Options
 from sandlot.model.paging import Page
 from sandlot.model.sandbox import (
     EndReason,
-    Metrics,
     SandboxInfo,
+    SandboxQuery,
     SandboxSpec,
     State,
-    check_metadata,
 )
 from sandlot.model.template import Template
 from sandlot.model.volume import mounts
@@ -47,6 +47,7 @@ from sandlot.store.sandboxes import SandboxRecord
 from sandlot.store.snapshots import SnapshotRecord
 
 _PORT_POLL_SECONDS = 0.02
+_AT_ONCE = 0.001
 _TETHER_BEAT_SECONDS = 5.0
 TETHER_SLACK_SECONDS = 30.0
 
@@ -56,13 +57,13 @@ def _longer(one: float | None, other: float | None) -> float | None:
 
 
 def _intended(
-    caller: Caller, spec: SandboxSpec, origin: Template | SnapshotRecord
+    caller: Caller, spec: SandboxSpec, origin: Template | SnapshotRecord, options: Options
 ) -> SandboxRecord:
     if isinstance(origin, Template):
         spec = dataclasses.replace(
             spec, template=origin.name, resources=spec.resources or origin.resources
         )
-        return SandboxRecord.new(caller.project_id, spec, origin)
+        return SandboxRecord.new(caller.project_id, spec, origin, options)
     fixed: dict[str, Any] = {"template": origin.template.name, "resources": origin.resources}
     fixed.update(image=origin.spec.image, volumes=origin.spec.volumes)
     for name, value in fixed.items():
@@ -70,7 +71,21 @@ def _intended(
             raise InvalidRequest(f"the snapshot fixes {name} at {value}", f"leave out {name}")
     inherited = {name: value for name, value in origin.spec.env.items() if name not in spec.secrets}
     spec = dataclasses.replace(spec, **fixed, snapshot=origin.id, env=inherited | spec.env)
-    return SandboxRecord.new(caller.project_id, spec, origin.template)
+    return SandboxRecord.new(caller.project_id, spec, origin.template, options)
+
+
+@dataclasses.dataclass(frozen=True)
+class View:
+    """More than our own API tells of a sandbox. `user` and `workdir` are its template's."""
+
+    info: SandboxInfo
+    options: Options
+    user: str
+    workdir: str
+
+    @staticmethod
+    def of(record: SandboxRecord) -> View:
+        return View(record.info(), record.options, record.template.user, record.template.workdir)
 
 
 class Sandboxes:
@@ -88,7 +103,11 @@ class Sandboxes:
         self._grants, self._templates = grants, templates
 
     async def create(
-        self, caller: Caller, spec: SandboxSpec, idempotency_key: str | None = None
+        self,
+        caller: Caller,
+        spec: SandboxSpec,
+        idempotency_key: str | None = None,
+        options: Options | None = None,
     ) -> SandboxInfo:
         attempt = Attempt.of(caller.project_id, idempotency_key, spec)
         if spec.template and spec.image:
@@ -96,10 +115,10 @@ class Sandboxes:
         await self._grants.check(caller.project_id, spec.network, spec.secrets)
         if spec.snapshot:
             return await self.create_from(
-                caller, spec, await self._snapshot(caller, spec.snapshot), attempt
+                caller, spec, await self._snapshot(caller, spec.snapshot), attempt, options
             )
         async with self._templates.lend(caller, spec) as template:
-            return await self.create_from(caller, spec, template, attempt)
+            return await self.create_from(caller, spec, template, attempt, options)
 
     async def create_from(
         self,
@@ -107,8 +126,9 @@ class Sandboxes:
         spec: SandboxSpec,
         origin: Template | SnapshotRecord,
         attempt: Attempt | None = None,
+        options: Options | None = None,
     ) -> SandboxInfo:
-        record = _intended(caller, spec, origin)
+        record = _intended(caller, spec, origin, options or Options())
 
         def intend(connection: Connection) -> str | None:
             if not (earlier := idempotency.find(connection, attempt)):
@@ -150,17 +170,15 @@ class Sandboxes:
     async def get(self, caller: Caller, sandbox_id: str) -> SandboxInfo:
         return (await self._context.sandbox(caller, sandbox_id)).info()
 
+    async def view(self, caller: Caller, sandbox_id: str, *, wake: bool = False) -> View:
+        find = self._pausing.awake if wake else self._context.sandbox
+        return View.of(await find(caller, sandbox_id))
+
     async def page(
-        self,
-        caller: Caller,
-        state: State | None,
-        metadata: Mapping[str, str],
-        cursor: str | None,
-        limit: int,
-    ) -> Page[SandboxInfo]:
-        check_metadata(metadata)
+        self, caller: Caller, query: SandboxQuery, cursor: str | None, limit: int
+    ) -> Page[View]:
         return await self._db.read(
-            lambda c: sandboxes.page(c, caller.project_id, state, metadata, cursor, limit)
+            lambda c: sandboxes.page(c, caller.project_id, query, cursor, limit).map(View.of)
         )
 
     async def events(
@@ -174,20 +192,33 @@ class Sandboxes:
         check_seconds("ttl", ttl)
         return (await self._extend(caller, sandbox_id, ttl, logged=True)).info()
 
+    async def set_ttl(self, caller: Caller, sandbox_id: str, ttl: float) -> None:
+        """Counts from now, and may shorten."""
+        check_seconds("ttl", ttl, zero=True)
+        await self._extend(
+            caller, sandbox_id, max(ttl, _AT_ONCE), logged=True, choose=lambda _, new: new
+        )
+
     async def _extend(
-        self, caller: Caller, sandbox_id: str, ttl: float | None, *, logged: bool
+        self,
+        caller: Caller,
+        sandbox_id: str,
+        ttl: float | None,
+        *,
+        logged: bool,
+        choose: Callable[[float | None, float | None], float | None] = _longer,
     ) -> SandboxRecord:
         def postpone(connection: Connection) -> SandboxRecord:
             record = sandboxes.get(connection, caller.project_id, sandbox_id)
             if record.state == State.PAUSED and record.pause:
-                left = _longer(record.pause.ttl_left, ttl)
+                left = choose(record.pause.ttl_left, ttl)
                 changes: dict[str, Any] = {
                     "pause": dataclasses.replace(record.pause, ttl_left=left)
                 }
                 facts: dict[str, Any] = {"ttl": left}
             else:
                 require_running(record)
-                until = _longer(record.expires_at, ttl and time.time() + ttl)
+                until = choose(record.expires_at, ttl and time.time() + ttl)
                 changes, facts = (
                     {"expires_at": until},
                     {"expires_at": until and codec.moment(until)},
@@ -263,11 +294,6 @@ class Sandboxes:
         await self._node.forget(record.ref)
         if record.pause:
             await self._node.delete_checkpoint(record.pause.checkpoint.id)
-
-    async def metrics(self, caller: Caller, sandbox_id: str) -> Metrics:
-        return await self._node.metrics(
-            (await self._context.running_sandbox(caller, sandbox_id)).ref
-        )
 
     async def wait_for_port(
         self, caller: Caller, sandbox_id: str, port: int, timeout: float

@@ -16,7 +16,7 @@ from sandlot.control.recorder import Recorder
 from sandlot.control.turns import Turns
 from sandlot.model.checks import check_text, check_whole
 from sandlot.model.command import Status
-from sandlot.model.errors import InvalidRequest
+from sandlot.model.errors import Conflict, InvalidRequest
 from sandlot.model.events import Caller
 from sandlot.model.ids import new_id
 from sandlot.model.paging import Page
@@ -65,7 +65,13 @@ class Snapshots:
         )
 
     async def take(
-        self, caller: Caller, sandbox_id: str, name: str | None, idempotency_key: str | None = None
+        self,
+        caller: Caller,
+        sandbox_id: str,
+        name: str | None,
+        idempotency_key: str | None = None,
+        *,
+        memory: bool = True,
     ) -> SnapshotInfo:
         if name is not None:
             check_text("name", name, 256)
@@ -86,8 +92,10 @@ class Snapshots:
             if earlier := await self._db.read(lambda c: idempotency.find(c, attempt)):
                 return await self.get(caller, earlier)
             require_alive(source)
+            if not memory and source.pause and source.pause.checkpoint.has_memory:
+                raise Conflict("a snapshot of a paused sandbox has its memory", "resume it first")
             async with self._drafted(_draft(source, name)) as draft:
-                taken = await self._capture(caller, source, draft)
+                taken = await self._capture(caller, source, draft, memory=memory)
                 checkpoint = taken.checkpoint or await self._node.seal(taken.id)
                 return (await self._db.write(acknowledge)).info()
 
@@ -103,7 +111,7 @@ class Snapshots:
                 raise
 
     async def _capture(
-        self, caller: Caller, source: SandboxRecord, draft: SnapshotRecord
+        self, caller: Caller, source: SandboxRecord, draft: SnapshotRecord, *, memory: bool = True
     ) -> SnapshotRecord:
         """The result has a `checkpoint` only if that is durable already."""
         checkpoint, stopped_at = None, source.pause.at if source.pause else time.time()
@@ -112,8 +120,10 @@ class Snapshots:
                 await self._node.copy_checkpoint(source.pause.checkpoint.id, draft.id)
                 checkpoint = dataclasses.replace(source.pause.checkpoint, id=draft.id)
             else:
-                await self._node.save(source.ref, draft.id, memory=True)
-            running = await self._db.read(lambda c: commands.running(c, source.id))
+                await self._node.save(source.ref, draft.id, memory=memory)
+            running = (
+                await self._db.read(lambda c: commands.running(c, source.id)) if memory else []
+            )
         except Exception as error:
             await self._context.note_failure(source, caller.key_id, "snapshot.failed", error)
             raise
@@ -188,8 +198,14 @@ class Snapshots:
             return turned.info()
 
     async def fork(
-        self, caller: Caller, sandbox_id: str, count: int, idempotency_key: str | None = None
+        self,
+        caller: Caller,
+        sandbox_id: str,
+        count: int,
+        idempotency_key: str | None = None,
+        ttl: float | None = None,
     ) -> list[SandboxInfo]:
+        """Without `ttl`, the children have the one that their parent began with."""
         check_whole("count", count, 1, MAX_FORKS)
         attempt = Attempt.of(caller.project_id, idempotency_key, "fork", sandbox_id, count)
         async with contextlib.AsyncExitStack() as work:
@@ -197,7 +213,9 @@ class Snapshots:
                 if earlier := await self._earlier_children(attempt):
                     return earlier
                 require_alive(parent)
-                children = await work.enter_async_context(self._children(parent, count, attempt))
+                children = await work.enter_async_context(
+                    self._children(parent, count, attempt, ttl)
+                )
                 draft = await work.enter_async_context(self._drafted(_draft(parent, None)))
                 taken = await self._capture(caller, parent, draft)
             started = await starts.start(
@@ -216,11 +234,11 @@ class Snapshots:
 
     @contextlib.asynccontextmanager
     async def _children(
-        self, parent: SandboxRecord, count: int, attempt: Attempt | None
+        self, parent: SandboxRecord, count: int, attempt: Attempt | None, ttl: float | None
     ) -> AsyncIterator[list[SandboxRecord]]:
-        spec = dataclasses.replace(parent.spec, snapshot=None)
+        spec = dataclasses.replace(parent.spec, snapshot=None, ttl=ttl or parent.spec.ttl)
         children = [
-            SandboxRecord.new(parent.project_id, spec, parent.template, parent.id)
+            SandboxRecord.new(parent.project_id, spec, parent.template, parent.options, parent.id)
             for _ in range(count)
         ]
 

@@ -52,7 +52,9 @@ async def start(
             connection, record, state=State.RUNNING, expires_at=holding.expires_at
         )
         facts = {**vars(record.spec), "env": sorted(record.spec.env)}  # values may be secret
-        facts.update(version=record.template.version, parent_id=record.parent_id)
+        facts.update(
+            version=record.template.version, parent_id=record.parent_id, **record.options.facts()
+        )
         events.append(connection, started, caller.key_id, "sandbox.created", **facts)
         return started, carry.revive(connection, snapshot, record.ref) if snapshot else []
 

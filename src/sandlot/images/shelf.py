@@ -25,7 +25,7 @@ from sandlot.images.tree import Tree
 from sandlot.model import codec
 from sandlot.model.errors import NoCapacity
 from sandlot.model.network import as_host, authority
-from sandlot.model.template import SYSTEM_PATH, Template
+from sandlot.model.template import INIT_PATH, SYSTEM_PATH, Template
 
 T = TypeVar("T")
 
@@ -52,6 +52,11 @@ def _apt_hosts(tree: Tree) -> list[str]:
     return sorted(hosts)[:100]
 
 
+def _sudo_group(tree: Tree) -> int | None:
+    found = re.search(r"^sudo:[^:]*:([0-9]{1,9}):", tree.text("etc/group"), re.MULTILINE)
+    return int(found[1]) if found else None
+
+
 def make_bootable(tree: Tree, draft: Template) -> Template:
     """Adds what a sandbox needs of its files, and fills in what follows from them."""
     for name in "dev", "proc", "sys":
@@ -65,6 +70,13 @@ def make_bootable(tree: Tree, draft: Template) -> Template:
     shell = next(
         (s for s in ("/bin/bash", "/usr/bin/bash") if tree.kind(s) == Kind.FILE), "/bin/sh"
     )
+    # A link to init asks for its sudo, since gVisor may ignore the setuid bit of the real one.
+    if (
+        draft.sudo_gid is None
+        and (link := tree.entry("usr/local/bin/sudo"))
+        and link.target == INIT_PATH
+    ):
+        draft = dataclasses.replace(draft, sudo_gid=_sudo_group(tree))
     return dataclasses.replace(draft, shell=shell, owners=tree.owners, apt_hosts=_apt_hosts(tree))
 
 

@@ -109,6 +109,7 @@ class CommandInfo:
     duration: float | None
     artifacts: list[ArtifactInfo]
     collect_errors: list[CollectError]
+    pid: int | None = None  # inside the sandbox, unless its start waited for its end
 
 
 @dataclass(frozen=True)

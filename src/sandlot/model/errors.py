@@ -34,6 +34,10 @@ class SandlotError(Exception):
     def to_json(self) -> dict[str, Any]:
         return {"code": self.code, "message": self.message, "hint": self.hint}
 
+    def headers(self) -> dict[str, str]:
+        """For the HTTP reply that carries it."""
+        return {}
+
     @staticmethod
     def from_json(body: Mapping[str, Any]) -> SandlotError:
         kind = _BY_CODE.get(body["code"], SandlotError)
@@ -56,6 +60,13 @@ class TooLarge(InvalidRequest):
 
 class Unauthorized(SandlotError):
     code, http_status = "unauthorized", 401
+
+    def headers(self) -> dict[str, str]:
+        return {"WWW-Authenticate": "Bearer"}
+
+
+class Forbidden(SandlotError):
+    code, http_status = "forbidden", 403
 
 
 class NotFound(SandlotError):

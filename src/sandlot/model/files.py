@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 
@@ -38,8 +38,26 @@ class Change(StrEnum):
 
 @dataclass(frozen=True)
 class FileEvent:
+    """`cause` is `move` or `attributes` where it was one of those."""
+
     type: Change
     path: str
+    cause: str | None = field(default=None, compare=False)
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """Where a path leads, and the extended attributes there."""
+
+    real_path: str
+    attributes: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Account:
+    name: str
+    home: str
+    group: str | None
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from sandlot.model.errors import InvalidRequest
 
 PRESETS = ("@pypi", "@npm", "@apt", "@cargo", "@go", "@maven", "@gems", "@github")
 SERVERS_LOOPBACK = "host.sandlot.internal"  # in a sandbox, `localhost` is the sandbox
+LOCAL_DOMAIN = "sbx.localhost"  # under which E2B's clients reach a server on their own machine
 MAX_RULES = 1000
 ALL_PORTS = range(1, 65536)
 

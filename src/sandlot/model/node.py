@@ -6,18 +6,18 @@ and SandboxPaused while it is parked.
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, AsyncIterable
+from collections.abc import AsyncGenerator, AsyncIterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Protocol
 
+from sandlot.model.access import Access
 from sandlot.model.command import Pty
 from sandlot.model.duplex import Duplex
-from sandlot.model.files import FileEvent, FileInfo
+from sandlot.model.files import Account, FileEvent, FileInfo, Inspection
 from sandlot.model.network import Connection, Network
 from sandlot.model.sandbox import EndReason, Metrics, Resources
-from sandlot.model.secret import Access
 from sandlot.model.snapshot import Checkpoint
 from sandlot.model.template import Template
 from sandlot.model.volume import Mount
@@ -128,8 +128,31 @@ class Files(Protocol):
     async def unpack(self, path: str, archive: AsyncIterable[bytes]) -> int:
         """Returns how many entries were written."""
 
+    async def set_owner_and_mode(
+        self, path: str, owner: tuple[int, int] | None, mode: int | None
+    ) -> None: ...
+
+
+class SandboxFiles(Files, Protocol):
     def watch(self, path: str, *, recursive: bool) -> AsyncGenerator[list[FileEvent]]:
         """The first list is empty, and comes once the watch is in place."""
+
+    async def open_watch(self, path: str, *, recursive: bool) -> int:
+        """One that is polled. It ends with the server, and with a restore from disk."""
+
+    async def poll_watch(self, watch_id: int) -> tuple[str, list[FileEvent]]:
+        """Its folder, and all that has happened since the last poll. Raises NotFound."""
+
+    async def close_watch(self, watch_id: int) -> None: ...
+
+    async def inspect(self, paths: Sequence[str], prefix: str) -> list[Inspection | None]:
+        """With the extended attributes under `prefix`. None for a path that leads nowhere."""
+
+    async def adopt(self, path: str, prefix: str, attributes: Mapping[str, str]) -> None:
+        """Makes the file the user's, with exactly these extended attributes under `prefix`."""
+
+    async def account(self, user: str) -> Account:
+        """`user` is a name or a number, and perhaps `:GROUP`."""
 
 
 class Node(Protocol):
@@ -218,10 +241,11 @@ class Node(Protocol):
     async def take_connections(self, ref: Ref) -> list[Connection]:
         """The same for one sandbox, without waiting, and with its open connections."""
 
-    def files(self, ref: Ref, user: str) -> Files: ...
+    def files(self, ref: Ref, user: str, *, override_modes: bool = False) -> SandboxFiles:
+        """With `override_modes`, the user may touch any file, as root may."""
 
-    async def spawn(self, ref: Ref, launch: Launch, input: bytes | None = None) -> None:
-        """Repeating it with the same command id starts nothing new.
+    async def spawn(self, ref: Ref, launch: Launch, input: bytes | None = None) -> int:
+        """Returns its process id. Repeating it with the same command id starts nothing new.
 
         `input`, of at most PIPE_BYTES, is given in the same step, and stdin is then closed.
         """

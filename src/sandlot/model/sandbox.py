@@ -167,6 +167,20 @@ class SandboxInfo:
 
 
 @dataclass(frozen=True)
+class SandboxQuery:
+    """No `states` is any state."""
+
+    states: Sequence[State] = ()
+    metadata: Mapping[str, str] = field(default_factory=dict)
+    template: str | None = None
+    created_since: datetime | None = None
+    newest_first: bool = True
+
+    def __post_init__(self) -> None:
+        check_metadata(self.metadata)
+
+
+@dataclass(frozen=True)
 class Metrics:
     """The host measures the memory. The rest is as the sandbox reports it."""
 

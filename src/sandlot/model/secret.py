@@ -9,7 +9,7 @@ from datetime import datetime
 
 from sandlot.model.checks import Strict, check_text, check_texts
 from sandlot.model.errors import InvalidRequest
-from sandlot.model.network import Network, Rule
+from sandlot.model.network import Rule
 
 MAX_VALUE_BYTES = 8192
 MAX_HELD, MAX_HOSTS = 64, 100
@@ -34,6 +34,20 @@ def check_names(names: object) -> list[str]:
     return list(dict.fromkeys(checked))
 
 
+def check_value(value: str, what: str = "value") -> None:
+    check_text(what, value, MAX_VALUE_BYTES)
+    if re.search(r"[\x00-\x1f\x7f]|\A | \Z", value):
+        raise InvalidRequest(
+            f"{what} has a line break, another control character, or a space at one end",
+            "a request could not carry it",
+        )
+
+
+def check_header(name: str) -> None:
+    if not _HEADER.match(str(name)) or name.lower() in _FRAMING:
+        raise InvalidRequest(f"{name!r} is not a header that can carry a secret")
+
+
 def placeholder(project_id: str, name: str) -> str:
     """It never changes, so that copies in snapshots go on working, and it grants nothing."""
     return "sandlot-secret-" + hashlib.sha256(f"{project_id}/{name}".encode()).hexdigest()[:24]
@@ -49,12 +63,7 @@ class SecretSpec(Strict):
     query: str | None = None
 
     def __post_init__(self) -> None:
-        check_text("value", self.value, MAX_VALUE_BYTES)
-        if re.search(r"[\x00-\x1f\x7f]|\A | \Z", self.value):
-            raise InvalidRequest(
-                "value has a line break, another control character, or a space at one end",
-                "a request could not carry it",
-            )
+        check_value(self.value)
         if not check_texts("hosts", self.hosts, MAX_HOSTS):
             raise InvalidRequest(
                 "a secret needs the hosts that it may be sent to",
@@ -67,14 +76,16 @@ class SecretSpec(Strict):
         if self.header is None and self.query is None:
             object.__setattr__(self, "header", "Authorization")
         header, query = self.header, self.query
-        if header is not None and (not _HEADER.match(str(header)) or header.lower() in _FRAMING):
-            raise InvalidRequest(f"{header!r} is not a header that can carry a secret")
+        if header is not None:
+            check_header(header)
         if query is not None and not _PARAMETER.match(str(query)):
             raise InvalidRequest(f"{query!r} is not the name of a query parameter")
 
 
 @dataclass(frozen=True)
 class SecretInfo:
+    """One without `hosts` was made through E2B's door, for header rules."""
+
     name: str
     hosts: list[str]
     header: str | None
@@ -82,6 +93,8 @@ class SecretInfo:
     placeholder: str
     created_at: datetime
     updated_at: datetime
+    version: int
+    metadata: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -91,10 +104,3 @@ class Grant:
     name: str
     placeholder: str
     spec: SecretSpec
-
-
-@dataclass(frozen=True)
-class Access:
-    network: Network
-    secrets: list[Grant]
-    apt_hosts: list[str]  # the template's own, which `@apt` allows too

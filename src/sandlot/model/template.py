@@ -12,6 +12,7 @@ from sandlot.model.snapshot import Checkpoint
 
 LATEST = "latest"
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+INIT_PATH = "/dev/.sandlot/bin/init"
 _TAG = re.compile(r"\w[\w.-]{0,127}\Z", re.ASCII)
 
 

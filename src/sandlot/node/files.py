@@ -6,11 +6,11 @@ import contextlib
 import os
 import posixpath
 import stat
-from collections.abc import AsyncGenerator, AsyncIterable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterable, Mapping, Sequence
 
 from sandlot.model import codec
 from sandlot.model.errors import Conflict, InvalidRequest, SandlotError, TooLarge, file_error
-from sandlot.model.files import FileInfo, FileType
+from sandlot.model.files import Account, FileInfo, FileType, Inspection, printable
 from sandlot.node import wire
 from sandlot.node.guest import Guest
 from sandlot.node.wire import CHUNK_BYTES, Garbled, Op, Reply
@@ -22,6 +22,8 @@ FILE_TYPES = {
     stat.S_IFLNK: FileType.SYMLINK,
 }
 _MAX_LISTING_BYTES = 64 << 20
+_INSPECTED_AT_ONCE = 128
+_MAX_INSPECTED_BYTES = 64 << 20
 
 
 def _entry(reply: Reply, folder: str | None) -> FileInfo:
@@ -51,6 +53,10 @@ def checked(reply: Reply, path: str) -> Reply:
     if reply.error:
         raise file_error(reply.error, path)
     return reply
+
+
+def _no_user(user: str) -> InvalidRequest:
+    return InvalidRequest(f"the sandbox has no user {user!r}")
 
 
 class Upload:
@@ -100,16 +106,19 @@ class Upload:
 class UserFiles:
     """Single files and folders. `GuestFiles` adds what works on whole trees."""
 
-    def __init__(self, guest: Guest, user: str) -> None:
+    def __init__(self, guest: Guest, user: str, *, override_modes: bool = False) -> None:
         self.guest, self.user = guest, user
+        self._acting = [
+            wire.request(Op.ACT_AS, user),
+            *[wire.request(Op.OVERRIDE_MODES)] * override_modes,
+        ]
 
     async def exchange(self, requests: Sequence[bytes], *, repeat: bool = True) -> list[Reply]:
         with self.guest.visit():
-            identity = wire.request(Op.ACT_AS, self.user)
-            acting, *replies = await self.guest.link.exchange([identity, *requests], repeat=repeat)
-        if acting.error:
-            raise InvalidRequest(f"the sandbox has no user {self.user!r}")
-        return replies
+            replies = await self.guest.link.exchange([*self._acting, *requests], repeat=repeat)
+        if replies[0].error:
+            raise _no_user(self.user)
+        return replies[len(self._acting) :]
 
     async def ask(self, path: str, request: bytes, *, repeat: bool = True) -> Reply:
         return checked((await self.exchange([request], repeat=repeat))[0], path)
@@ -168,3 +177,38 @@ class UserFiles:
 
     async def remove(self, path: str, *, recursive: bool) -> None:
         await self.ask(path, wire.request(Op.REMOVE, path, recursive), repeat=False)
+
+    async def set_owner_and_mode(
+        self, path: str, owner: tuple[int, int] | None, mode: int | None
+    ) -> None:
+        await self.ask(
+            path, wire.request(Op.SET_ATTRIBUTES, path, mode, None, *(owner or (None, None)))
+        )
+
+    async def inspect(self, paths: Sequence[str], prefix: str) -> list[Inspection | None]:
+        found: list[Inspection | None] = []
+        size = 0
+        for first in range(0, len(paths), _INSPECTED_AT_ONCE):
+            some = paths[first : first + _INSPECTED_AT_ONCE]
+            for reply in await self.exchange([wire.request(Op.INSPECT, p, prefix) for p in some]):
+                found.append(
+                    seen := None if reply.error else Inspection(printable(reply.text()), {})
+                )
+                while seen and not reply.exhausted:
+                    name, value = reply.text(), reply.data()
+                    seen.attributes[printable(name)] = value.decode(errors="replace")
+                    if (size := size + len(name) + len(value) + 64) > _MAX_INSPECTED_BYTES:
+                        raise TooLarge("the files have too many extended attributes")
+        return found
+
+    async def adopt(self, path: str, prefix: str, attributes: Mapping[str, str]) -> None:
+        pairs = [text for pair in attributes.items() for text in pair]
+        await self.ask(path, wire.request(Op.ADOPT, path, prefix, pairs))
+
+    async def account(self, user: str) -> Account:
+        with self.guest.visit():
+            reply = await self.guest.link.call(Op.LOOK_UP, user)
+        if reply.error:
+            raise _no_user(user)
+        name, home, group = (printable(reply.text()) for _ in range(3))
+        return Account(name, home, group or None)

@@ -12,7 +12,7 @@ import socket
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sandlot.model.errors import SandboxEnded, SandlotError, Unavailable
 from sandlot.model.node import Ending, Holding, Motion
@@ -25,6 +25,9 @@ from sandlot.node.keeper.client import KeeperClient
 from sandlot.node.keeper.protocol import Claim
 from sandlot.node.link import Link
 from sandlot.node.wire import Op
+
+if TYPE_CHECKING:
+    from sandlot.node.watch import Watcher
 
 _FREEZE_AFTER = 1.0
 _FREEZE_RECHECK = 10.0
@@ -64,6 +67,7 @@ class Guest:
         self.streams_in = 0
         self.stdin_offsets: dict[str, int] = {}
         self.stdin_locks: dict[str, asyncio.Lock] = {}
+        self.polled_watches: dict[int, Watcher] = {}
         self._keeper, self._on_due = keeper, on_due
         self._tasks = Tasks()
         self._frozen = False

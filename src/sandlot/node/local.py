@@ -12,6 +12,7 @@ from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 
 from sandlot.model import codec
+from sandlot.model.access import Access
 from sandlot.model.command import Pty
 from sandlot.model.duplex import Duplex
 from sandlot.model.errors import Unavailable
@@ -19,7 +20,6 @@ from sandlot.model.network import Connection, Mirrors, Network
 from sandlot.model.node import Batch, Ending, Holding, Launch, Motion, Placement, Ref
 from sandlot.model.runtime import BootPlan
 from sandlot.model.sandbox import EndReason, Metrics, Resources
-from sandlot.model.secret import Access
 from sandlot.model.snapshot import Checkpoint
 from sandlot.model.template import Template
 from sandlot.node import layer, ports, processes
@@ -288,14 +288,14 @@ class LocalNode:
             guest.gate.report()
         return self._proxy.journal.take(ref.sandbox_id)
 
-    def files(self, ref: Ref, user: str) -> GuestFiles:
-        return GuestFiles(self._guest(ref), user)
+    def files(self, ref: Ref, user: str, *, override_modes: bool = False) -> GuestFiles:
+        return GuestFiles(self._guest(ref), user, override_modes=override_modes)
 
-    async def spawn(self, ref: Ref, launch: Launch, input: bytes | None = None) -> None:
+    async def spawn(self, ref: Ref, launch: Launch, input: bytes | None = None) -> int:
         if self._proxy:
             launch = dataclasses.replace(launch, env={**self._proxy.env, **launch.env})
         with (guest := self._guest(ref)).visit():
-            await processes.spawn(guest, launch, input)
+            return await processes.spawn(guest, launch, input)
 
     async def set_deadline(self, ref: Ref, command_id: str, at: float) -> None:
         self._guest(ref).tell_keeper("set_deadline", command_id=command_id, at=at)

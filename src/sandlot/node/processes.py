@@ -46,7 +46,7 @@ def _spawn_error(reply: Reply, launch: Launch) -> SandlotError:
     return NotExecutable(f"the program {program!r} cannot be run: {cause}")
 
 
-async def spawn(guest: Guest, launch: Launch, input: bytes | None = None) -> None:
+async def spawn(guest: Guest, launch: Launch, input: bytes | None = None) -> int:
     env = [f"{name}={value}" for name, value in launch.env.items()]
     rows, cols = (launch.pty.rows, launch.pty.cols) if launch.pty else (0, 0)
     cpu_ns = max(1, round(launch.cpu_time * 1e9)) if launch.cpu_time else 0
@@ -63,6 +63,7 @@ async def spawn(guest: Guest, launch: Launch, input: bytes | None = None) -> Non
         guest.tell_keeper(
             "set_deadline", command_id=launch.command_id, at=time.time() + launch.timeout
         )
+    return reply.number((1 << 31) - 1)
 
 
 def _read_batch(reply: Reply, start: int, limit: int) -> Batch:

@@ -11,9 +11,8 @@ from sandlot.archive import tar
 from sandlot.archive.tar import Member
 from sandlot.model.errors import Conflict, InvalidRequest, TooLarge
 from sandlot.model.files import FileEvent, FileInfo, FileType
-from sandlot.node import wire
+from sandlot.node import watch, wire
 from sandlot.node.files import MAX_LISTED, Upload, UserFiles, checked
-from sandlot.node.watch import watch
 from sandlot.node.wire import CHUNK_BYTES, Op
 
 _BATCH_REQUESTS = 128
@@ -21,7 +20,16 @@ _BATCH_REQUESTS = 128
 
 class GuestFiles(UserFiles):
     def watch(self, path: str, *, recursive: bool) -> AsyncGenerator[list[FileEvent]]:
-        return watch(self, path, recursive=recursive)
+        return watch.follow(self, path, recursive=recursive)
+
+    async def open_watch(self, path: str, *, recursive: bool) -> int:
+        return await watch.open_polled(self, path, recursive=recursive)
+
+    async def poll_watch(self, watch_id: int) -> tuple[str, list[FileEvent]]:
+        return await watch.poll(self.guest, watch_id)
+
+    async def close_watch(self, watch_id: int) -> None:
+        watch.close_polled(self.guest, watch_id)
 
     async def pack(self, path: str) -> AsyncGenerator[bytes]:
         with self.guest.visit():

@@ -24,7 +24,7 @@ from sandlot.model.errors import (
     TooLarge,
     file_error,
 )
-from sandlot.model.files import FileEvent, FileInfo, FileType
+from sandlot.model.files import FileInfo, FileType
 from sandlot.model.sandbox import MIB
 from sandlot.node import linux
 from sandlot.node.files import FILE_TYPES, MAX_LISTED
@@ -309,8 +309,17 @@ class VolumeFiles:
 
         await self._do(path, work)
 
-    def watch(self, path: str, *, recursive: bool) -> AsyncGenerator[list[FileEvent]]:
-        raise InvalidRequest("a volume cannot be watched")
+    async def set_owner_and_mode(
+        self, path: str, owner: tuple[int, int] | None, mode: int | None
+    ) -> None:
+        def work() -> None:
+            with self._opened(path, os.O_PATH) as descriptor:
+                if owner:
+                    os.chown(f"/proc/self/fd/{descriptor}", *owner)
+                if mode is not None:
+                    os.chmod(f"/proc/self/fd/{descriptor}", mode)
+
+        await self._do(path, work)
 
 
 def _unlink_if_there(name: str, folder: int) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 import errno
 import posixpath
@@ -9,11 +10,12 @@ import random
 import struct
 from collections.abc import AsyncGenerator, Iterator
 
-from sandlot.model.errors import FileError, SandboxPaused, TooLarge
+from sandlot.model.errors import FileError, NotFound, SandboxPaused, TooLarge
 from sandlot.model.files import Change, FileEvent, FileType
 from sandlot.node import wire
 from sandlot.node.files import UserFiles, checked
-from sandlot.node.guest import Visit
+from sandlot.node.guest import Guest, Visit
+from sandlot.node.link import PATIENCE
 from sandlot.node.wire import Garbled, Op
 
 MAX_WATCHED_FOLDERS = 20_000
@@ -22,10 +24,14 @@ _IN_MODIFY, _IN_ATTRIB, _IN_MOVED_FROM, _IN_MOVED_TO = 0x2, 0x4, 0x40, 0x80
 _IN_CREATE, _IN_DELETE, _IN_DELETE_SELF = 0x100, 0x200, 0x400
 _IN_Q_OVERFLOW, _IN_IGNORED, _IN_ISDIR = 0x4000, 0x8000, 0x40000000
 _CHANGES = {
-    _IN_CREATE | _IN_MOVED_TO: Change.CREATED,
-    _IN_MODIFY | _IN_ATTRIB: Change.MODIFIED,
-    _IN_DELETE | _IN_MOVED_FROM | _IN_DELETE_SELF: Change.REMOVED,
+    _IN_CREATE: (Change.CREATED, None),
+    _IN_MOVED_TO: (Change.CREATED, "move"),
+    _IN_MODIFY: (Change.MODIFIED, None),
+    _IN_ATTRIB: (Change.MODIFIED, "attributes"),
+    _IN_DELETE | _IN_DELETE_SELF: (Change.REMOVED, None),
+    _IN_MOVED_FROM: (Change.REMOVED, "move"),
 }
+_MAX_POLLED, _BATCHES_PER_POLL = 64, 32
 
 
 def _raw_events(data: bytes) -> Iterator[tuple[int, int, str]]:
@@ -42,10 +48,11 @@ def _raw_events(data: bytes) -> Iterator[tuple[int, int, str]]:
         )
 
 
-class _Watcher:
+class Watcher:
     def __init__(self, files: UserFiles, root: str, recursive: bool) -> None:
         self.id = random.getrandbits(63)
-        self._files, self._root, self._recursive = files, root, recursive
+        self.reading = asyncio.Lock()
+        self._files, self.root, self._recursive = files, root, recursive
         self._paths: dict[int, str] = {}
         self._batches = 0
 
@@ -55,55 +62,105 @@ class _Watcher:
         reply = await self._files.ask(path, wire.request(Op.WATCH, self.id, path, sum(_CHANGES)))
         self._paths[reply.number()] = path
 
-    async def add_below(self, path: str) -> list[str]:
-        """Watches the folders below one that is watched. Returns everything found there."""
+    async def add_below(self, path: str) -> list[FileEvent]:
+        """Watches the folders below one that is watched. Returns how all that is there came to be."""
         found, folders = [], [path]
         while folders:
             with contextlib.suppress(FileError):  # gone again, or not ours to read
                 folder = folders.pop()
-                if folder != self._root:
+                if folder != self.root:
                     await self.add(folder)
                 entries = await self._files.entries(folder)
-                found += [entry.path for entry in entries]
+                for entry in entries:
+                    found.append(FileEvent(Change.CREATED, entry.path))
+                    if entry.type == FileType.FILE and entry.size:
+                        found.append(FileEvent(Change.MODIFIED, entry.path))
                 folders += [entry.path for entry in entries if entry.type == FileType.DIRECTORY]
         return found
 
-    async def next_events(self) -> list[FileEvent]:
-        link = self._files.guest.link
-        reply = await link.call(Op.READ_WATCH, self.id, self._batches, patience=None)
+    async def begin(self) -> None:
+        await self.add(self.root)
+        if self._recursive:
+            await self.add_below(self.root)
+
+    async def next_events(self, *, wait: bool) -> list[FileEvent] | None:
+        """None if there is nothing to read, and it was not to wait."""
+        op, patience = (Op.READ_WATCH, None) if wait else (Op.POLL_WATCH, PATIENCE)
+        reply = await self._files.guest.link.call(op, self.id, self._batches, patience=patience)
+        if reply.error == errno.EAGAIN and not wait:
+            return None
         if reply.error == errno.ESRCH:
             raise SandboxPaused("the watch ended when the sandbox was paused")
         self._batches += 1
         events = []
-        for descriptor, mask, name in _raw_events(checked(reply, self._root).data(1 << 16)):
+        for descriptor, mask, name in _raw_events(checked(reply, self.root).data(1 << 16)):
             if mask & _IN_Q_OVERFLOW:
-                events.append(FileEvent(Change.OVERFLOW, self._root))
+                events.append(FileEvent(Change.OVERFLOW, self.root))
             folder = (
                 self._paths.pop(descriptor, None)
                 if mask & _IN_IGNORED
                 else self._paths.get(descriptor)
             )
             # A folder below the root reports on itself what its parent reports too.
-            if folder is None or (not name and folder != self._root):
+            if folder is None or (not name and folder != self.root):
                 continue
             path = posixpath.join(folder, name) if name else folder
-            events += [FileEvent(change, path) for bits, change in _CHANGES.items() if mask & bits]
+            events += [
+                FileEvent(kind, path, cause)
+                for bits, (kind, cause) in _CHANGES.items()
+                if mask & bits
+            ]
             if self._recursive and mask & _IN_ISDIR and mask & (_IN_CREATE | _IN_MOVED_TO):
                 # What appeared before the new folder was watched has no event of its own.
-                events += [FileEvent(Change.CREATED, found) for found in await self.add_below(path)]
+                events += await self.add_below(path)
         return events
 
 
-async def watch(files: UserFiles, path: str, *, recursive: bool) -> AsyncGenerator[list[FileEvent]]:
-    watcher = _Watcher(files, path, recursive)
+async def follow(
+    files: UserFiles, path: str, *, recursive: bool
+) -> AsyncGenerator[list[FileEvent]]:
+    watcher = Watcher(files, path, recursive)
     with files.guest.visit(Visit.WAIT):
         try:
-            await watcher.add(path)
-            if recursive:
-                await watcher.add_below(path)
+            await watcher.begin()
             yield []
             while True:
-                if events := await watcher.next_events():
+                if events := await watcher.next_events(wait=True):
                     yield events
         finally:
             files.guest.unwatch(watcher.id)
+
+
+async def open_polled(files: UserFiles, path: str, *, recursive: bool) -> int:
+    guest, watcher = files.guest, Watcher(files, path, recursive)
+    if len(guest.polled_watches) >= _MAX_POLLED:
+        raise TooLarge(f"a sandbox can have at most {_MAX_POLLED} watchers", "stop some")
+    guest.polled_watches[watcher.id] = watcher
+    try:
+        await watcher.begin()
+    except BaseException:
+        close_polled(guest, watcher.id)
+        raise
+    return watcher.id
+
+
+def _polled(guest: Guest, watch_id: int) -> Watcher:
+    if not (watcher := guest.polled_watches.get(watch_id)):
+        raise NotFound(f"there is no watcher {watch_id}")
+    return watcher
+
+
+async def poll(guest: Guest, watch_id: int) -> tuple[str, list[FileEvent]]:
+    watcher, events = _polled(guest, watch_id), []
+    async with watcher.reading:
+        with guest.visit():
+            for _ in range(_BATCHES_PER_POLL):
+                if (batch := await watcher.next_events(wait=False)) is None:
+                    break
+                events += batch
+    return watcher.root, events
+
+
+def close_polled(guest: Guest, watch_id: int) -> None:
+    guest.unwatch(_polled(guest, watch_id).id)
+    del guest.polled_watches[watch_id]

@@ -52,6 +52,11 @@ class Op(enum.IntEnum):
     DIAL = 30
     KILL_WRITERS = 31
     MOUNT_VOLUME = 32
+    OVERRIDE_MODES = 33
+    INSPECT = 34
+    ADOPT = 35
+    LOOK_UP = 36
+    POLL_WATCH = 37
 
 
 class Cause(enum.IntEnum):

@@ -2,25 +2,22 @@
 
 from __future__ import annotations
 
-import contextlib
 import re
 from collections.abc import Callable
+from functools import partial
 
-import h11
 from starlette.responses import JSONResponse, PlainTextResponse, Response
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from sandlot.control.previews import Previews
-from sandlot.http1 import Peer
-from sandlot.model.errors import PortClosed, SandlotError
-from sandlot.model.tasks import together
-from sandlot.previews import headers, requests, sockets
+from sandlot.model.errors import SandlotError
+from sandlot.previews import headers
 from sandlot.previews.admission import admit
 from sandlot.previews.headers import first
+from sandlot.previews.passage import answer, forward
 
 _HOST = re.compile(r"[0-9]+-(pv[a-z2-7]{16})\.", re.IGNORECASE)
 _PRIVATE = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
-_GOING_AWAY = 1001
 
 
 def _wants_a_page(scope: Scope) -> bool:
@@ -53,24 +50,7 @@ class PreviewDoor:
         if (preview_id := self._preview_id(scope)) is None:
             await self._rest(scope, receive, send)
             return
-        begun = False
-
-        async def note_and_send(message: Message) -> None:
-            nonlocal begun
-            begun = True
-            await send(message)
-
-        try:
-            try:
-                await self._serve(preview_id, scope, receive, note_and_send)
-            except (OSError, h11.ProtocolError):
-                raise PortClosed("the server in the sandbox gave no valid answer") from None
-        except SandlotError as error:
-            with contextlib.suppress(OSError, RuntimeError):  # the client has left
-                if not begun:
-                    await _failure(scope, error)(scope, receive, send)
-                elif scope["type"] == "websocket":
-                    await send({"type": "websocket.close", "code": _GOING_AWAY})
+        await answer(partial(self._serve, preview_id), _failure, scope, receive, send)
 
     async def _serve(self, preview_id: str, scope: Scope, receive: Receive, send: Send) -> None:
         preview = await self._previews.look_up(preview_id)
@@ -82,9 +62,4 @@ class PreviewDoor:
             await onward(scope, receive, send)
             return
 
-        async def forward() -> None:
-            way = sockets if scope["type"] == "websocket" else requests
-            async with self._previews.dial(preview) as stream:
-                await way.forward(Peer(stream, h11.CLIENT), preview, cookie, scope, receive, send)
-
-        await together(forward(), preview.ended(), until_first=True)
+        await forward(self._previews, preview, cookie, scope, receive, send)

@@ -53,7 +53,7 @@ def _moved(url: bytes, old: re.Pattern[bytes], new: bytes) -> bytes:
 
 def inward(scope: Scope, preview: Pass) -> Headers:
     """Dev servers check Host and Origin, so they see those of a browser on their own machine."""
-    host, origin = b"localhost:%d" % preview.port, preview.origin.encode()
+    host, origin = (preview.host or f"localhost:{preview.port}").encode(), preview.origin.encode()
     scheme, _, authority = origin.partition(b"://")
     outside = re.compile(re.escape(origin) + rb"(?=[/?#]|\Z)")
     headers = [(b"host", host), (b"forwarded", b'host="%s";proto=%s' % (authority, scheme))]

@@ -15,6 +15,7 @@ from starlette.types import ASGIApp
 
 from sandlot.api.routing import MAX_BODY_BYTES
 from sandlot.model.errors import InvalidSetting
+from sandlot.server import sniffing
 from sandlot.server.settings import Settings
 
 _KEEP_ALIVE_SECONDS = 75  # longer than the SDK's, so that the client closes first
@@ -63,11 +64,24 @@ class Http(uvicorn.Server):
     def capture_signals(self) -> Any:
         return contextlib.nullcontext()  # the server does, also while it is still starting
 
+    async def run_on(self, endpoint: socket.socket, tls: Callable[[], ssl.SSLContext]) -> None:
+        """Until `should_exit`. The port takes both HTTP and HTTPS."""
+        self._endpoint = endpoint
+        self._accepting = asyncio.create_task(sniffing.serve(endpoint, self.protocol, tls))
+        await self.serve([])
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._accepting.cancel()
+        await asyncio.wait([self._accepting])
+        await super().shutdown([self._endpoint])
+
+    def protocol(self) -> asyncio.Protocol:
+        make: Callable[..., asyncio.Protocol] = self.config.http_protocol_class
+        return make(config=self.config, server_state=self.server_state, app_state={})
+
     async def listen(self, endpoint: socket.socket, tls: ssl.SSLContext | None) -> asyncio.Server:
-        """On a port besides those given to `serve`."""
-        protocol: Callable[..., asyncio.Protocol] = self.config.http_protocol_class
         return await asyncio.get_running_loop().create_server(
-            lambda: protocol(config=self.config, server_state=self.server_state, app_state={}),
+            self.protocol,
             sock=endpoint,
             ssl=tls,
             backlog=_BACKLOG,

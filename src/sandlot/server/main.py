@@ -25,6 +25,8 @@ from sandlot.control import keys
 from sandlot.control.context import Context, Quotas
 from sandlot.control.lot import Lot, Stock
 from sandlot.control.vault import Vault, new_master_key
+from sandlot.e2b.door import E2BDoor
+from sandlot.e2b.terms import Terms as E2BTerms
 from sandlot.home import PAUSE_AND_STOP, Home, ServerState, cache_folder, keep_secret
 from sandlot.images import base, mirrors, templates
 from sandlot.images.layers import Terms
@@ -32,11 +34,12 @@ from sandlot.images.pull import Registries
 from sandlot.images.shelf import Shelf, can_keep_owners
 from sandlot.model.errors import Conflict, HostNotReady, SandlotError
 from sandlot.model.events import SYSTEM, Caller
-from sandlot.model.network import Mirrors
+from sandlot.model.network import LOCAL_DOMAIN, Mirrors
 from sandlot.model.node import Motion
 from sandlot.model.sandbox import MIB
 from sandlot.model.status import ServerStatus
 from sandlot.node.admission import Capacity
+from sandlot.node.egress.authority import Authority
 from sandlot.node.egress.proxy import EgressSettings
 from sandlot.node.local import LocalNode
 from sandlot.previews.door import PreviewDoor
@@ -239,7 +242,11 @@ class _Server:
                 warnings=self._state.warnings,
             )
 
-        http = Http(PreviewDoor(lot.previews, origins.owners.get, create_app(lot, tools, status)))
+        e2b = E2BTerms(
+            config.e2b_internet, config.e2b_public_traffic, config.e2b_templates, origins.domain
+        )
+        doors = E2BDoor(lot, tools, e2b, create_app(lot, tools, status))
+        http = Http(PreviewDoor(lot.previews, origins.owners.get, doors))
         origins.serve = lambda endpoint: http.listen(endpoint, tls)
         parts.callback(origins.close_all)
         await lot.open()
@@ -280,7 +287,9 @@ class _Server:
         if tls:
             parts.callback((await http.listen(main, tls)).close)
             log.info("listening on %s", listener.url(main).replace("http:", "https:"))
+        authority = Authority(self._home.local_authority, LOCAL_DOMAIN)
+        self._home.local_certificate.write_text(authority.pem)
         gc.freeze()  # what was imported stays, so no collection need walk it again
         self.publish(url=listener.url(plain), port=main.getsockname()[1], progress=None)
         log.info("listening on %s", self._state.url)
-        await http.serve([plain])
+        await http.run_on(plain, lambda: authority.context_for(f"*.{LOCAL_DOMAIN}"))

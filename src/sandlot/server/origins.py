@@ -7,7 +7,7 @@ import contextlib
 import random
 import socket
 from collections.abc import Awaitable, Callable
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 from sandlot.model.errors import HostNotReady, InvalidRequest, NoCapacity
 from sandlot.model.network import Host, authority, is_loopback, split_authority
@@ -35,12 +35,24 @@ class Origins:
     def open_ports(self) -> list[int]:
         return [port for port, owner in self.owners.items() if owner in self._servers]
 
+    def _wildcard(self) -> SplitResult | None:
+        if not (domain := self._config.preview_domain):
+            return None
+        return urlsplit(
+            domain if "://" in domain else f"{self._scheme}://{domain}:{self._main_port}"
+        )
+
+    @property
+    def domain(self) -> str | None:
+        """Any name below it leads here. It has a port unless that is the usual one."""
+        url = self._wildcard()
+        return (
+            _origin(url.scheme, url.hostname or "", url.port).partition("://")[2] if url else None
+        )
+
     async def open(self, preview_id: str, port: int, reached_at: str) -> tuple[str, int | None]:
         label, (scheme, _, known_as) = f"{port}-{preview_id}", reached_at.partition("://")
-        if domain := self._config.preview_domain:
-            url = urlsplit(
-                domain if "://" in domain else f"{self._scheme}://{domain}:{self._main_port}"
-            )
+        if url := self._wildcard():
             return _origin(url.scheme, f"{label}.{url.hostname}", url.port), None
         if not (server := split_authority(known_as)):
             raise InvalidRequest(f"the header Host is {known_as!r}, which names no server")

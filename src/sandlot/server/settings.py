@@ -17,7 +17,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_valida
 
 from sandlot.model.checks import MAX_SECONDS
 from sandlot.model.errors import InvalidRequest, InvalidSetting
-from sandlot.model.network import ALL_PORTS, Rule, split_authority
+from sandlot.model.network import ALL_PORTS, Network, Rule, split_authority
 from sandlot.node.egress.dialer import CompanyProxy
 
 _PREFIX = "SANDLOT_"
@@ -74,6 +74,9 @@ class Settings(BaseModel):
     recorded_connections: int = Field(10_000, ge=1)
     preview_domain: str | None = None
     preview_ports: str | None = None
+    e2b_internet: list[str] = ["*"]
+    e2b_public_traffic: bool = True
+    e2b_templates: dict[str, str] = {}
     base_image: str | None = None
     registry_mirrors: dict[str, list[_Url]] = {}
     insecure_registries: _Hosts = []
@@ -81,10 +84,19 @@ class Settings(BaseModel):
     max_template_mib: int = Field(32768, ge=1)
     max_template_files: int = Field(2_000_000, ge=1)
 
-    @field_validator("presets", "registry_mirrors", mode="before")
+    @field_validator("presets", "registry_mirrors", "e2b_templates", mode="before")
     @classmethod
     def _from_variable(cls, value: object) -> object:
         return tomllib.loads(f"table = {value}")["table"] if isinstance(value, str) else value
+
+    @field_validator("e2b_internet", mode="before")
+    @classmethod
+    def _as_allow_list(cls, value: Any) -> list[str]:
+        entries = value.replace(",", " ").split() if isinstance(value, str) else value
+        try:
+            return Network([] if entries == ["none"] else entries).allow
+        except InvalidRequest as error:
+            raise ValueError(str(error)) from None
 
     @field_validator("preview_domain")
     @classmethod

@@ -59,6 +59,7 @@ class CommandRecord:
     collect_errors: list[CollectError] = field(default_factory=list)
     ended_at: float | None = None
     paused_seconds: float = 0
+    pid: int | None = None
 
     @property
     def deadline(self) -> float | None:
@@ -105,6 +106,7 @@ def describe(connection: Connection, record: CommandRecord) -> CommandInfo:
         duration=record.duration,
         artifacts=collected,
         collect_errors=record.collect_errors,
+        pid=record.pid,
     )
 
 

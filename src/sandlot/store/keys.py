@@ -33,3 +33,9 @@ def replace(connection: Connection, project_id: str, name: str, digest: str) -> 
             id=new_id("key"), project_id=project_id, name=name, digest=digest, created_at=now
         )
     )
+
+
+def callers(connection: Connection) -> dict[str, Caller]:
+    """By the key's id."""
+    rows = connection.execute(select(api_keys.c.project_id, api_keys.c.id))
+    return {row.id: Caller(*row) for row in rows}

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import time
-from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
@@ -15,8 +14,17 @@ from sandlot.model import codec
 from sandlot.model.errors import Conflict, NotFound
 from sandlot.model.ids import new_id
 from sandlot.model.node import Placement, Ref
+from sandlot.model.options import Options
 from sandlot.model.paging import Page
-from sandlot.model.sandbox import TRANSITIONS, EndReason, Resources, SandboxInfo, SandboxSpec, State
+from sandlot.model.sandbox import (
+    TRANSITIONS,
+    EndReason,
+    Resources,
+    SandboxInfo,
+    SandboxQuery,
+    SandboxSpec,
+    State,
+)
 from sandlot.model.secret import placeholder
 from sandlot.model.snapshot import Checkpoint
 from sandlot.model.template import Template
@@ -60,10 +68,15 @@ class SandboxRecord:
     pause: Pause | None = None  # stays through a passing state, and is then the way back
     kept_until: float | None = None
     parent_id: str | None = None
+    options: Options = field(default_factory=Options)
 
     @staticmethod
     def new(
-        project_id: str, spec: SandboxSpec, template: Template, parent_id: str | None = None
+        project_id: str,
+        spec: SandboxSpec,
+        template: Template,
+        options: Options,
+        parent_id: str | None = None,
     ) -> SandboxRecord:
         defaults = dataclasses.replace(template, owners=[])
         return SandboxRecord(
@@ -75,6 +88,7 @@ class SandboxRecord:
             defaults,
             time.time(),
             parent_id=parent_id,
+            options=options,
         )
 
     @property
@@ -200,25 +214,28 @@ def delete(connection: Connection, sandbox_id: str, state: State) -> bool:
 def page(
     connection: Connection,
     project_id: str,
-    state: State | None,
-    metadata: Mapping[str, str],
+    wanted: SandboxQuery,
     cursor: str | None,
     limit: int,
-) -> Page[SandboxInfo]:
+) -> Page[SandboxRecord]:
     query = select(sandboxes).where(sandboxes.c.project_id == project_id)
-    if state:
-        query = query.where(sandboxes.c.state == state)
-    for key, value in metadata.items():
+    if wanted.states:
+        query = query.where(sandboxes.c.state.in_(wanted.states))
+    if wanted.template is not None:
+        query = query.where(sandboxes.c.template["name"].as_string() == wanted.template)
+    if wanted.created_since:  # which a client knows only to the microsecond
+        query = query.where(sandboxes.c.created_at > wanted.created_since.timestamp() - 1e-6)
+    for key, value in wanted.metadata.items():
         pair = sandbox_metadata.c.key == key, sandbox_metadata.c.value == value
         query = query.where(sandboxes.c.id.in_(select(sandbox_metadata.c.sandbox_id).where(*pair)))
     return database.page(
         connection,
         query,
         sandboxes.c.number,
-        lambda row: _record(row).info(),
+        _record,
         cursor=cursor,
         limit=limit,
-        newest_first=True,
+        newest_first=wanted.newest_first,
     )
 
 
@@ -227,6 +244,16 @@ def awake(connection: Connection) -> list[SandboxRecord]:
     return [
         _record(row)
         for row in connection.execute(select(sandboxes).where(sandboxes.c.state.in_(states)))
+    ]
+
+
+def reachable(connection: Connection, limit: int) -> list[tuple[str, str]]:
+    """Project and id of those that run, and then of the newest that are paused."""
+    query = select(sandboxes.c.project_id, sandboxes.c.id).order_by(sandboxes.c.number.desc())
+    return [
+        (row.project_id, row.id)
+        for state in (State.RUNNING, State.PAUSED)
+        for row in connection.execute(query.where(sandboxes.c.state == state).limit(limit))
     ]
 
 

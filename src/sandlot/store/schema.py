@@ -20,7 +20,7 @@ from sqlalchemy import (
     UniqueConstraint,
 )
 
-REVISION = "0004"
+REVISION = "0005"
 
 metadata = MetaData()
 
@@ -77,6 +77,7 @@ sandboxes = Table(
     Column("pause", JSON),
     Column("kept_until", Double),
     Column("parent_id", Text),
+    Column("options", JSON, nullable=False, server_default="{}"),
     Index("sandboxes_by_keeping", "kept_until"),
     Index("sandboxes_by_project", "project_id", "number"),
     Index("sandboxes_by_state", "state", "number"),
@@ -112,6 +113,7 @@ commands = Table(
     Column("started_at", Double, nullable=False),
     Column("ended_at", Double),
     Column("paused_seconds", Double, nullable=False, server_default="0"),
+    Column("pid", Integer),
     UniqueConstraint("sandbox_id", "id", "generation", name="commands_by_id"),
     Index("commands_by_sandbox", "sandbox_id", "number"),
     Index("commands_by_status", "status", "sandbox_id"),
@@ -209,6 +211,8 @@ secrets = Table(
     Column("sealed", LargeBinary, nullable=False),
     Column("created_at", Double, nullable=False),
     Column("updated_at", Double, nullable=False),
+    Column("version", Integer, nullable=False, server_default="1"),
+    Column("metadata", JSON, nullable=False, server_default="{}"),
     UniqueConstraint("project_id", "name", name="secrets_by_name"),
 )
 
@@ -259,6 +263,18 @@ builds = Table(
     Column("fingerprint", Text),
     Column("ended_at", Double),
     UniqueConstraint("project_id", "attempt", name="builds_by_attempt"),
+)
+
+uploads = Table(
+    "uploads",
+    metadata,
+    _number(),
+    _project(),
+    _name(),
+    Column("id", Text, nullable=False, unique=True),
+    Column("size", BigInteger),
+    Column("used_at", Double, nullable=False),
+    Index("uploads_by_name", "project_id", "name"),
 )
 
 volumes = Table(

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from sqlalchemy import Connection, Row, select
@@ -26,11 +26,22 @@ class SecretRecord:
     sealed: bytes
     created_at: float
     updated_at: float
+    version: int = 1
+    metadata: dict[str, str] = field(default_factory=dict)
 
     def info(self) -> SecretInfo:
         times = codec.moment(self.created_at), codec.moment(self.updated_at)
         stand_in = placeholder(self.project_id, self.name)
-        return SecretInfo(self.name, self.hosts, self.header, self.query, stand_in, *times)
+        return SecretInfo(
+            self.name,
+            self.hosts,
+            self.header,
+            self.query,
+            stand_in,
+            *times,
+            self.version,
+            self.metadata,
+        )
 
 
 def _record(row: Row[Any]) -> SecretRecord:
@@ -48,12 +59,19 @@ def get(connection: Connection, project_id: str, name: str) -> SecretRecord:
     return found[0]
 
 
-def put(connection: Connection, record: SecretRecord) -> None:
-    """One of that name keeps its `created_at`."""
-    changes = {name: value for name, value in vars(record).items() if name != "created_at"}
-    same = secrets.c.project_id == record.project_id, secrets.c.name == record.name
-    if not connection.execute(secrets.update().where(*same), changes).rowcount:
-        connection.execute(secrets.insert(), vars(record))
+def put(connection: Connection, record: SecretRecord, metadata: Mapping[str, str] | None) -> None:
+    """It follows the one of that name, whose metadata it keeps unless it is given other."""
+    old = next(iter(find_all(connection, record.project_id, [record.name])), None)
+    values = {
+        **vars(record),
+        "metadata": dict(old.metadata if old and metadata is None else metadata or {}),
+    }
+    if old:
+        same = secrets.c.project_id == record.project_id, secrets.c.name == record.name
+        values.update(created_at=old.created_at, version=old.version + 1)
+        connection.execute(secrets.update().where(*same), values)
+    else:
+        connection.execute(secrets.insert(), values)
 
 
 def delete(connection: Connection, project_id: str, name: str) -> None:

@@ -17,6 +17,7 @@ from sandlot.node.egress.journal import record_of
 from sandlot.node.egress.names import STAND_INS
 from sandlot.node.egress.opening import Malformed, Opening, Protocol
 from sandlot.node.egress.policy import Refusal
+from sandlot.node.egress.rules import Stamp
 from sandlot.node.egress.scope import Scope
 
 _MAX_NAMES = 32
@@ -49,6 +50,10 @@ class Attempt:
         return self.scope.secrets_for(self.sni, self.port)
 
     @property
+    def stamp(self) -> Stamp | None:
+        return self.scope.rules.stamp_for(self.sni, self.port)
+
+    @property
     def is_admitted(self) -> bool:
         return bool(self._record)
 
@@ -77,7 +82,9 @@ class Attempt:
         """Looks again, after a change of the policy or the secrets."""
         if not self._record:
             return False  # `connect` will
+        stamp = self.stamp
         held = {grant.name for grant in self.grants}
+        held.update(secret.name for secret in (stamp.secrets if stamp else ()))
         try:
             self.check(*self._names)
             if self.upstream and self.upstream.address:
@@ -86,7 +93,7 @@ class Attempt:
             self.cut_because = f"cut by a change of policy ({refusal.rule})"
         if not held.issuperset(self._record.secrets):
             self.cut_because = "cut, since a secret that it used was revoked"
-        elif held and not self.is_intercepted:
+        elif (held or stamp) and not self.is_intercepted:
             self.cut_because = "cut, so that a new secret applies"
         return bool(self.cut_because)
 

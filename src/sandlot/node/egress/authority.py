@@ -1,9 +1,10 @@
-"""The certificate authority that sandboxes trust, and nobody else should."""
+"""A certificate authority. The proxy's is trusted by sandboxes, and should be by nobody else."""
 
 from __future__ import annotations
 
 import datetime
 import functools
+import ipaddress
 import os
 import ssl
 import time
@@ -53,15 +54,23 @@ def _draft(
     )
 
 
-def _new_authority() -> bytes:
+def _new_authority(domain: str | None) -> bytes:
     key, name = ec.generate_private_key(ec.SECP256R1()), _named(f"Sandlot {os.urandom(4).hex()}")
     draft = _draft(name, key, _AUTHORITY_DAYS, "key_cert_sign", "crl_sign").issuer_name(name)
+    if domain:
+        no_addresses = [
+            x509.IPAddress(ipaddress.ip_network(block)) for block in ("0.0.0.0/0", "::/0")
+        ]
+        draft = draft.add_extension(
+            x509.NameConstraints([x509.DNSName(domain)], no_addresses), critical=True
+        )
     return draft.sign(key, hashes.SHA256()).public_bytes(_PEM) + _private_pem(key)
 
 
 class Authority:
-    def __init__(self, path: Path) -> None:
-        stored = keep_secret(path, _new_authority)
+    def __init__(self, path: Path, domain: str | None = None) -> None:
+        """With `domain`, it can vouch for no name outside that, so that anybody may trust it."""
+        stored = keep_secret(path, lambda: _new_authority(domain))
         try:
             self._certificate = x509.load_pem_x509_certificate(stored)
             key = serialization.load_pem_private_key(stored, None)

@@ -9,8 +9,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from urllib.parse import quote, quote_plus, unquote_to_bytes
 
-from sandlot.http1 import Headers
+from sandlot.http1 import Headers, without
 from sandlot.model.secret import Grant
+from sandlot.node.egress.rules import Stamp
 
 
 @dataclass
@@ -55,7 +56,9 @@ def _in_query(target: bytes, name: bytes, placeholder: bytes, secret: str) -> by
     return path + mark + b"&".join(pairs)
 
 
-def inject(target: bytes, headers: Headers, grants: Sequence[Grant]) -> Injected:
+def inject(
+    target: bytes, headers: Headers, grants: Sequence[Grant], stamp: Stamp | None = None
+) -> Injected:
     result = Injected(target, headers)
     for grant in grants:
         spec, placeholder, before = grant.spec, grant.placeholder.encode(), (target, headers)
@@ -72,5 +75,10 @@ def inject(target: bytes, headers: Headers, grants: Sequence[Grant]) -> Injected
             ]
         if (target, headers) != before:
             result.used.append(grant.name)
+    if stamp:
+        headers = without(headers, *(name.lower() for name, _ in stamp.headers)) + stamp.headers
+        for filled_in in stamp.secrets:
+            result.used.append(filled_in.name)
+            result.echoes.update(_spellings(filled_in.value))
     result.target, result.headers = target, headers
     return result

@@ -6,12 +6,12 @@ import asyncio
 import contextlib
 import copy
 import zlib
-from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable
+
+from sandlot.archive import gunzip
 
 _SHORTEST = 6  # anything shorter would turn up by chance, and spoil downloads
 _HOLD_SECONDS = 0.05
-_PIECE_BYTES = 256 * 1024
-_GZIP = 16 + zlib.MAX_WBITS
 
 
 class Mask:
@@ -74,42 +74,18 @@ async def masked(body: AsyncIterator[bytes], mask: Mask) -> AsyncGenerator[bytes
     yield mask.flush()
 
 
-class _Unpacker:
-    def __init__(self) -> None:
-        self._member = zlib.decompressobj(_GZIP)
-
-    def feed(self, data: bytes) -> Iterator[bytes]:
-        """In bounded pieces, however much it expands."""
-        more = bool(data)
-        while more:
-            if self._member.eof:
-                self._member = zlib.decompressobj(_GZIP)
-            yield (piece := self._member.decompress(data, _PIECE_BYTES))
-            ended = self._member.eof
-            data = self._member.unused_data if ended else self._member.unconsumed_tail
-            more = bool(data) or (len(piece) == _PIECE_BYTES and not ended)
-
-
-async def _unpacked(body: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-    unpacker = _Unpacker()
-    async for data in body:
-        for piece in unpacker.feed(data):
-            yield piece
-            await asyncio.sleep(0)  # a little may expand to very much
-
-
 async def gzip_has_echo(body: AsyncIterator[bytes], mask: Mask) -> bool:
     """`mask` stays as it was. Raises zlib.error."""
     trial = copy.copy(mask)
-    async for piece in _unpacked(body):
+    async for piece in gunzip.pieces(body):
         trial.feed(piece)
     return trial.found
 
 
 async def masked_gzip(body: AsyncIterator[bytes], mask: Mask) -> AsyncGenerator[bytes]:
     """Packed anew, so its length changes. Raises zlib.error."""
-    packer = zlib.compressobj(1, wbits=_GZIP)
-    async with contextlib.aclosing(masked(_unpacked(body), mask)) as pieces:
+    packer = zlib.compressobj(1, wbits=gunzip.GZIP)
+    async with contextlib.aclosing(masked(gunzip.pieces(body), mask)) as pieces:
         async for data in pieces:
             yield packer.compress(data) + packer.flush(zlib.Z_SYNC_FLUSH)
     yield packer.flush()

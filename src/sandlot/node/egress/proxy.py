@@ -7,8 +7,8 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from sandlot.model.access import Access
 from sandlot.model.network import Mirrors, Rule
-from sandlot.model.secret import Access
 from sandlot.model.template import Template
 from sandlot.node.egress import trust
 from sandlot.node.egress.authority import Authority
@@ -16,6 +16,7 @@ from sandlot.node.egress.dialer import CompanyProxy, Dialer, Outside
 from sandlot.node.egress.gate import Gate
 from sandlot.node.egress.journal import Journal
 from sandlot.node.egress.policy import Bounds, Policy
+from sandlot.node.egress.rules import HeaderRules
 from sandlot.node.egress.scope import Scope
 
 _TEMPLATES_REMEMBERED = 32
@@ -58,7 +59,8 @@ class Proxy:
         scope = gate.scope or Scope(
             sandbox_id, Dialer(self._outside), self._authority, self.journal, policy
         )
-        scope.policy = policy
+        scope.policy, scope.quiet = policy, access.quiet
+        scope.rules = HeaderRules(access.rules, access.rule_secrets)
         scope.secrets = [
             (grant, list(map(Rule.parse, grant.spec.hosts))) for grant in access.secrets
         ]

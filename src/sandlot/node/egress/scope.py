@@ -12,6 +12,7 @@ from sandlot.node.egress.dialer import Dialer
 from sandlot.node.egress.journal import Journal
 from sandlot.node.egress.names import STAND_INS, Names
 from sandlot.node.egress.policy import Policy
+from sandlot.node.egress.rules import HeaderRules
 
 
 @dataclass
@@ -23,6 +24,8 @@ class Scope:
     policy: Policy
     secrets: list[tuple[Grant, list[Rule]]] = field(default_factory=list)  # each with its hosts
     names: Names = field(default_factory=Names)
+    rules: HeaderRules = field(default_factory=HeaderRules)
+    quiet: bool = False
 
     def secrets_for(self, name: Host | None, port: int) -> list[Grant]:
         return [

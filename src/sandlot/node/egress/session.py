@@ -69,7 +69,7 @@ class Session:
         if not attempt.opening and await self._let_server_speak():
             return
         attempt.check(*([attempt.sni] if attempt.sni else []))
-        if attempt.protocol == Protocol.HTTP or attempt.grants:
+        if attempt.protocol == Protocol.HTTP or attempt.grants or attempt.stamp:
             await self._serve_http()
         else:
             upstream = await attempt.connect()
@@ -161,10 +161,11 @@ class Session:
         return Peer(stream, h11.CLIENT)
 
     async def _forward(self, client: Peer, server: Peer, request: h11.Request) -> None:
-        attempt, grants = self._attempt, self._attempt.grants
+        attempt, grants, stamp = self._attempt, self._attempt.grants, self._attempt.stamp
         site = authority(attempt.sni or attempt.host, attempt.port)
-        headers = exchange.onward_headers(request, site, readable_reply=bool(grants))
-        onward = inject(request.target, headers, grants)
+        may_echo = bool(grants or (stamp and stamp.secrets))
+        headers = exchange.onward_headers(request, site, readable_reply=may_echo)
+        onward = inject(request.target, headers, grants, stamp)
         attempt.note_use(onward.used)
         if attempt.upstream and attempt.upstream.proxy_headers is not None:
             onward.target = exchange.whole_url(site, request)
@@ -183,6 +184,8 @@ class Session:
                     pass
 
     async def _explain(self, refusal: Refusal) -> bool:
+        if self._scope.quiet:
+            return False
         if not self._attempt.is_admitted:
             with contextlib.suppress(Malformed, OSError):
                 await self._await_opening(_EXPLAIN_SECONDS)

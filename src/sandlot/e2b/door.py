@@ -1,0 +1,71 @@
+"""Takes the requests that are E2B's: those for a sandbox, and those under its own paths."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from fastapi import APIRouter, FastAPI
+from starlette.requests import HTTPConnection
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from sandlot.api.app import bare_app
+from sandlot.control.lot import Lot
+from sandlot.e2b import (
+    builds,
+    connect,
+    errors,
+    filesystem,
+    inputs,
+    interpreter,
+    ports,
+    processes,
+    records,
+    sandboxes,
+    secrets,
+    snapshots,
+    templates,
+    transfer,
+    volumes,
+)
+from sandlot.e2b.terms import Terms
+from sandlot.tools.toolbox import Toolbox
+
+_OWN_PORTS = (None, "49983", "49999")  # E2B's daemon and interpreter, whose parts the server plays
+_OUTSIDE = (sandboxes, records, snapshots, secrets, volumes, builds, templates)
+_INSIDE = (processes, filesystem, transfer, interpreter)
+_FOLDERS = {
+    "v2",
+    "v3",
+    "sandboxes",
+    "snapshots",
+    "secrets",
+    "volumes",
+    "volumecontent",
+    "templates",
+}
+
+
+class E2BDoor:
+    def __init__(self, lot: Lot, tools: Toolbox, terms: Terms, rest: ASGIApp) -> None:
+        def app_of(routers: Sequence[APIRouter], shape: errors.Shape) -> FastAPI:
+            app = bare_app(lot, tools, openapi_url=None)
+            app.state.terms = terms
+            errors.install(app, shape)
+            for router in routers:
+                app.include_router(router)
+            return app
+
+        self._lot, self._rest = lot, rest
+        self.outside = app_of([part.router for part in _OUTSIDE], errors.outside)
+        self.inside = app_of([part.router for part in _INSIDE], errors.inside)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        path, app = scope["path"], self._rest
+        if target := inputs.target(HTTPConnection(scope)):
+            sandbox_id, port = target
+            app = self.inside if port in _OWN_PORTS else ports.Port(self._lot, sandbox_id, port)
+        elif path == "/files" or path.startswith(connect.SERVICES):
+            app = self.inside
+        elif path[1:].partition("/")[0] in _FOLDERS:
+            app = self.outside
+        await app(scope, receive, send)

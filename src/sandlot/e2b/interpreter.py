@@ -1,0 +1,5 @@
+"""The routes of E2B's code interpreter."""
+
+from sandlot.api import routing
+
+router = routing.router("", "e2b")

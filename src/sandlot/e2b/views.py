@@ -1,0 +1,82 @@
+"""A sandbox as E2B describes one."""
+
+from __future__ import annotations
+
+from datetime import UTC, datetime
+from typing import Any
+
+from starlette.requests import HTTPConnection
+
+from sandlot.control.lot import Lot
+from sandlot.control.sandboxes import View
+from sandlot.e2b import inputs, network
+from sandlot.e2b.names import ENVD_VERSION
+from sandlot.e2b.terms import Terms
+from sandlot.model.events import Caller
+from sandlot.model.network import LOCAL_DOMAIN, is_loopback, split_authority
+from sandlot.model.sandbox import SandboxInfo, State
+
+STATES = {
+    "running": (State.RUNNING, State.RESTORING),
+    "paused": (State.PAUSING, State.PAUSED),
+}
+_NEVER = datetime(9999, 1, 1, tzinfo=UTC)
+
+
+def _basics(info: SandboxInfo) -> dict[str, Any]:
+    return {
+        "templateID": info.template,
+        "alias": info.template,
+        "sandboxID": info.id,
+        "clientID": "sandlot",
+        "envdVersion": ENVD_VERSION,
+        "cpuCount": info.resources.cpus,
+        "memoryMB": info.resources.memory_mib,
+    }
+
+
+def _domain(connection: HTTPConnection, terms: Terms) -> str | None:
+    """With None, the client keeps its E2B_DOMAIN."""
+    host = connection.headers.get("host", "")
+    if terms.domain or host.startswith("api."):
+        return terms.domain or host.removeprefix("api.")
+    name, port = split_authority(host) or ("", None)
+    return f"{LOCAL_DOMAIN}:{port}" if port and is_loopback(name) else None
+
+
+def connection_to(
+    info: SandboxInfo, connection: HTTPConnection, caller: Caller, lot: Lot, terms: Terms
+) -> dict[str, Any]:
+    return {
+        **_basics(info),
+        "envdAccessToken": lot.keys.token(caller, inputs.access_subject(info.id)),
+        "trafficAccessToken": lot.keys.token(caller, inputs.traffic_subject(info.id)),
+        "domain": _domain(connection, terms),
+    }
+
+
+def listed(view: View) -> dict[str, Any]:
+    info, retention = view.info, view.options.paused_retention
+    return {
+        **_basics(info),
+        "startedAt": info.created_at,
+        "endAt": info.expires_at or info.paused_at or _NEVER,
+        "diskSizeMB": info.resources.disk_mib,
+        "state": "paused" if info.state in STATES["paused"] else "running",
+        "pausedRetentionSeconds": retention and round(retention),
+        "expiresAt": info.kept_until,
+        "metadata": info.metadata,
+        "volumeMounts": [{"name": name, "path": path} for path, name in info.volumes.items()],
+    }
+
+
+def detail(view: View) -> dict[str, Any]:
+    info = view.info
+    mode = {"pauseMode": "full" if info.runsc_version else "filesystem"} if info.paused_at else {}
+    return {
+        **listed(view),
+        **mode,
+        "allowInternetAccess": "*" in info.network.allow,
+        "network": network.describe(info.network, view.options.ingress),
+        "lifecycle": {"autoResume": info.auto_resume, "onTimeout": info.on_expiry},
+    }

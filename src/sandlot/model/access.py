@@ -1,0 +1,28 @@
+"""What a node is told about a sandbox's traffic."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from sandlot.model.network import Network
+from sandlot.model.options import HeaderRule
+from sandlot.model.secret import Grant
+
+
+@dataclass(frozen=True)
+class RuleSecret:
+    """With no `hosts`, it goes wherever a rule sends it."""
+
+    name: str
+    value: str = field(repr=False)
+    hosts: list[str]
+
+
+@dataclass(frozen=True)
+class Access:
+    network: Network
+    secrets: list[Grant]
+    apt_hosts: list[str]  # the template's own, which `@apt` allows too
+    quiet: bool = False
+    rules: list[HeaderRule] = field(default_factory=list)
+    rule_secrets: list[RuleSecret] = field(default_factory=list)
