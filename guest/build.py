@@ -1,4 +1,4 @@
-"""Compiles init, statically against musl, with the C compiler of the `ziglang` package."""
+"""Compiles init and scan, statically against musl, with the C compiler of the `ziglang` package."""
 
 from __future__ import annotations
 
@@ -9,15 +9,18 @@ from pathlib import Path
 MACHINES = ("x86_64", "aarch64")
 SOURCES = Path(__file__).parent
 OUTPUT = SOURCES.parent / "src" / "sandlot" / "node" / "bin"
-_FLAGS = ("-std=gnu11", "-D_GNU_SOURCE", "-Os", "-s", "-static", "-Wall", "-Wextra", "-Werror")
+_FLAGS = ("-std=gnu11", "-D_GNU_SOURCE", "-s", "-static", "-Wall", "-Wextra", "-Werror")
+_PROGRAMS = {"scan": (SOURCES / "scan", "-O2"), "init": (SOURCES, "-Os")}
 
 
 def build(machine: str) -> None:
     OUTPUT.mkdir(exist_ok=True)
     partial = OUTPUT / f"partial-{machine}"
     compiler = [sys.executable, "-m", "ziglang", "cc", "-target", f"{machine}-linux-musl"]
-    subprocess.run([*compiler, *_FLAGS, *sorted(SOURCES.glob("*.c")), "-o", partial], check=True)
-    partial.replace(OUTPUT / f"init-{machine}")
+    for program, (folder, level) in _PROGRAMS.items():
+        sources = sorted(folder.glob("*.c"))
+        subprocess.run([*compiler, *_FLAGS, level, *sources, "-o", partial], check=True)
+        partial.replace(OUTPUT / f"{program}-{machine}")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Puts init, for every machine, into the wheel. The wheel itself then suits any platform."""
+"""Puts init and scan, for every machine, into the wheel. The wheel itself then suits any platform."""
 
 from __future__ import annotations
 

@@ -130,7 +130,8 @@ def main(groups: list[str]) -> None:
         step("venv", [], make_venv)
         sources = [
             pinned("compiler"),
-            *sorted(path for path in (ROOT / "guest").iterdir() if path.is_file()),
+            *sorted((ROOT / "guest").rglob("*.[ch]")),
+            ROOT / "guest" / "build.py",
         ]
         compiling = (
             threads.submit(step, "init", sources, build_init, product=INIT)

@@ -38,6 +38,15 @@ def runsc_version(part: str) -> str:
     return unquote(part.removeprefix("runsc-").rpartition("-")[0])
 
 
+def _packaged(name: str) -> bytes:
+    program = resources.files("sandlot.node") / "bin" / f"{name}-{platform.machine()}"
+    if not program.is_file():
+        raise HostNotReady(
+            f"this installation has no {name} for {platform.machine()}", "reinstall Sandlot"
+        )
+    return program.read_bytes()
+
+
 class Parts:
     def __init__(self, folder: Path, cached_templates: Path, own_templates: Path) -> None:
         self._own_templates = own_templates
@@ -51,18 +60,16 @@ class Parts:
         return await cache.ensure(self.folder / name, make, lambda _: None)
 
     async def hold_init(self) -> Path:
-        packaged = resources.files("sandlot.node") / "bin" / f"init-{platform.machine()}"
-        if not packaged.is_file():
-            raise HostNotReady(
-                f"this installation has no init for {platform.machine()}", "reinstall Sandlot"
-            )
-        program = packaged.read_bytes()
+        """With the programs that lie beside it in every sandbox."""
+        programs = {name: _packaged(name) for name in ("init", "scan")}
 
         def fill(folder: Path) -> None:
-            (folder / "init").write_bytes(program)
-            (folder / "init").chmod(0o755)
+            for name, program in programs.items():
+                (folder / name).write_bytes(program)
+                (folder / name).chmod(0o755)
 
-        return await self._ensure(f"init-{xxhash.xxh3_128_hexdigest(program)}", fill)
+        digest = xxhash.xxh3_128_hexdigest(b"".join(programs.values()))
+        return await self._ensure(f"init-{digest}", fill)
 
     async def hold_runsc(self, program: Path, version: str) -> Path:
         """A copy, not a link, since an operator may overwrite the original."""

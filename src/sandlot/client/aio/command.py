@@ -14,6 +14,7 @@ from sandlot.client.replies import Unreached
 from sandlot.model import codec
 from sandlot.model.command import Chunk, CommandInfo, Pty, Status, Stream
 from sandlot.model.errors import CommandFailed
+from sandlot.model.excerpt import output_excerpt
 from sandlot.model.payload import Payload
 
 STDIN_PIECE_BYTES = 1 << 20
@@ -47,6 +48,10 @@ class AsyncResult:
     @functools.cached_property
     def stderr(self) -> str:
         return self.stderr_bytes.decode(errors="replace")
+
+    def excerpt(self, tokens: int = 2000) -> str:
+        """For a model: the head and tail of stdout, then of stderr."""
+        return output_excerpt(self.stdout, self.stderr, tokens)
 
     def __repr__(self) -> str:
         output = f"stdout={self.stdout[:200]!r} stderr={self.stderr[:200]!r}"

@@ -3,8 +3,64 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
+from sandlot.client.specs import text
 from sandlot.client.sync.calls import Calls
+from sandlot.client.sync.files import RemotePath
+from sandlot.model import codec
+from sandlot.model.search import (
+    ContextSpec,
+    Found,
+    GrepSpec,
+    Hits,
+    OutlineSpec,
+    Packed,
+    SearchSpec,
+    SymbolSpec,
+)
 
 
 class SearchCalls(Calls):
-    pass
+    def _hits(self, route: str, spec: object) -> Hits:
+        reply = self._transport.call("POST", f"{self._path}/{route}", codec.dump(spec))
+        found = codec.load(Found, reply)
+        return Hits(found.hits, found.truncated)
+
+    def grep(
+        self,
+        pattern: str,
+        path: RemotePath = ".",
+        *,
+        regex: bool = False,
+        ignore_case: bool = False,
+        glob: str | Sequence[str] = (),
+        gitignore: bool = True,
+        limit: int = 100,
+    ) -> Hits:
+        """The lines that have `pattern`, which is plain text unless `regex` is set."""
+        globs = [glob] if isinstance(glob, str) else glob
+        spec = GrepSpec(pattern, text(path), regex, ignore_case, globs, gitignore, limit)
+        return self._hits("grep", spec)
+
+    def search(self, query: str, path: RemotePath = ".", *, limit: int = 10) -> Hits:
+        """The functions, classes and other passages that best suit some words, best first."""
+        return self._hits("search", SearchSpec(query, text(path), limit))
+
+    def outline(self, path: RemotePath, *, limit: int = 1000) -> Hits:
+        """What a file defines, or all the files in a folder."""
+        return self._hits("outline", OutlineSpec(text(path), limit))
+
+    def definitions(self, name: str, path: RemotePath = ".", *, limit: int = 100) -> Hits:
+        """Where a name such as `send` or `Client.send` is defined."""
+        return self._hits("definitions", SymbolSpec(name, text(path), limit))
+
+    def uses(self, name: str, path: RemotePath = ".", *, limit: int = 100) -> Hits:
+        """The other lines that have the name's last part, outside comments and strings."""
+        return self._hits("uses", SymbolSpec(name, text(path), limit))
+
+    def pack_context(self, query: str = "", path: RemotePath = ".", *, tokens: int = 4000) -> str:
+        """A map of the files and the code that best suits `query`, as Markdown."""
+        spec = codec.dump(ContextSpec(query, text(path), tokens))
+        reply = self._transport.call("POST", f"{self._path}/pack-context", spec)
+        return codec.load(Packed, reply).text

@@ -1,0 +1,112 @@
+// The verb `grep`. Regular expressions are slow, so they see only the lines that have a needle.
+#include <locale.h>
+#include <regex.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "scan.h"
+
+#define MAX_FILE_BYTES (64 << 20)
+#define SHOWN_BYTES 400
+
+static char **needles;
+static regex_t regex;
+static locale_t utf8;
+static struct rules globs;
+static struct buffer folded;
+static bool has_regex, ignore_case, needs_a_glob, skipped;
+static unsigned long left;
+
+static const char *fold(const char *text, size_t size) {
+    char *out = reserve(&folded, size + 1);
+    for (size_t at = 0; at <= size; at++) out[at] = (char)(text[at] | ((unsigned char)(text[at] - 'A') < 26) << 5);
+    return out;
+}
+
+static const char *find_needle(const char *text, size_t size) {
+    const char *found = *needles ? NULL : text;
+    for (char **needle = needles; *needle && !found; needle++) found = memmem(text, size, *needle, strlen(*needle));
+    return found;
+}
+
+// Only for the moment, since globs match bytes.
+static bool regex_matches(const char *line, regmatch_t *match) {
+    uselocale(utf8);
+    int error = regexec(&regex, line, match != NULL, match, 0);
+    uselocale(LC_GLOBAL_LOCALE);
+    if (error && error != REG_NOMATCH) exit(FAILED);
+    return !error;
+}
+
+// Of a long line, the part around the match.
+static void show(const char *line, size_t length, size_t match) {
+    size_t from = length > SHOWN_BYTES && match > SHOWN_BYTES / 4 ? match - SHOWN_BYTES / 4 : 0;
+    size_t to = length - from > SHOWN_BYTES ? from + SHOWN_BYTES : length;
+    while ((line[from] & 0xc0) == 0x80) from--;
+    while ((line[to] & 0xc0) == 0x80) to++;
+    printf("%s%.*s%s%c", from ? "…" : "", (int)(to - from), line + from, to < length ? "…" : "", 0);
+}
+
+// A glob takes, or with ! leaves out, a file or all that is in a folder.
+static bool is_wanted(const char *relative) {
+    if (!globs.items.size || !*relative) return true;
+    char path[strlen(relative) + 1];
+    enum verdict verdict = rules_judge(&globs, strcpy(path, relative), false);
+    for (char *slash; verdict != NEGATED && (slash = strrchr(path, '/'));) {
+        *slash = 0;
+        enum verdict of_folder = rules_judge(&globs, path, true);
+        if (of_folder != UNMATCHED) verdict = of_folder;
+    }
+    return verdict == MATCHED || (verdict == UNMATCHED && !needs_a_glob);
+}
+
+static bool grep_file(int folder, const char *name, const char *relative) {
+    char *text;
+    size_t size;
+    enum loaded loaded = is_wanted(relative) ? load_text(folder, name, MAX_FILE_BYTES, &text, &size) : NOT_TEXT;
+    skipped |= loaded == TOO_LARGE;
+    if (loaded != TEXT) return true;
+    const char *haystack = ignore_case && *needles ? fold(text, size) : text;
+    if (!find_needle(haystack, size)) return true;
+    for (size_t at = 0, number = 1, next; at < size; at = next, number++) {
+        char *line = text + at;
+        size_t length = strchrnul(line, '\n') - line;
+        next = at + length + 1;
+        length -= length && line[length - 1] == '\r';
+        const char *found = find_needle(haystack + at, length);
+        if (!found) continue;
+        line[length] = 0;
+        regmatch_t match = {.rm_so = found - (haystack + at)};
+        if (has_regex && !regex_matches(line, length > SHOWN_BYTES ? &match : NULL)) continue;
+        if (!left--) return false;
+        printf("%s%c%zu%c", relative, 0, number, 0);
+        show(line, length, match.rm_so);
+    }
+    return true;
+}
+
+enum status grep(char **arguments) {
+    const char *root = arguments[0], *flags = arguments[1], *expression = arguments[3];
+    ignore_case = strchr(flags, 'i');
+    left = strtoul(arguments[2], NULL, 10);
+    for (arguments += 4; *arguments && **arguments; arguments++) {
+        rules_add(&globs, *arguments, strlen(*arguments), 0);
+        needs_a_glob |= **arguments != '!';
+    }
+    if (!*arguments) return FAILED;
+    needles = arguments + 1;
+    if ((has_regex = *expression)) {
+        uselocale(utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", 0));
+        int error = regcomp(&regex, expression, REG_EXTENDED | (ignore_case ? REG_ICASE : 0));
+        uselocale(LC_GLOBAL_LOCALE);
+        if (error) {
+            char cause[100];
+            regerror(error, &regex, cause, sizeof cause);
+            fputs(cause, stderr);
+            return BAD_REGEX;
+        }
+    }
+    bool whole = walk_tree(root, (struct walk){.gitignore = !strchr(flags, 'a'), .visit = grep_file});
+    return whole && !skipped ? COMPLETE : PARTIAL;
+}

@@ -1,0 +1,80 @@
+"""Queries on 5,000 files, against one pass of ripgrep in the same sandbox."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import re
+import sysconfig
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from sandlot.bench.rig import Figure, Rig, own_server, timed
+from sandlot.client.sync.sandbox import Sandbox
+from sandlot.model.sandbox import MIB
+
+_FILES = 5000
+_MAX_FILE_BYTES = 32 * 1024
+_QUERIES = (
+    "where are retries handled when a connection times out",
+    "parse the headers of a request",
+    "return an error if the file name is not a string",
+    "remove temporary folders at exit",
+    "decode base64 with missing padding",
+)
+_NEEDLE = "getaddrinfo"
+
+
+def _lay_out(folder: Path) -> int:
+    """Real code that every host has: Python's library, as often as it takes. Returns its size."""
+    library = Path(sysconfig.get_path("stdlib"))
+    sources = [
+        path
+        for path in sorted(library.rglob("*.py"))
+        if "site-packages" not in path.parts and 0 < path.stat().st_size <= _MAX_FILE_BYTES
+    ]
+    size = 0
+    for number, source in enumerate(itertools.islice(itertools.cycle(sources), _FILES)):
+        target = folder / f"copy{number // len(sources)}" / source.relative_to(library)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        size += target.write_bytes(source.read_bytes())
+    return size
+
+
+def _workers_mib(rig: Rig) -> float:
+    tasks = Path(f"/proc/{rig.home.server_pid()}/task")
+    children = " ".join(path.read_text() for path in tasks.glob("*/children")).split()
+    statuses = "".join(Path(f"/proc/{pid}/status").read_text() for pid in children)
+    return sum(map(int, re.findall(r"VmRSS:\s*(\d+)", statuses))) / 1024
+
+
+def _figures(rig: Rig, sandbox: Sandbox, size: int, rounds: int) -> Iterator[Figure]:
+    queries, edits = itertools.cycle(_QUERIES), itertools.count()
+
+    def ripgrep() -> float:
+        return timed(lambda: sandbox.run(["rg", "-nF", _NEEDLE, "."], check=True))
+
+    def search() -> float:
+        return timed(lambda: sandbox.search(next(queries))[0])
+
+    def search_after_a_change() -> float:
+        sandbox.files.write("changing.py", f"def version():\n    return {next(edits)}\n")
+        return search()
+
+    def compare(measure: str, ours: Callable[[], float]) -> Figure:
+        return rig.compare(f"{measure}, {_FILES} files", ours, "ripgrep", ripgrep, rounds)
+
+    first = search()
+    note = f"{size // MIB} MiB; the first took {first:.1f} s, and its process has {_workers_mib(rig):.0f} MiB"
+    yield dataclasses.replace(compare("search", search), note=note)
+    yield compare("search after a change", search_after_a_change)
+    yield compare("grep", lambda: timed(lambda: sandbox.grep(_NEEDLE, limit=10_000)[0]))
+
+
+def figures(rounds: int) -> Iterator[Figure]:
+    with own_server(pool_size=0) as rig, rig.client.sandboxes.create(ttl=None) as sandbox:
+        with tempfile.TemporaryDirectory() as folder:
+            size = _lay_out(Path(folder))
+            sandbox.files.upload(folder, ".")
+        yield from _figures(rig, sandbox, size, rounds)

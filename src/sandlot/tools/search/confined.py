@@ -1,0 +1,84 @@
+"""What a confined worker does for `Searcher`. Its state is one sandbox's catalogue."""
+
+from __future__ import annotations
+
+import gc
+import itertools
+from collections.abc import Iterable
+from typing import Any
+
+from sandlot.model.errors import InvalidRequest
+from sandlot.model.excerpt import BYTES_PER_TOKEN
+from sandlot.model.search import (
+    ContextSpec,
+    Found,
+    Hit,
+    OutlineSpec,
+    Packed,
+    SearchSpec,
+    SymbolSpec,
+)
+from sandlot.tools import syntax
+from sandlot.tools.search import lookups, packing
+from sandlot.tools.search.catalogue import Catalogue
+from sandlot.tools.search.place import Place
+
+State = dict[str, Catalogue]
+Reply = tuple[object, list[bytes]]
+
+
+def prepare() -> None:
+    syntax.load_grammars()
+    gc.set_threshold(100_000)  # an index is millions of objects without a cycle
+
+
+def compare(state: State, place: dict[str, Any], blobs: list[bytes]) -> Reply:
+    catalogue = state.setdefault("catalogue", Catalogue())
+    catalogue.compare(Place(place["root"], place["workdir"]), blobs[0])
+    return None, [catalogue.wanted()]
+
+
+def take(state: State, _: None, blobs: list[bytes]) -> Reply:
+    state["catalogue"].take(blobs[0])
+    return None, [state["catalogue"].wanted()]
+
+
+def _found(catalogue: Catalogue, hits: Iterable[Hit], limit: int) -> Reply:
+    taken = list(itertools.islice(hits, limit + 1))
+    return Found(taken[:limit], catalogue.truncated or len(taken) > limit), []
+
+
+def search(state: State, value: dict[str, Any], _: list[bytes]) -> Reply:
+    catalogue, spec = state["catalogue"], SearchSpec(**value)
+    best = itertools.islice(catalogue.scope.rank(spec.query), spec.limit)
+    hits = (
+        lookups.hit(entry, start, stop - 1, entry.document.shown(start, stop), symbol, score)
+        for score, entry, (start, stop, symbol) in best
+    )
+    return _found(catalogue, hits, spec.limit)
+
+
+def outline(state: State, value: dict[str, Any], _: list[bytes]) -> Reply:
+    catalogue, spec = state["catalogue"], OutlineSpec(**value)
+    if not any(entry.document.language for entry in catalogue.scope.relative):
+        raise InvalidRequest(
+            f"{spec.path!r} has no source that can be outlined",
+            f"that takes a file of up to 1 MiB, not minified, in {', '.join(syntax.LANGUAGES)}",
+        )
+    return _found(catalogue, lookups.outline(catalogue.scope), spec.limit)
+
+
+def definitions(state: State, value: dict[str, Any], _: list[bytes]) -> Reply:
+    catalogue, spec = state["catalogue"], SymbolSpec(**value)
+    return _found(catalogue, lookups.definitions(catalogue.scope, spec.parts()), spec.limit)
+
+
+def uses(state: State, value: dict[str, Any], _: list[bytes]) -> Reply:
+    catalogue, spec = state["catalogue"], SymbolSpec(**value)
+    return _found(catalogue, lookups.uses(catalogue.scope, spec.parts()[-1]), spec.limit)
+
+
+def pack_context(state: State, value: dict[str, Any], _: list[bytes]) -> Reply:
+    catalogue, spec = state["catalogue"], ContextSpec(**value)
+    text = packing.pack(catalogue.scope, spec.query, spec.tokens * BYTES_PER_TOKEN)
+    return Packed(text, catalogue.truncated), []

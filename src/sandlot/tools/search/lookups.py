@@ -1,0 +1,66 @@
+"""Outlines, definitions and uses. They go by names alone, and know no types or imports."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from sandlot.model.search import Hit
+from sandlot.tools.search.index import Entry
+from sandlot.tools.search.ranking import Scope
+from sandlot.tools.search.symbols import Symbol, is_name, parse_in_time
+
+_WORD = rb"[\w\x80-\xff]"
+
+
+def hit(
+    entry: Entry, line: int, last: int, text: str, symbol: Symbol | None, score: float = 1
+) -> Hit:
+    name, kind = (symbol.full_name, symbol.kind) if symbol else (None, None)
+    return Hit(entry.path, line + 1, last + 1, text, round(score, 3), name, kind)
+
+
+def _heading(entry: Entry, symbol: Symbol) -> Hit:
+    text = entry.document.shown(symbol.line, symbol.line + 1)
+    return hit(entry, symbol.line, symbol.last, text, symbol)
+
+
+def outline(scope: Scope) -> Iterator[Hit]:
+    return (
+        _heading(entry, symbol) for entry in scope.relative for symbol in entry.document.symbols
+    )
+
+
+def _holding(scope: Scope, name: str) -> list[Entry]:
+    """The code itself before its tests and docs."""
+    needle = name.encode()
+    entries = [entry for entry in scope.relative if needle in entry.document.text]
+    return sorted(entries, key=lambda entry: (-scope.prior(entry), not entry.document.language))
+
+
+def definitions(scope: Scope, parts: list[str]) -> Iterator[Hit]:
+    ending = "." + ".".join(parts)
+    for entry in _holding(scope, parts[-1]):
+        for symbol in entry.document.symbols:
+            if symbol.name == parts[-1] and f".{symbol.full_name}".endswith(ending):
+                yield _heading(entry, symbol)
+
+
+def uses(scope: Scope, name: str) -> Iterator[Hit]:
+    """Where there is a grammar, not in comments or strings. Elsewhere, each line with the word."""
+    word = re.compile(b"%b(?<!%b%b)(?!%b)" % (n := re.escape(name.encode()), _WORD, n, _WORD))
+    for entry in _holding(scope, name):
+        document = entry.document
+        defined = {symbol.name_at for symbol in document.symbols if symbol.kind != "impl"}
+        if not any(match.start() not in defined for match in word.finditer(document.text)):
+            continue
+        root = parse_in_time(document.language, document.text) if document.language else None
+        owners, told = document.owners(), -1
+        for match in word.finditer(document.text):
+            if (line := document.line_at(match.start())) == told or match.start() in defined:
+                continue
+            node = root and root.named_descendant_for_byte_range(*match.span())
+            # The body of a C macro is not parsed.
+            if not node or is_name(node) or node.type == "preproc_arg":
+                told = line
+                yield hit(entry, line, line, document.shown(line, line + 1), owners[line])

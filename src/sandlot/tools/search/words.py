@@ -1,0 +1,70 @@
+"""Text as terms: `parseHTTPHeaders` gives the stems of parse, http and headers, and of all three as one."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections import Counter
+
+import Stemmer
+
+_MAX_WORD_BYTES = 80  # beyond that it is data, such as a hash
+_MAX_KNOWN = 100_000
+_MAX_QUERY_TERMS = 100
+_PAIR_WEIGHT = 0.5
+_SPACES = bytes(b if b > 127 or chr(b).isalnum() or chr(b) == "_" else 32 for b in range(256))
+_UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # Japanese, Chinese, Korean
+_PARTS = re.compile(
+    rf"[{_UNSPACED}]+|[A-Z]{{2,}}s(?![a-z])|[A-Z]+(?![^\W\dA-Z_])|[A-Z]?[^\W\dA-Z_{_UNSPACED}]+|[A-Z]+|\d+"
+)
+_IS_UNSPACED = re.compile(f"[{_UNSPACED}]").match
+_STOP_WORDS = """a about after also an and any are as at be been before but by can could do does don
+for from has have how i if in instead into is it its more no not now of on only or our should so some
+than that the their them then there these this to too was we were what when where which while who why
+will with would you"""
+STOP_WORDS = frozenset(_STOP_WORDS.split())
+_stem = Stemmer.Stemmer("english", 0).stemWord
+
+
+def _split(text: bytes) -> list[bytes]:
+    return text.translate(_SPACES).split()
+
+
+def _terms(word: bytes) -> tuple[str, ...]:
+    if len(word) > _MAX_WORD_BYTES and word.isascii():
+        return ()
+    parts = _PARTS.findall(word[:1000].decode(errors="ignore"))
+    terms = [_stem("".join(parts).lower())] if len(parts) > 1 and word.isascii() else []
+    for part in map(str.casefold, parts):
+        if _IS_UNSPACED(part):
+            terms += [part[at : at + 2] for at in range(max(1, len(part) - 1))]
+        elif len(part) > 1 and part not in STOP_WORDS:
+            terms.append(_stem(part))
+    return tuple(terms)
+
+
+class _Known(dict[bytes, tuple[str, ...]]):
+    def __missing__(self, word: bytes) -> tuple[str, ...]:
+        if len(self) > _MAX_KNOWN:
+            self.clear()
+        terms = _terms(word)
+        if len(word) <= _MAX_WORD_BYTES:
+            self[word] = terms
+        return terms
+
+
+_known = _Known()
+
+
+def count_terms(text: bytes) -> Counter[str]:
+    return Counter(itertools.chain.from_iterable(map(_known.__getitem__, _split(text))))
+
+
+def query_terms(query: str) -> dict[str, float]:
+    """With their weights. Neighbours also count as one word, so "rate limit" finds `rate_limit`."""
+    words = _split(query.encode())
+    terms = dict.fromkeys(count_terms(query.encode()), 1.0)
+    for first, second in itertools.pairwise(words):
+        for term in _terms(first + b"_" + second)[:1]:
+            terms.setdefault(term, _PAIR_WEIGHT)
+    return dict(itertools.islice(terms.items(), _MAX_QUERY_TERMS))
