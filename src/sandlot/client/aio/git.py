@@ -2,8 +2,111 @@
 
 from __future__ import annotations
 
+from pathlib import PurePath
+from typing import TypeVar
+
 from sandlot.client.aio.calls import AsyncCalls
+from sandlot.client.aio.transport import AsyncTransport
+from sandlot.client.specs import Patterns, text
+from sandlot.model import codec
+from sandlot.model.errors import InvalidRequest
+from sandlot.model.git import (
+    CloneSpec,
+    CommitSpec,
+    DiffSpec,
+    GitDiff,
+    GitHead,
+    GitPush,
+    GitStatus,
+    PushSpec,
+)
+
+T = TypeVar("T")
+
+
+def _names(files: Patterns | PurePath | None) -> list[str]:
+    if files is None:
+        return []
+    names = [text(files)] if isinstance(files, str | PurePath) else [text(name) for name in files]
+    if not names:  # which to git would mean all of them
+        raise InvalidRequest("files is empty", "leave it out to take every file")
+    return names
+
+
+class AsyncGit:
+    """`path` is the repository's folder, and by default the sandbox's working folder."""
+
+    def __init__(self, transport: AsyncTransport, sandbox_path: str) -> None:
+        self._transport, self._path = transport, f"{sandbox_path}/git"
+
+    async def _post(self, verb: str, spec: object, result: type[T]) -> T:
+        path = f"{self._path}/{verb}"
+        reply = await self._transport.call("POST", path, codec.dump(spec), creates=True)
+        return codec.load(result, reply)
+
+    async def clone(
+        self,
+        url: str,
+        path: str | PurePath = ".",
+        *,
+        secret: str | None = None,
+        username: str | None = None,
+        branch: str | None = None,
+        depth: int | None = None,
+        timeout: float | None = 600,
+    ) -> GitHead:
+        """`secret` names one that the sandbox holds. Pushes from this clone will use it too."""
+        spec = CloneSpec(url, text(path), secret, username, branch, depth, timeout)
+        return await self._post("clone", spec, GitHead)
+
+    async def status(self, path: str | PurePath = ".") -> GitStatus:
+        reply = await self._transport.call(
+            "GET", f"{self._path}/status", params={"path": text(path)}
+        )
+        return codec.load(GitStatus, reply)
+
+    async def diff(
+        self,
+        path: str | PurePath = ".",
+        *,
+        base: str | None = None,
+        staged: bool = False,
+        files: Patterns | None = None,
+    ) -> GitDiff:
+        """What differs from `base`, or else from HEAD, new files included."""
+        return await self._post("diff", DiffSpec(text(path), base, staged, _names(files)), GitDiff)
+
+    async def commit(
+        self,
+        message: str,
+        path: str | PurePath = ".",
+        *,
+        staged: bool = False,
+        files: Patterns | None = None,
+        author: str | None = None,
+        timeout: float | None = 600,
+    ) -> GitHead:
+        """Commits every change, or `files`, or what is `staged`. Raises NothingToCommit."""
+        spec = CommitSpec(message, text(path), staged, _names(files), author, timeout)
+        return await self._post("commit", spec, GitHead)
+
+    async def push(
+        self,
+        path: str | PurePath = ".",
+        *,
+        remote: str = "origin",
+        branch: str | None = None,
+        force: bool = False,
+        secret: str | None = None,
+        username: str | None = None,
+        timeout: float | None = 600,
+    ) -> GitPush:
+        """Pushes HEAD to `branch`, or else to the branch of its own name. Raises PushRejected."""
+        spec = PushSpec(text(path), remote, branch, force, secret, username, timeout)
+        return await self._post("push", spec, GitPush)
 
 
 class AsyncGitCalls(AsyncCalls):
-    pass
+    @property
+    def git(self) -> AsyncGit:
+        return AsyncGit(self._transport, self._path)

@@ -1,0 +1,11 @@
+"""A tool's failure to get past the network policy."""
+
+from __future__ import annotations
+
+from sandlot.model.errors import SandlotError
+
+
+class EgressDenied(SandlotError):
+    """`hint` has the command that would allow it, where there is one."""
+
+    code, http_status = "egress_denied", 403

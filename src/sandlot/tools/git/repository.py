@@ -1,0 +1,119 @@
+"""Runs git for one request. What changes something is a command, and so on record."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+from collections.abc import Mapping, Sequence
+
+from sandlot.control.errands import Done, Errand
+from sandlot.control.lot import Lot
+from sandlot.model.command import Chunk, CommandSpec, Status, Stream
+from sandlot.model.errors import ProgramNotFound, TimedOut
+from sandlot.model.events import Caller
+from sandlot.model.git import GitFailed, GitHead
+from sandlot.model.node import Limit
+from sandlot.model.sandbox import MIB
+from sandlot.tools.git import failures, porcelain
+from sandlot.tools.git.logins import Login
+from sandlot.tools.refusals import raise_if_refused
+
+_ENV = {
+    "LANGUAGE": "en",
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_ALLOW_PROTOCOL": "https:http:ssh:git:file",
+}
+_LOOK_SECONDS = 120
+_OUTPUT_BYTES = 4 * MIB
+_TAIL_BYTES = 64 * 1024
+_NOT_FOUND = 127
+
+
+class Repository:
+    def __init__(
+        self, lot: Lot, caller: Caller, errand: Errand, path: str, key: str | None
+    ) -> None:
+        self._lot, self._caller, self._key = lot, caller, key
+        self.errand, self.path = errand, errand.path(path)
+
+    async def _look(self, argv: list[str], output_limit: int) -> Done:
+        env = {**_ENV, "GIT_OPTIONAL_LOCKS": "0"}
+        try:
+            done = await self.errand.run(
+                argv, cwd=self.path, env=env, timeout=_LOOK_SECONDS, output_limit=output_limit
+            )
+        except ProgramNotFound:
+            raise failures.no_git() from None
+        if done.exit.limit == Limit.WALL_TIME:
+            raise TimedOut(f"git took more than {_LOOK_SECONDS} s to look at {self.path}")
+        if done.exit.code == _NOT_FOUND:
+            raise failures.no_git()
+        return done
+
+    async def look(self, verb: str, argv: list[str]) -> Done:
+        if (done := await self._look(argv, _OUTPUT_BYTES)).exit.code:
+            raise failures.explain(verb, b"", done.stderr)
+        return done
+
+    async def ask(self, verb: str, *arguments: str) -> str | None:
+        """A short answer, or None where git says by exiting with 1 that there is none."""
+        if (done := await self._look(["git", verb, *arguments], 8192)).exit.code > 1:
+            raise failures.explain(verb, b"", done.stderr)
+        return porcelain.text(done.stdout).replace("\0", "").removesuffix("\n") or None
+
+    async def head(self) -> GitHead:
+        branch, commit = await asyncio.gather(
+            self.ask("symbolic-ref", "--quiet", "HEAD"),
+            self.ask("rev-parse", "--quiet", "--verify", "HEAD"),
+        )
+        name = branch and branch.removeprefix("refs/heads/")
+        return GitHead(self.path, name, porcelain.commit_id(commit or ""))
+
+    async def change(
+        self,
+        verb: str,
+        arguments: Sequence[str],
+        timeout: float | None,
+        *,
+        options: Sequence[str] = (),
+        env: Mapping[str, str] | None = None,
+        input: bytes = b"",
+        remote: tuple[str, Login] | None = None,
+    ) -> bytes:
+        """Returns the end of its stdout."""
+        url, login = remote or ("", Login(None, [], {}))
+        spec = CommandSpec(
+            ["git", *options, *login.options, verb, *arguments],
+            cwd=None if verb == "clone" else self.path,
+            env={**_ENV, **login.env, **(env or {})},
+            timeout=timeout,
+        )
+        sandbox_id, key = self.errand.ref.sandbox_id, self._key and f"{self._key} {verb}"
+        try:
+            info = await self._lot.commands.start(
+                self._caller, sandbox_id, spec, input=input, wait=True, idempotency_key=key
+            )
+        except ProgramNotFound:
+            raise failures.no_git() from None
+        if info.status == Status.TIMED_OUT:
+            raise TimedOut(f"git {verb} ran past its timeout of {timeout:g} s")
+        if info.status != Status.EXITED:
+            raise GitFailed(f"git {verb} did not finish: {info.message}")
+        stdout, stderr = await self._tails(info.id, info.output_bytes)
+        if not info.exit_code:
+            return stdout
+        if remote:
+            hosts = failures.hosts_in(url, failures.words(stderr))
+            await raise_if_refused(self._lot, self._caller, sandbox_id, hosts, info.started_at)
+        raise failures.explain(verb, stdout, stderr, login.secret)
+
+    async def _tails(self, command_id: str, size: int) -> tuple[bytes, bytes]:
+        tails = {stream: bytearray() for stream in Stream}
+        output = self._lot.commands.output(
+            self._caller, self.errand.ref.sandbox_id, command_id, after=max(0, size - _TAIL_BYTES)
+        )
+        async with contextlib.aclosing(output):
+            async for item in output:
+                if isinstance(item, Chunk):
+                    tails[item.stream] += item.data
+        return bytes(tails[Stream.STDOUT]), bytes(tails[Stream.STDERR])

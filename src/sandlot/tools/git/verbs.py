@@ -1,0 +1,160 @@
+"""Clone, status, diff, commit and push."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Sequence
+
+from sandlot.control.lot import Lot
+from sandlot.model.errors import InvalidRequest
+from sandlot.model.events import Caller
+from sandlot.model.git import (
+    AUTHOR,
+    CloneSpec,
+    CommitSpec,
+    DiffSpec,
+    GitDiff,
+    GitFailed,
+    GitHead,
+    GitPush,
+    GitStatus,
+    PushSpec,
+)
+from sandlot.tools.git import logins, porcelain
+from sandlot.tools.git.repository import Repository
+
+_NOBODY = {"user.name": "Sandlot", "user.email": "sandlot@localhost"}
+# New files show in a diff once the index knows of them, so a copy of it is told.
+_DIFF = """
+index=$(git rev-parse --git-path index) || exit
+base=${1:-$(git rev-parse --quiet --verify HEAD || git hash-object -t tree /dev/null)}
+which=$2; shift 2
+if [ -z "$which" ]; then
+    scratch=$(mktemp -d) || exit
+    trap 'rm -rf "$scratch"' EXIT
+    [ ! -e "$index" ] || cp -p "$index" "$scratch/index" || exit
+    export GIT_INDEX_FILE="$scratch/index"
+    git add --all --intent-to-add --ignore-errors 2> /dev/null
+fi
+git -c diff.relative=false diff $which --numstat --patch -z --find-renames --no-color \\
+    --no-ext-diff --no-textconv --src-prefix=a/ --dst-prefix=b/ "$base" -- "$@"
+"""
+
+
+def _literally(files: Sequence[str]) -> list[str]:
+    return [f":(literal){name}" for name in files]
+
+
+class Git:
+    """A call that is repeated with its `idempotency_key` runs no command twice."""
+
+    def __init__(self, lot: Lot) -> None:
+        self._lot = lot
+
+    async def _open(
+        self, caller: Caller, sandbox_id: str, path: str, key: str | None = None
+    ) -> Repository:
+        return Repository(self._lot, caller, await self._lot.errand(caller, sandbox_id), path, key)
+
+    async def clone(
+        self, caller: Caller, sandbox_id: str, spec: CloneSpec, idempotency_key: str | None = None
+    ) -> GitHead:
+        repository = await self._open(caller, sandbox_id, spec.path, idempotency_key)
+        url, user_in_url = logins.split_user(spec.url)
+        if spec.secret and not url.lower().startswith("https://"):
+            raise InvalidRequest(
+                "a secret is only sent over HTTPS, so url must begin with https://"
+            )
+        username = spec.username or user_in_url
+        login = logins.login(caller.project_id, repository.errand.env, spec.secret, username)
+        wanted = {
+            "--branch": spec.branch,
+            "--depth": spec.depth,
+            f"--config={logins.SECRET_KEY}": spec.secret,
+            f"--config={logins.USERNAME_KEY}": spec.secret and username,
+        }
+        options = [f"{name}={value}" for name, value in wanted.items() if value]
+        arguments = [*options, "--", url, repository.path]
+        await repository.change("clone", arguments, spec.timeout, remote=(url, login))
+        head = await repository.head()
+        await repository.errand.note("git.cloned", url=url, **vars(head))
+        return head
+
+    async def status(self, caller: Caller, sandbox_id: str, path: str = ".") -> GitStatus:
+        repository = await self._open(caller, sandbox_id, path)
+        argv = ["git", "status", "--porcelain=v2", "--branch", "-z", "--untracked-files=all"]
+        done = await repository.look("status", argv)
+        return await asyncio.to_thread(porcelain.status, done.stdout, done.truncated)
+
+    async def diff(self, caller: Caller, sandbox_id: str, spec: DiffSpec) -> GitDiff:
+        repository = await self._open(caller, sandbox_id, spec.path)
+        arguments = [spec.base or "", "--cached" * spec.staged, *_literally(spec.files)]
+        done = await repository.look("diff", ["sh", "-c", _DIFF, "sh", *arguments])
+        return await asyncio.to_thread(porcelain.diff, done.stdout, done.truncated)
+
+    async def commit(
+        self, caller: Caller, sandbox_id: str, spec: CommitSpec, idempotency_key: str | None = None
+    ) -> GitHead:
+        repository = await self._open(caller, sandbox_id, spec.path, idempotency_key)
+        known = await repository.ask("config", "--name-only", "--get-regexp", r"^user\.") or ""
+        identity, env = dict(_NOBODY), {}
+        if author := AUTHOR.match(spec.author or ""):
+            identity = dict(zip(_NOBODY, author.groups(), strict=True))
+            env = {"GIT_AUTHOR_NAME": author[1], "GIT_AUTHOR_EMAIL": author[2]}
+        options = [
+            word
+            for name, value in identity.items()
+            if name not in known.split()
+            for word in ("-c", f"{name}={value}")
+        ]
+        files = _literally(spec.files)
+        if not spec.staged:
+            await self._stage(repository, files, spec.timeout)
+        await repository.change(
+            "commit",
+            ["--quiet", "--cleanup=whitespace", "--file=-", "--", *files],
+            spec.timeout,
+            options=options,
+            env=env,
+            input=spec.message.encode(),
+        )
+        head = await repository.head()
+        await repository.errand.note("git.committed", **vars(head))
+        return head
+
+    @staticmethod
+    async def _stage(repository: Repository, files: list[str], timeout: float | None) -> None:
+        # `git add` takes a conflict as resolved, markers and all.
+        if await repository.ask("ls-files", "--unmerged", "--", *(files or [":/"])):
+            raise GitFailed(
+                "some files are still marked as conflicted", "resolve them, and `git add` each"
+            )
+        await repository.change("add", ["--all", "--", *files], timeout)
+
+    async def push(
+        self, caller: Caller, sandbox_id: str, spec: PushSpec, idempotency_key: str | None = None
+    ) -> GitPush:
+        repository = await self._open(caller, sandbox_id, spec.path, idempotency_key)
+        remote, user_in_url = logins.split_user(spec.remote)
+        head, url, secret, username = await asyncio.gather(
+            repository.head(),
+            repository.ask("ls-remote", "--get-url", "--", remote),
+            repository.ask("config", "--get", logins.SECRET_KEY),
+            repository.ask("config", "--get", logins.USERNAME_KEY),
+        )
+        if not head.commit:
+            raise GitFailed("there is no commit to push")
+        if not (branch := spec.branch or head.branch):
+            raise GitFailed("HEAD is on no branch", "name the one to push to, with branch=")
+        username = spec.username or user_in_url or username
+        login = logins.login(
+            caller.project_id, repository.errand.env, spec.secret or secret, username
+        )
+        options = ["--porcelain", *["--force-with-lease"] * spec.force]
+        options += ["--set-upstream"] * (remote == "origin" and branch == head.branch)
+        arguments = [*options, "--", remote, f"HEAD:refs/heads/{branch}"]
+        said = await repository.change("push", arguments, spec.timeout, remote=(url or "", login))
+        flag, _ = porcelain.pushed(said) or ("", "")
+        result = GitPush(branch, head.commit, updated=flag != "=")
+        await repository.errand.note("git.pushed", path=head.path, remote=remote, **vars(result))
+        return result
