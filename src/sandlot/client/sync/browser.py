@@ -3,8 +3,109 @@
 
 from __future__ import annotations
 
+import base64
+from collections.abc import Generator
+
+from sandlot.client.sync.artifact import Artifact
 from sandlot.client.sync.calls import Calls
+from sandlot.client.sync.flavour import closing
+from sandlot.client.sync.transport import Transport
+from sandlot.model import codec
+from sandlot.model import egress as egress  # so that its error is known by its code
+from sandlot.model.browser import (
+    BrowserFrame,
+    BrowserPage,
+    ClickSpec,
+    ConsoleMessage,
+    GotoSpec,
+    LookSpec,
+    PressSpec,
+    ScreenshotSpec,
+    TypeSpec,
+)
+from sandlot.model.files import ArtifactInfo
+
+
+class Browser:
+    """A `target` is a CSS selector, or a reference from the accessibility tree, such as `@12`."""
+
+    def __init__(self, transport: Transport, sandbox_path: str) -> None:
+        self._transport, self._path = transport, f"{sandbox_path}/browser"
+
+    def _act(self, verb: str, spec: object) -> BrowserPage:
+        path = f"{self._path}/{verb}"
+        reply = self._transport.call("POST", path, codec.dump(spec), creates=True)
+        return codec.load(BrowserPage, reply)
+
+    def _read(self, part: str, spec: LookSpec) -> str:
+        reply = self._transport.call("GET", f"{self._path}/{part}", params=vars(spec))
+        return str(reply["text"])
+
+    def goto(self, url: str, *, timeout: float = 30) -> BrowserPage:
+        """Returns once the page has loaded. Raises EgressDenied or NavigationFailed."""
+        return self._act("goto", GotoSpec(url, timeout))
+
+    def click(self, target: str, *, timeout: float = 30) -> BrowserPage:
+        """Waits for the element, and then for the page that the click leads to."""
+        return self._act("click", ClickSpec(target, timeout))
+
+    def type(
+        self,
+        target: str,
+        text: str,
+        *,
+        clear: bool = True,
+        submit: bool = False,
+        timeout: float = 30,
+    ) -> BrowserPage:
+        """Replaces the field's text, or without `clear` adds to it. `submit` then presses Enter."""
+        return self._act("type", TypeSpec(target, text, clear, submit, timeout))
+
+    def press(self, key: str, *, timeout: float = 30) -> BrowserPage:
+        """A key such as `Escape`, `PageDown` or `Control+a`, for whatever has the focus."""
+        return self._act("press", PressSpec(key, timeout))
+
+    def dom(self, target: str | None = None, *, timeout: float = 30) -> str:
+        """The HTML of the page as it is now, or of an element, for which it waits."""
+        return self._read("dom", LookSpec(target, timeout))
+
+    def accessibility_tree(self, *, timeout: float = 30) -> str:
+        """The page as an outline, whose references can be clicked and typed into."""
+        return self._read("accessibility-tree", LookSpec(None, timeout))
+
+    def console(self, after: int = 0) -> list[ConsoleMessage]:
+        """Of all tabs, oldest first. Give the last `seq` that you have seen as `after`."""
+        reply = self._transport.call("GET", f"{self._path}/console", params={"after": after})
+        return [codec.load(ConsoleMessage, item) for item in reply["items"]]
+
+    def screenshot(
+        self,
+        name: str | None = None,
+        *,
+        target: str | None = None,
+        full_page: bool = False,
+        timeout: float = 30,
+    ) -> Artifact:
+        """A PNG, kept as an artifact."""
+        spec = codec.dump(ScreenshotSpec(target, timeout, name, full_page))
+        reply = self._transport.call("POST", f"{self._path}/screenshots", spec)
+        return Artifact(self._transport, codec.load(ArtifactInfo, reply))
+
+    def frames(self) -> Generator[BrowserFrame]:
+        """The live view: the page as it is, and then at each change."""
+        with closing(self._transport.events("GET", f"{self._path}/frames")) as events:
+            for name, frame in events:
+                if name == "frame":
+                    yield BrowserFrame(frame["url"], base64.b64decode(frame["jpeg"]))
+
+    def cdp_url(self, ttl: float | None = 3600) -> str:
+        """For Playwright's `connect_over_cdp`. Whoever has it controls the browser."""
+        link = self._transport.call("POST", f"{self._path}/cdp", {"ttl": ttl})
+        server_url = (self._transport.endpoint()).url
+        return f"ws{server_url[len('http') :]}{link['path']}"
 
 
 class BrowserCalls(Calls):
-    pass
+    @property
+    def browser(self) -> Browser:
+        return Browser(self._transport, self._path)

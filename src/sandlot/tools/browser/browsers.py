@@ -1,10 +1,165 @@
-"""The browser of each sandbox."""
+"""The browser of each sandbox. It starts at its first use, and the server keeps nothing about it."""
 
 from __future__ import annotations
 
+import asyncio
+import contextlib
+import hashlib
+import re
+import time
+from collections.abc import AsyncGenerator, Mapping
+from urllib.parse import urlsplit
+
+from sandlot.control.errands import Errand
 from sandlot.control.lot import Lot
+from sandlot.model import codec
+from sandlot.model.browser import (
+    BrowserFrame,
+    BrowserPage,
+    CdpLink,
+    ClickSpec,
+    ConsoleMessage,
+    GotoSpec,
+    LookSpec,
+    PressSpec,
+    ScreenshotSpec,
+    TypeSpec,
+)
+from sandlot.model.checks import check_whole
+from sandlot.model.errors import SandlotError
+from sandlot.model.events import Caller
+from sandlot.model.files import ArtifactInfo
+from sandlot.model.ids import new_id
+from sandlot.tools.browser import chromium, remote, replies
+from sandlot.tools.browser.calls import Call
+from sandlot.tools.browser.replies import Reply
+from sandlot.tools.refusals import raise_if_refused
+
+_FORBIDDEN = 403  # as the proxy answers
+_FRAME_SECONDS = 0.1
+_LOGIN = re.compile(r"(?<=://)[^/?#]*@")
+
+
+def _for_the_record(url: str) -> str:
+    return _LOGIN.sub("", url[:2000], 1)
+
+
+def _hosts(url: object) -> list[str]:
+    with contextlib.suppress(ValueError):
+        if host := urlsplit(replies.line(url, replies.MAX_URL)).hostname:
+            return [host.removesuffix(".")]
+    return []
+
+
+def _checked(errand: Errand, reply: Reply) -> Reply:
+    if "failure" in reply:
+        raise replies.failure(reply, chromium.memory_hint(errand))
+    return reply
 
 
 class Browsers:
+    """An action that is repeated with its `idempotency_key` is not carried out twice."""
+
     def __init__(self, lot: Lot) -> None:
         self._lot = lot
+
+    async def _act(
+        self,
+        caller: Caller,
+        sandbox_id: str,
+        verb: str,
+        spec: GotoSpec | ClickSpec | TypeSpec | PressSpec,
+        key: str | None,
+        facts: Mapping[str, object],
+    ) -> BrowserPage:
+        errand, since = await self._lot.errand(caller, sandbox_id), codec.moment(time.time())
+        # The id tells the sandbox nothing that the call itself does not.
+        id = hashlib.sha256(ascii((key or new_id("call"), spec)).encode()).hexdigest()
+        kind = f"browser.{verb}"
+        try:
+            reply = await Call(errand, verb, vars(spec), id).answer(spec.timeout)
+            page = replies.page(reply)
+            if page.status == _FORBIDDEN or reply.get("unreachable") or "failure" in reply:
+                await raise_if_refused(self._lot, caller, sandbox_id, _hosts(page.url), since)
+            _checked(errand, reply)
+        except SandlotError as error:
+            await errand.note(kind, **facts, page=None, error=error.code)
+            raise
+        await errand.note(kind, **facts, page=_for_the_record(page.url), error=None)
+        return page
+
+    async def goto(
+        self, caller: Caller, sandbox_id: str, spec: GotoSpec, idempotency_key: str | None = None
+    ) -> BrowserPage:
+        facts = {"url": _for_the_record(spec.url)}
+        return await self._act(caller, sandbox_id, "goto", spec, idempotency_key, facts)
+
+    async def click(
+        self, caller: Caller, sandbox_id: str, spec: ClickSpec, idempotency_key: str | None = None
+    ) -> BrowserPage:
+        facts = {"target": spec.target}
+        return await self._act(caller, sandbox_id, "click", spec, idempotency_key, facts)
+
+    async def type(
+        self, caller: Caller, sandbox_id: str, spec: TypeSpec, idempotency_key: str | None = None
+    ) -> BrowserPage:
+        facts = {"target": spec.target, "length": len(spec.text), "submit": spec.submit}
+        return await self._act(caller, sandbox_id, "type", spec, idempotency_key, facts)
+
+    async def press(
+        self, caller: Caller, sandbox_id: str, spec: PressSpec, idempotency_key: str | None = None
+    ) -> BrowserPage:
+        # Characters that are pressed one by one could spell a password too.
+        facts = {"key": spec.key if len(spec.key.removeprefix("Shift+")) > 1 else None}
+        return await self._act(caller, sandbox_id, "press", spec, idempotency_key, facts)
+
+    @staticmethod
+    async def _look(errand: Errand, verb: str, spec: LookSpec) -> Reply:
+        return _checked(errand, await Call(errand, verb, vars(spec)).answer(spec.timeout))
+
+    async def dom(self, caller: Caller, sandbox_id: str, spec: LookSpec) -> str:
+        return replies.text(
+            await self._look(await self._lot.errand(caller, sandbox_id), "dom", spec)
+        )
+
+    async def accessibility_tree(self, caller: Caller, sandbox_id: str, timeout: float = 30) -> str:
+        spec, errand = LookSpec(timeout=timeout), await self._lot.errand(caller, sandbox_id)
+        return replies.text(await self._look(errand, "tree", spec))
+
+    async def screenshot(
+        self, caller: Caller, sandbox_id: str, spec: ScreenshotSpec
+    ) -> ArtifactInfo:
+        errand, id = await self._lot.errand(caller, sandbox_id), new_id("shot")
+        picture = replies.body(await self._look(errand, "screenshot", spec), replies.PNG)
+        return await errand.keep(id, spec.name or f"{id}.png", picture)
+
+    async def console(
+        self, caller: Caller, sandbox_id: str, after: int = 0
+    ) -> list[ConsoleMessage]:
+        check_whole("after", after, 0, 1 << 50)
+        errand = await self._lot.errand(caller, sandbox_id)
+        reply = await Call(errand, "console", {"after": after}).answer(0)
+        return await asyncio.to_thread(replies.console, _checked(errand, reply))
+
+    async def frames(self, caller: Caller, sandbox_id: str) -> AsyncGenerator[BrowserFrame | None]:
+        """The page as it is, and then at each change. None means that nothing is new."""
+        errand, seq = await self._lot.errand(caller, sandbox_id), None
+        while True:
+            reply = _checked(
+                errand, await Call(errand, "frame", {"after": seq}).answer(0, start=False)
+            )
+            if isinstance(reply.get("seq"), int):
+                seq, url = reply["seq"], replies.line(reply.get("url"), replies.MAX_URL)
+                yield BrowserFrame(url, replies.body(reply, replies.JPEG))
+            else:
+                yield None
+            await asyncio.sleep(_FRAME_SECONDS)
+
+    async def link(self, caller: Caller, sandbox_id: str, ttl: float | None = 3600) -> CdpLink:
+        preview, token = await remote.grant(self._lot, caller, sandbox_id, ttl)
+        path = f"/v1/sandboxes/{preview.sandbox_id}/browser/cdp?token={token}"
+        return CdpLink(path, preview.id, preview.expires_at)
+
+    async def relay(self, sandbox_id: str, token: str, visitor: remote.Visitor) -> None:
+        """The token stands for the caller."""
+        await remote.relay(self._lot, sandbox_id, token, visitor)

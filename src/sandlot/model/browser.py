@@ -1,0 +1,153 @@
+"""What a sandbox's browser is asked to do, and what it shows."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from sandlot.model.checks import Strict, check_seconds, check_text
+from sandlot.model.errors import Conflict, InvalidRequest, NotFound
+
+_MAX_SECONDS = 3600
+_MAX_TEXT_BYTES = 1 << 20
+_URL = re.compile(r"(https?|file)://|data:|about:blank\Z", re.IGNORECASE)
+
+
+class BrowserFailed(Conflict):
+    code = "browser_failed"
+
+
+class NavigationFailed(BrowserFailed):
+    """No answer came. A page with an error status is not a failure."""
+
+    code = "navigation_failed"
+
+
+class StaleReference(NotFound):
+    code = "stale_reference"
+
+
+def _check_timeout(timeout: float) -> None:
+    check_seconds("timeout", timeout)
+    if timeout is None or timeout > _MAX_SECONDS:
+        raise InvalidRequest(f"timeout must be at most {_MAX_SECONDS} seconds, not {timeout!r}")
+
+
+def _check_target(target: str) -> None:
+    check_text("target", target, 2000)
+
+
+@dataclass(frozen=True)
+class GotoSpec(Strict):
+    url: str
+    timeout: float = 30
+
+    def __post_init__(self) -> None:
+        check_text("url", self.url, _MAX_TEXT_BYTES)
+        if not _URL.match(self.url):
+            raise InvalidRequest(
+                "url must begin with http://, https://, file:// or data:, or be about:blank"
+            )
+        _check_timeout(self.timeout)
+
+
+@dataclass(frozen=True)
+class ClickSpec(Strict):
+    """A target is a CSS selector, or a reference from the accessibility tree, such as `@12`."""
+
+    target: str
+    timeout: float = 30
+
+    def __post_init__(self) -> None:
+        _check_target(self.target)
+        _check_timeout(self.timeout)
+
+
+@dataclass(frozen=True)
+class TypeSpec(Strict):
+    target: str
+    text: str
+    clear: bool = True
+    submit: bool = False
+    timeout: float = 30
+
+    def __post_init__(self) -> None:
+        _check_target(self.target)
+        check_text("text", self.text, _MAX_TEXT_BYTES, empty=True)
+        _check_timeout(self.timeout)
+
+
+@dataclass(frozen=True)
+class PressSpec(Strict):
+    key: str
+    timeout: float = 30
+
+    def __post_init__(self) -> None:
+        check_text("key", self.key, 64)
+        _check_timeout(self.timeout)
+
+
+@dataclass(frozen=True)
+class LookSpec(Strict):
+    target: str | None = None
+    timeout: float = 30
+
+    def __post_init__(self) -> None:
+        if self.target is not None:
+            _check_target(self.target)
+        _check_timeout(self.timeout)
+
+
+@dataclass(frozen=True)
+class ScreenshotSpec(LookSpec):
+    name: str | None = None
+    full_page: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.target and self.full_page:
+            raise InvalidRequest("give either target or full_page")
+        if self.name is not None:
+            check_text("name", self.name, 255)
+            if not re.fullmatch(r"[^/\\\x00-\x1f\x7f]+\.png", self.name):
+                raise InvalidRequest(
+                    f"{self.name!r} cannot name a screenshot",
+                    "give a name that ends in .png, with no folder; the artifact's download() saves it",
+                )
+
+
+@dataclass(frozen=True)
+class BrowserPage:
+    """`status` is HTTP's, if there is one. `loading` says that time ran out before all had loaded."""
+
+    url: str
+    title: str
+    status: int | None
+    loading: bool
+
+
+@dataclass(frozen=True)
+class ConsoleMessage:
+    """A gap in `seq` shows that older messages were dropped."""
+
+    seq: int
+    at: datetime
+    level: str  # debug, info, warning, error or dialog
+    text: str
+    source: str | None
+
+
+@dataclass(frozen=True)
+class BrowserFrame:
+    url: str
+    jpeg: bytes = field(repr=False)
+
+
+@dataclass(frozen=True)
+class CdpLink:
+    """`path` is that of a WebSocket on the server. Revoking the preview ends it."""
+
+    path: str = field(repr=False)
+    preview_id: str
+    expires_at: datetime | None

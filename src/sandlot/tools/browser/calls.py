@@ -1,0 +1,135 @@
+"""Calls the driver: scripts in a tab of Chromium's own, which hold all that must last between calls.
+
+A call has an id, by which the driver knows a repeat. So one that was cut is simply made again.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import functools
+import json
+import re
+from collections.abc import Mapping
+from importlib import resources
+from typing import Any
+
+from sandlot.control.errands import Errand
+from sandlot.model.browser import BrowserFailed
+from sandlot.model.errors import Conflict, PortClosed, TimedOut
+from sandlot.tools.browser import chromium, devtools
+from sandlot.tools.browser.devtools import Cut, DevTools, Refused, field
+
+_FORMAT = 1
+_PARTS = ("wire", "console", "tabs", "elements", "input", "tree", "pictures", "calls")
+_ID = re.compile(r"[\w-]{1,64}", re.ASCII)
+_PAUSES = (0, 0.02, 0.05, 0.1, 0.2, 0.5, 0.5, 1, 1, 1, 2, 2, 2, 2)
+
+
+@functools.cache
+def _source() -> str:
+    folder = resources.files(__package__) / "driver"
+    return "\n".join((folder / f"{part}.js").read_text("utf-8") for part in _PARTS)
+
+
+def _checked_id(value: object) -> str:
+    if not isinstance(value, str) or not _ID.fullmatch(value):
+        raise devtools.garbled()
+    return value
+
+
+class _NoDriver(Exception):
+    pass
+
+
+class Call:
+    def __init__(
+        self, errand: Errand, verb: str, details: Mapping[str, object], id: str | None = None
+    ) -> None:
+        self._errand = errand
+        self._expression = f"globalThis.sandlot?.(...{json.dumps([verb, details, id])})"
+        self._may_have_acted, self._acts = False, id is not None
+        self.driver_id = ""
+
+    async def answer(self, seconds: float, *, start: bool = True) -> dict[str, Any]:
+        """The driver keeps to `seconds` itself. The limit here is for one that is stuck."""
+        try:
+            async with asyncio.timeout(seconds + chromium.START_SECONDS + 5) as limit:
+                reply = await self._insist(start)
+        except TimeoutError:
+            if not limit.expired():
+                raise
+            raise TimedOut(
+                "the browser does not answer", chromium.memory_hint(self._errand)
+            ) from None
+        if reply.get("format") != _FORMAT:
+            raise devtools.garbled()
+        return reply
+
+    async def _insist(self, start: bool) -> dict[str, Any]:
+        clock, pauses = asyncio.get_running_loop().time, iter(_PAUSES)
+        while (pause := next(pauses, None)) is not None:
+            await asyncio.sleep(pause)
+            began = clock()
+            try:
+                async with devtools.connect(self._errand) as browser:
+                    return await self._attempt(browser)
+            except Cut:
+                if clock() - began > 1:  # a long call may be cut by any number of saves
+                    pauses = iter(_PAUSES)
+            except Refused:
+                pass  # its tab is still loading
+            except _NoDriver:
+                self._require_no_loss()
+                if pause >= 1:  # by now it would have come by itself
+                    await chromium.reopen_driver(self._errand)
+            except PortClosed:
+                self._require_no_loss()
+                if not start:
+                    raise Conflict(
+                        "the sandbox's browser is not running", "goto starts it"
+                    ) from None
+                await chromium.start(self._errand)
+        raise devtools.garbled()
+
+    def _require_no_loss(self) -> None:
+        if self._may_have_acted:
+            raise BrowserFailed(
+                "the browser ended during this call, and the next one starts it again",
+                chromium.memory_hint(self._errand),
+            )
+
+    async def _attempt(self, browser: DevTools) -> dict[str, Any]:
+        targets = field(await browser.ask("Target.getTargets"), "targetInfos")
+        for target in targets if isinstance(targets, list) else ():
+            if field(target, "url") == chromium.DRIVER_URL and target.get("type") in (
+                "page",
+                "other",
+            ):
+                self.driver_id = _checked_id(target.get("targetId"))
+                break
+        else:
+            raise _NoDriver
+        attached = await browser.ask("Target.attachToTarget", targetId=self.driver_id, flatten=True)
+        session = _checked_id(field(attached, "sessionId"))
+
+        async def evaluate(expression: str) -> object:
+            options = {"expression": expression, "awaitPromise": True, "returnByValue": True}
+            return field(
+                await browser.ask("Runtime.evaluate", session, **options), "result", "value"
+            )
+
+        had_acted, self._may_have_acted = self._may_have_acted, self._acts
+        if isinstance(reply := await evaluate(self._expression), dict):
+            return reply
+        self._may_have_acted = had_acted
+        self._require_no_loss()
+        with contextlib.suppress(Refused):  # another call has just done it
+            await browser.ask(
+                "Target.exposeDevToolsProtocol", targetId=self.driver_id, bindingName="cdp"
+            )
+        await evaluate(
+            f"if (globalThis.cdp && !globalThis.sandlot && location.href === '{chromium.DRIVER_URL}')"
+            f"(() => {{ 'use strict'; const OWN_TARGET = '{self.driver_id}';\n{_source()}\n}})()"
+        )
+        raise Refused

@@ -1,0 +1,84 @@
+"""Starts Chromium in a sandbox, on no record, so that it does not keep that from being idle."""
+
+from __future__ import annotations
+
+import json
+from importlib import resources
+
+from sandlot.control.errands import Errand
+from sandlot.model.browser import BrowserFailed
+from sandlot.model.errors import ProgramNotFound
+from sandlot.model.node import Limit
+from sandlot.tools.browser.devtools import PORT
+from sandlot.tools.browser.replies import line
+
+FOLDER = "/tmp/sandlot-browser"
+# No page can send a tab to a data: URL, and so pass for the driver's.
+DRIVER_URL = "data:text/plain,sandlot-driver"
+START_SECONDS = 90
+_NOT_FOUND = 127
+_NOWHERE = "http://127.0.0.1:1/"  # a port that Chromium refuses to dial
+# A hidden tab lasts as long as the session that opened it, which is why the pipe does that.
+_OPEN_DRIVER = json.dumps(
+    {
+        "id": 1,
+        "method": "Target.createTarget",
+        "params": {"url": DRIVER_URL, "hidden": True, "background": True},
+    }
+)
+_UNWANTED_FEATURES = (
+    *("BackForwardCache", "HttpsUpgrades", "Translate", "MediaRouter", "OptimizationHints"),
+    *("AutofillServerCommunication", "NetworkTimeServiceQuerying", "PaintHolding"),
+)
+_FLAGS = (
+    *("--headless", "--window-size=1280,720", "--hide-scrollbars", "--mute-audio", "--log-level=3"),
+    *("--remote-debugging-pipe", f"--remote-debugging-port={PORT}"),
+    # Its own sandbox needs user namespaces. Without that, processes for each site protect little,
+    # and each costs gVisor dearly. This way, too, one session reaches all of a tab's frames.
+    *("--no-sandbox", "--disable-site-isolation-trials", "--disable-dev-shm-usage"),
+    *("--disable-gpu", "--in-process-gpu", "--enable-features=NetworkServiceInProcess2"),
+    "--enable-unsafe-swiftshader",
+    # The driver's tab is in the background, and must not be slowed.
+    *("--disable-background-timer-throttling", "--disable-renderer-backgrounding"),
+    *("--disable-backgrounding-occluded-windows", "--disable-ipc-flooding-protection"),
+    # The headless shell calls nobody by itself. The full browser would.
+    *("--no-first-run", "--disable-background-networking", "--disable-component-update"),
+    *("--disable-sync", "--disable-extensions", "--disable-default-apps", "--disable-breakpad"),
+    *("--disable-component-extensions-with-background-pages", "--disable-domain-reliability"),
+    *("--disable-field-trial-config", "--disable-quic", "--password-store=basic"),
+    f"--disable-features={','.join(_UNWANTED_FEATURES)}",
+    *(f"--{service}-url={_NOWHERE}" for service in ("gaia", "gcm-checkin")),
+    f"--component-updater=url-source={_NOWHERE}",
+)
+
+
+def memory_hint(errand: Errand) -> str:
+    return f"it may need more than the sandbox's {errand.resources.memory_mib} MiB of memory"
+
+
+async def start(errand: Errand) -> None:
+    """Does nothing if it runs, or is being started."""
+    script = (resources.files(__package__) / "start.sh").read_text()
+    argv = ["sh", "-c", script, "sh", FOLDER, _OPEN_DRIVER, *_FLAGS, "about:blank"]
+    absent = ProgramNotFound(
+        "this sandbox has no Chromium",
+        "use the template `browser`, or name the program in the variable CHROME_BIN",
+    )
+    try:
+        done = await errand.run(argv, cwd="/", timeout=START_SECONDS, output_limit=4096)
+    except ProgramNotFound:
+        raise absent from None
+    if done.exit.code == _NOT_FOUND:
+        raise absent
+    if done.exit.limit == Limit.WALL_TIME:
+        raise BrowserFailed(f"Chromium did not start within {START_SECONDS} s", memory_hint(errand))
+    if done.exit.code:
+        said = line(done.stderr.decode(errors="replace"), 2000).strip()
+        raise BrowserFailed(
+            f"Chromium did not start: {said or 'it gave no reason'}", memory_hint(errand)
+        )
+
+
+async def reopen_driver(errand: Errand) -> None:
+    script = 'printf "%s\\0" "$1" 1<> requests'
+    await errand.run(["sh", "-c", script, "sh", _OPEN_DRIVER], cwd=FOLDER, output_limit=0)

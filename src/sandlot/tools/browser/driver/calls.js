@@ -1,0 +1,76 @@
+// What the server calls. Drivers live on in snapshots, so a later server must still speak this.
+
+const FORMAT = 1;
+const MOST_IN_A_DOM = 8_000_000, REMEMBERED = 64;
+
+async function dom(job, { target }) {
+  const { tab, on } = await find(job, target ?? ":root");
+  const html = function (most, isWhole) {
+    const doctype = isWhole && document.doctype ? new XMLSerializer().serializeToString(document.doctype) : "";
+    return (doctype + this.outerHTML).slice(0, most + 1);
+  };
+  const text = await job.run(tab, on, html, [MOST_IN_A_DOM, !target]);
+  if (text.length > MOST_IN_A_DOM) throw new Failure("too_large", `its HTML has over ${MOST_IN_A_DOM} characters`);
+  return { text };
+}
+
+const IN_TURN = { goto, click, type, press, dom, tree, screenshot, wake: (job) => anyTab(job).then(() => ({})) };
+const AT_ONCE = { frame, console: ({ after }) => ({ text: messagesAfter(after) }) };
+
+const started = send("Target.setAutoAttach", {
+  autoAttach: true,
+  waitForDebuggerOnStart: true,
+  flatten: true,
+  filter: [{ type: "page" }],
+});
+let lastTurn = started;
+
+function inTurn(verb, details) {
+  const job = new Job(details.timeout);
+  const before = lastTurn;
+  const turn = (async () => {
+    const usual = job.waitingFor;
+    job.waitingFor = "the browser is still busy with an earlier call";
+    await job.within(() => before);
+    job.waitingFor = usual;
+    isWorking = true;
+    tabs.forEach(acceptDialog);
+    try {
+      return await IN_TURN[verb](job, details);
+    } finally {
+      isWorking = false;
+      // Or else the page could never free what was looked at, or logged.
+      for (const objectGroup of newestTab() ? ["sandlot", "console"] : []) {
+        send("Runtime.releaseObjectGroup", { objectGroup }, newestTab().sessionId).catch(ignore);
+      }
+    }
+  })();
+  lastTurn = Promise.allSettled([before, turn]).then(ignore);
+  return turn;
+}
+
+async function base64(text) {
+  const reader = new FileReader();
+  await new Promise((resolve) => ((reader.onload = resolve), reader.readAsDataURL(new Blob([text]))));
+  return reader.result.split(",")[1] ?? "";
+}
+
+// Whatever is large travels as base64 in `body`, so that the server parses little JSON.
+async function answer(verb, details) {
+  try {
+    const { text, ...reply } = await (AT_ONCE[verb] ? AT_ONCE[verb](details) : inTurn(verb, details));
+    return { format: FORMAT, ...reply, ...(text ? { body: await base64(text) } : {}) };
+  } catch ({ kind, message, url }) {
+    return { format: FORMAT, failure: kind ?? "other", message: cut(message, 1000), url: url && cut(url, 8000) };
+  }
+}
+
+// A call that comes again with its id, after a cut connection, waits for the first one's answer.
+const answers = new Map();
+
+globalThis.sandlot = (verb, details, id) => {
+  if (!id) return answer(verb, details);
+  if (!answers.has(id)) answers.set(id, answer(verb, details));
+  if (answers.size > REMEMBERED) answers.delete(answers.keys().next().value);
+  return answers.get(id);
+};

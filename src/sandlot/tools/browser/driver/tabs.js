@@ -1,0 +1,135 @@
+// Follows every tab from its first script on. Calls go to the newest that is still open.
+
+const tabs = new Map(); // by session
+let isWorking = false;
+let newTabDueBy = 0;
+
+// A navigation that was asked for may come to nothing, without a word.
+const PROMISE_MS = 1500;
+
+listeners["Target.attachedToTarget"] = ({ sessionId, targetInfo: { targetId, openerId } }) => {
+  if (targetId === OWN_TARGET) return send("Target.detachFromTarget", { sessionId }).catch(ignore);
+  const navigationDueBy = openerId ? performance.now() + PROMISE_MS : 0;
+  tabs.set(sessionId, { sessionId, frameId: targetId, navigationDueBy, refs: new Map() });
+  newTabDueBy = 0;
+  for (const domain of ["Page", "Runtime", "Log", "Inspector"]) {
+    send(`${domain}.enable`, {}, sessionId).catch(ignore);
+  }
+  send("Emulation.setFocusEmulationEnabled", { enabled: true }, sessionId).catch(ignore);
+  send("Runtime.runIfWaitingForDebugger", {}, sessionId).catch(ignore);
+};
+
+listeners["Target.detachedFromTarget"] = ({ sessionId }) => {
+  tabs.delete(sessionId);
+  abandon(sessionId, new Error("the tab was closed"));
+};
+
+const crash = () => new Failure("crashed", "the page has crashed");
+
+listeners["Inspector.targetCrashed"] = (_, tab) => {
+  if (!tab) return;
+  Object.assign(tab, { hasCrashed: true, isLoading: false, hasDialog: false });
+  abandon(tab.sessionId, crash());
+};
+
+function onMainFrame(event, change) {
+  listeners[`Page.${event}`] = (params, tab) => {
+    if (tab && (params.frameId ?? params.frame.id) === tab.frameId) Object.assign(tab, change(params));
+  };
+}
+
+onMainFrame("frameRequestedNavigation", ({ disposition }) =>
+  disposition === "currentTab" ? { navigationDueBy: performance.now() + PROMISE_MS } : {},
+);
+onMainFrame("frameStartedLoading", () => ({ isLoading: true, navigationDueBy: 0 }));
+onMainFrame("frameStoppedLoading", () => ({ isLoading: false, navigationDueBy: 0 }));
+onMainFrame("navigatedWithinDocument", ({ url }) => ({ url, navigationDueBy: 0 }));
+onMainFrame("frameNavigated", ({ frame }) => ({
+  url: frame.url,
+  unreachableUrl: frame.unreachableUrl,
+  refs: new Map(),
+  hasCrashed: false,
+  navigationDueBy: 0,
+}));
+
+listeners["Page.windowOpen"] = () => (newTabDueBy = performance.now() + PROMISE_MS);
+
+// Between calls a dialog is left open, since Playwright may be there to answer it.
+function acceptDialog(tab) {
+  const answer = { accept: true, promptText: tab.promptText };
+  if (tab.hasDialog) send("Page.handleJavaScriptDialog", answer, tab.sessionId).catch(ignore);
+}
+
+listeners["Page.javascriptDialogOpening"] = ({ type, message, url, defaultPrompt }, tab) => {
+  record("dialog", `${type}: ${message}`, url);
+  Object.assign(tab, { hasDialog: true, promptText: defaultPrompt });
+  if (isWorking) acceptDialog(tab);
+};
+
+listeners["Page.javascriptDialogClosed"] = (_, tab) => (tab.hasDialog = false);
+
+const newestTab = () => [...tabs.values()].at(-1);
+
+async function anyTab(job) {
+  if (!tabs.size) await job.within(() => send("Target.createTarget", { url: "about:blank" }));
+  return job.until(newestTab);
+}
+
+async function liveTab(job) {
+  const tab = await anyTab(job);
+  if (tab.hasCrashed) throw crash();
+  return tab;
+}
+
+function describePage() {
+  const [navigation] = performance.getEntriesByType("navigation");
+  const status = /^https?:$/.test(location.protocol) && navigation?.responseStatus;
+  const [url, title] = [location.href.slice(0, 8000), String(document.title).slice(0, 1000)];
+  return { url, title, status: status || null, state: document.readyState };
+}
+
+// Waits until the newest tab has loaded. One that is usable when time runs out is no failure.
+async function settle(job) {
+  const lastChance = Math.min(1000, job.left / 4);
+  return job.until(async () => {
+    const tab = await liveTab(job);
+    const isBusy = () => tab.isLoading || performance.now() < Math.max(tab.navigationDueBy, newTabDueBy);
+    job.waitingFor = "the page is still loading";
+    if (isBusy() && job.left > lastChance) return null;
+    const executionContextId = await job.world(tab, tab.frameId);
+    const { state, ...page } = await job.run(tab, { executionContextId }, describePage);
+    const loading = isBusy() || state !== "complete" || tab !== newestTab();
+    if (state === "loading" || (loading && job.left > lastChance)) return null;
+    return { ...page, loading, unreachable: tab.unreachableUrl };
+  });
+}
+
+// A script in an endless loop, or a server that never answers, would hold up the next page too.
+async function interrupt(job, tab) {
+  const probe = send("Runtime.evaluate", { expression: "0" }, tab.sessionId).catch(ignore);
+  if (await job.within(() => Promise.race([probe.then(() => false), sleep(2000).then(() => true)]))) {
+    send("Runtime.terminateExecution", {}, tab.sessionId).catch(ignore);
+    await job.within(() => Promise.race([probe, sleep(2000)]));
+  }
+}
+
+async function goto(job, { url }) {
+  const tab = await anyTab(job);
+  if (tab.isLoading) await job.send(tab, "Page.stopLoading").catch(ignore);
+  if (!tab.hasCrashed) await interrupt(job, tab);
+  job.waitingFor = "the page's server has not answered";
+  try {
+    const { errorText, isDownload } = await job.send(tab, "Page.navigate", { url });
+    if (isDownload) throw new Failure("navigation", "it is a download, and not a page", url);
+    tab.hasCrashed = false;
+    // An error status without a body is still an answer.
+    if (errorText && errorText !== "net::ERR_HTTP_RESPONSE_CODE_FAILURE") {
+      if (errorText !== "net::ERR_ABORTED") await settle(job);
+      throw new Failure("navigation", errorText, (errorText !== "net::ERR_ABORTED" && tab.unreachableUrl) || url);
+    }
+  } catch (error) {
+    if (error.kind === "timeout") send("Page.stopLoading", {}, tab.sessionId).catch(ignore);
+    throw error instanceof Failure ? error : new Failure("navigation", error.message, url);
+  }
+  return settle(job);
+}

@@ -1,0 +1,70 @@
+// The accessibility tree as an outline for models, with a reference for what they can act on.
+
+const MOST_IN_A_TREE = 1_000_000, MOST_IN_A_NAME = 5000, MOST_INDENT = 40;
+const DROPPED = new Set(["InlineTextBox", "LineBreak", "ListMarker"]);
+const PLAIN = /^(generic|none|LabelText|MenuListPopup|LayoutTable.*|rowgroup|strong|emphasis)$/;
+const RENAMED = { RootWebArea: "document", StaticText: "text", Iframe: "iframe" };
+const STATES = ["checked", "pressed", "selected", "expanded", "disabled", "readonly", "required", "focused", "modal"];
+let lastReference = 0;
+
+const quote = (text, most = MOST_IN_A_NAME) => JSON.stringify(cut(String(text), most));
+
+function attributesOf(role, { value }, properties) {
+  const words = [];
+  if (role === "heading" && properties.level) words.push(`level=${properties.level}`);
+  if (value?.value !== undefined && value.value !== "") words.push(`value=${quote(value.value)}`);
+  if (properties.url && role !== "image") words.push(`url=${quote(properties.url, 300)}`);
+  for (const state of role === "document" ? [] : STATES) {
+    const now = String(properties[state]);
+    if (now !== "undefined" && now !== "false") words.push(now === "true" ? state : `${state}=${now}`);
+  }
+  return words;
+}
+
+async function tree(job) {
+  return job.until(async () => {
+    const tab = await liveTab(job);
+    const known = new Map([...tab.refs].map(([reference, { backendNodeId }]) => [backendNodeId, reference]));
+    const [earlier, refs, lines] = [tab.refs, new Map(), []];
+    let size = 0;
+
+    async function rootOf(frameId, depth) {
+      const { nodes } = await job.send(tab, "Accessibility.getFullAXTree", { frameId });
+      const byId = new Map(nodes.map((node) => [node.nodeId, node]));
+      return { node: nodes.find((node) => !node.parentId), byId, frameId, depth, said: "" };
+    }
+
+    const waiting = [await rootOf(tab.frameId, 0)];
+    while (waiting.length && size < MOST_IN_A_TREE) {
+      let { node, byId, frameId, depth, said } = waiting.pop();
+      if (!node || DROPPED.has(node.role?.value)) continue;
+      const role = RENAMED[node.role?.value] ?? node.role?.value ?? "none";
+      const name = String(node.name?.value ?? "").trim();
+      const properties = Object.fromEntries((node.properties ?? []).map((p) => [p.name, p.value.value]));
+      const isPlain = role === "text" ? !name || said.includes(name) : PLAIN.test(role) && !properties.focusable;
+      if (!node.ignored && !isPlain) {
+        const words = [role, ...(name ? [quote(name)] : []), ...attributesOf(role, node, properties)];
+        const backendNodeId = node.backendDOMNodeId;
+        if (backendNodeId && role !== "document") {
+          words.push(known.get(backendNodeId) ?? `@${++lastReference}`);
+          refs.set(words.at(-1), { frameId, backendNodeId });
+        }
+        size += lines[lines.push("  ".repeat(Math.min(depth++, MOST_INDENT)) + words.join(" ")) - 1].length;
+        said = role === "document" || node.name?.sources?.some((s) => s.type !== "contents" && s.value) ? "" : name;
+        if (properties.editable === "plaintext") continue; // its value says it all
+        if (role === "iframe") {
+          const owner = (await job.send(tab, "DOM.describeNode", { backendNodeId })).node;
+          // One that is loading, or has a process of its own, stays empty.
+          const inner = owner.frameId && (await rootOf(owner.frameId, depth).catch(ignore));
+          if (inner) waiting.push(inner);
+        }
+      }
+      for (const id of (node.childIds ?? []).toReversed()) {
+        waiting.push({ node: byId.get(id), byId, frameId, depth, said });
+      }
+    }
+    if (tab.refs !== earlier) return null; // it has moved on to another page
+    tab.refs = refs;
+    return { text: [...lines, ...(waiting.length ? ["… and more, which is left out"] : [])].join("\n") };
+  });
+}

@@ -1,0 +1,90 @@
+"""The driver's replies as typed values. The driver runs in the sandbox, so each is checked."""
+
+from __future__ import annotations
+
+import base64
+import re
+from collections.abc import Mapping
+
+from sandlot.model import codec
+from sandlot.model.browser import (
+    BrowserFailed,
+    BrowserPage,
+    ConsoleMessage,
+    NavigationFailed,
+    StaleReference,
+)
+from sandlot.model.errors import InvalidRequest, SandlotError, TimedOut, TooLarge
+from sandlot.tools.browser.devtools import garbled
+
+Reply = Mapping[str, object]
+
+PNG, JPEG = b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff"
+MAX_URL = 8000
+_MAX_MESSAGES = 5000
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+_MESSAGE = re.compile(
+    r"([0-9]{1,15})\t([0-9]{1,14})\t(debug|info|warning|error|dialog)\t([^\t]{0,400})\t(.{0,10000})",
+    re.DOTALL,
+)
+
+
+def line(value: object, most: int) -> str:
+    return _UNPRINTABLE.sub(" ", value[:most]) if isinstance(value, str) else ""
+
+
+def failure(reply: Reply, memory_hint: str) -> SandlotError:
+    message = line(reply.get("message"), 1000)
+    match reply.get("failure"):
+        case "timeout":
+            return TimedOut(message)
+        case "invalid":
+            return InvalidRequest(message)
+        case "too_large":
+            return TooLarge(message, "ask for a part of it, with a target")
+        case "stale":
+            return StaleReference(message, "read the accessibility tree again")
+        case "crashed":
+            return BrowserFailed(message, f"{memory_hint}; goto opens a page again")
+        case "navigation":
+            trust = "for a secret's host, the template needs certutil (libnss3-tools)"
+            return NavigationFailed(
+                f"{line(reply.get('url'), 300)} did not load: {message}",
+                trust if "ERR_CERT_AUTHORITY" in message else None,
+            )
+    return BrowserFailed(f"the browser failed: {message}")
+
+
+def page(reply: Reply) -> BrowserPage:
+    status = reply.get("status")
+    return BrowserPage(
+        line(reply.get("unreachable") or reply.get("url"), MAX_URL),
+        line(reply.get("title"), 1000),
+        status if isinstance(status, int) and 100 <= status < 1000 else None,
+        reply.get("loading") is True,
+    )
+
+
+def body(reply: Reply, signature: bytes = b"") -> bytes:
+    try:
+        content = base64.b64decode(str(reply.get("body", "")))
+    except ValueError:
+        raise garbled() from None
+    if not content.startswith(signature):
+        raise garbled()
+    return content
+
+
+def text(reply: Reply) -> str:
+    return body(reply).decode(errors="replace")
+
+
+def console(reply: Reply) -> list[ConsoleMessage]:
+    found = map(_MESSAGE.match, text(reply).split("\0", _MAX_MESSAGES)[:_MAX_MESSAGES])
+    return [
+        ConsoleMessage(
+            int(one[1]), codec.moment(int(one[2]) / 1000), one[3], one[5], one[4] or None
+        )
+        for one in found
+        if one
+    ]

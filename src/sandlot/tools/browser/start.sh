@@ -1,0 +1,39 @@
+# start.sh FOLDER REQUEST FLAG...: starts Chromium in the background, and returns once it has
+# answered REQUEST on its DevTools pipe. That pipe stays open for as long as Chromium runs.
+folder=$1 request=$2
+shift 2
+
+for name in "${CHROME_BIN:-}" chromium chromium-browser google-chrome \
+    chromium-headless-shell chrome-headless-shell headless-shell; do
+    program=$(command -v "$name") && break
+done
+[ -n "$program" ] || exit 127
+mkdir -p "$folder" && cd "$folder" || exit
+
+# Chromium inherits the lock, so it is held for as long as that runs.
+exec 9> lock
+flock -n 9 2> /dev/null
+[ $? != 1 ] || exit 0
+
+# Chromium ignores the system's bundle, and takes added authorities from NSS's database alone.
+rm -rf .pki requests replies profile/Singleton*
+added=/usr/local/share/ca-certificates/sandlot.crt
+if command -v certutil > /dev/null && mkdir -p .pki/nssdb; then
+    count=0
+    while read -r line; do
+        case $line in *BEGIN*)
+            count=$((count + 1))
+            echo "-A -n added-$count -t C,, -a -i .pki/$count.pem"
+        esac
+        echo "$line" >> .pki/$count.pem
+    done < $added > .pki/batch
+    certutil -d sql:.pki/nssdb -N --empty-password && certutil -d sql:.pki/nssdb -B -i .pki/batch
+fi > /dev/null 2>&1
+
+mkfifo requests replies || exit
+exec 3<> requests
+printf '%s\0' "$request" >&3
+# With a reading end of its own, a reply that nobody waits for is no error.
+HOME=$folder "$program" --user-data-dir="$folder/profile" "$@" \
+    < /dev/null > log 2>&1 4> replies 5< replies &
+[ -n "$(head -c 1 replies)" ] || { tail -c 1500 log >&2; exit 1; }
