@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 import dataclasses
+import hashlib
 import os
 import time
 from collections.abc import Awaitable, Callable
@@ -27,8 +29,10 @@ from sandlot.model import codec
 from sandlot.model.build import SENT_DOCKERFILE, BuildSpec
 from sandlot.model.errors import InvalidRequest, NotFound, TooLarge
 from sandlot.model.events import Caller
+from sandlot.model.network import Network
 from sandlot.model.sandbox import Resources
 from sandlot.model.secret import placeholder
+from sandlot.model.snapshot import Checkpoint
 from sandlot.model.template import LATEST, Service, Template, TemplateVersion
 from sandlot.store.templates import VersionRecord
 
@@ -61,6 +65,7 @@ class Making:
         base_or_image: Template | str,
     ) -> None:
         self._tools, self._shelf, self._images, self._catalog = tools, shelf, images, catalog
+        catalog.warm_up = self._warm_up
         self._built_in = {"base": base_or_image} if isinstance(base_or_image, Template) else {}
         self._base_args = (
             base.dockerfile_args(base_or_image) if isinstance(base_or_image, str) else {}
@@ -166,11 +171,15 @@ class Making:
         """They lie in the cache, for all homes and projects. With no caller, none is built."""
         if known := self._built_in.get(name):
             return known
-        if name != "base" and not await self.built_in(caller, "base", progress):
+        if (parent := builtin.parent(name)) and not await self.built_in(caller, parent, progress):
             return None
         text, args = builtin.dockerfile(name), self._base_args if name == "base" else {}
+        files = await asyncio.to_thread(builtin.context, name)
         recipe = digest(
-            text, args or self._built_in["base"].version, self._shelf.terms.keeps_owners
+            text,
+            self._built_in[parent].version if parent else args,
+            self._shelf.terms.keeps_owners,
+            *([hashlib.sha256(files).hexdigest()] if files else []),
         )
         entry, shelf = self._shelf.built_in / f"{name}-{recipe[:12]}", self._shelf
 
@@ -182,7 +191,14 @@ class Making:
                 spec = BuildSpec(name, "dockerfile", args=args, timeout=2 * 3600)
                 workplace = await held.enter_async_context(shelf.workplace())
                 task = Task(caller, spec, held, workplace, lambda text: progress(text.rstrip()))
-                stage = await self._build(task, text, shelf.copy_of(None, workplace / "context"))
+                if files:
+                    await shelf.work(lambda: (workplace / "files").write_bytes(files))
+                    context = await shelf.work(
+                        lambda: self._unpack_context(task, workplace / "files")
+                    )
+                else:
+                    context = shelf.copy_of(None, workplace / "context")
+                stage = await self._build(task, text, context)
                 (build := scratch / "result" / os.urandom(4).hex()).mkdir()
                 tree = await stage.move_to(build / "root")
                 draft = dataclasses.replace(
@@ -190,6 +206,7 @@ class Making:
                     name=name,
                     version=f"{entry.name}+{build.name}",
                     sudo_gid=base.SUDO_GID,
+                    service=builtin.service(name),
                 )
                 await shelf.work(
                     lambda: templates.save(scratch / "result", make_bootable(tree, draft))
@@ -198,6 +215,14 @@ class Making:
         if caller or entry.exists():
             self._built_in[name] = templates.load(await cache.ensure(entry, make, progress))
         return self._built_in.get(name)
+
+    async def _warm_up(self, caller: Caller, template: Template, wait: float) -> Checkpoint:
+        async def no_base(name: str) -> Template:
+            raise NotFound(f"there is no template {name!r}")
+
+        spec = BuildSpec(template.name, "dockerfile", network=Network())
+        workshop = SandboxWorkshop(self._tools, caller, spec, no_base, lambda _: None, wait)
+        return await workshop.warm(template)
 
 
 def _read_dockerfile(context: Tree, spec: BuildSpec) -> str:

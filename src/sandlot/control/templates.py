@@ -6,22 +6,25 @@ import asyncio
 import contextlib
 import dataclasses
 import logging
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 
 from sqlalchemy import Connection
 
 from sandlot.cache import Progress
-from sandlot.control.context import Context
+from sandlot.control.context import Context, InFlight
 from sandlot.control.images import Images
 from sandlot.images import builtin
 from sandlot.images.shelf import Shelf
+from sandlot.model import codec
 from sandlot.model.build import MAX_POOL_SIZE
 from sandlot.model.checks import check_text, check_whole
-from sandlot.model.errors import InvalidRequest, NotFound, SandlotError
+from sandlot.model.errors import InvalidRequest, NotFound, SandlotError, SaveFailed, SnapshotDamaged
 from sandlot.model.events import SYSTEM, Caller
 from sandlot.model.node import Placement
 from sandlot.model.sandbox import SandboxSpec
-from sandlot.model.template import LATEST, Template, TemplateInfo, check_tag
+from sandlot.model.snapshot import Checkpoint
+from sandlot.model.template import LATEST, Template, TemplateInfo, TemplateVersion, check_tag
 from sandlot.store import templates
 from sandlot.store.templates import VersionRecord
 
@@ -29,6 +32,8 @@ log = logging.getLogger(__name__)
 
 # Builds a built-in template if need be. With no caller it only finds one that is there.
 BuiltIn = Callable[[Caller | None, str, Progress], Awaitable[Template | None]]
+# Saves a sandbox in which the start command is ready. It queues for at most so many seconds.
+WarmUp = Callable[[Caller, Template, float], Awaitable[Checkpoint]]
 
 
 def _split(reference: str) -> tuple[str, str | None]:
@@ -62,6 +67,7 @@ def refuse_built_in(name: str) -> None:
 
 class Templates:
     built_in: BuiltIn
+    warm_up: WarmUp
 
     def __init__(
         self, context: Context, shelf: Shelf, images: Images, runsc_version: str, base_pool: int
@@ -69,6 +75,7 @@ class Templates:
         self._db, self._node, self._shelf, self._images = context.db, context.node, shelf, images
         self._runsc_version, self._base_pool = runsc_version, base_pool
         self._changing = asyncio.Lock()
+        self._warming = InFlight()
 
     async def _versions(self, project_id: str, name: str) -> list[VersionRecord]:
         return await self._db.read(lambda c: templates.versions(c, project_id, name))
@@ -81,8 +88,61 @@ class Templates:
         async with contextlib.AsyncExitStack() as held:
             if spec.image:
                 yield await self._images.obtain(held, caller.project_id, spec.image, progress)
-            else:
-                yield await self.find(held, caller, spec.template or "base", progress)
+                return
+            template = await self.find(held, caller, spec.template or "base", progress)
+            fits = spec.resources in (None, template.resources) and not spec.volumes
+            if not (template.name in builtin.NAMES and template.service and fits):
+                yield template
+                return
+            try:
+                yield await self._warmed(caller, template, spec.wait, progress)
+            except SnapshotDamaged:
+                await self._keep_memory(
+                    caller.project_id, template, None
+                )  # the next one saves anew
+                raise
+
+    async def _with_memory(self, project_id: str, template: Template) -> Template | None:
+        """A built-in one's files are the cache's, and its memory is each project's own."""
+        record = await self.find_version(project_id, template.name, template.version)
+        if not (record and template.service and self.is_current(record)):
+            return None
+        service = dataclasses.replace(template.service, saved=record.saved)
+        return dataclasses.replace(template, service=service)
+
+    async def _warmed(
+        self, caller: Caller, template: Template, wait: float, progress: Progress
+    ) -> Template:
+        """As it is, if its memory cannot be saved just now."""
+        project_id = caller.project_id
+        if warm := await self._with_memory(project_id, template):
+            return warm
+        await self._warming.wait_for(key := f"{project_id}/{template.name}")
+        with self._warming.holding(key):
+            if not await self._with_memory(project_id, template):
+                progress(f"Warming up the {template.name} template. This happens once.")
+                try:
+                    saved = await self.warm_up(caller, template, wait)
+                    await self._keep_memory(project_id, template, saved)
+                except SaveFailed as error:
+                    log.warning("the template %s starts cold: %s", template.name, error)
+        return await self._with_memory(project_id, template) or template
+
+    async def _keep_memory(
+        self, project_id: str, template: Template, saved: Checkpoint | None
+    ) -> None:
+        def write(connection: Connection) -> None:
+            size = templates.pools(connection).get((project_id, name))
+            for record in templates.versions(connection, project_id, name):
+                templates.delete(connection, record)
+            templates.put(connection, VersionRecord(project_id, name, info, saved))
+            if size:
+                templates.set_pool(connection, project_id, name, size)
+
+        name, start = template.name, template.service.start if template.service else None
+        facts = [LATEST], "dockerfile", template.resources, start, codec.moment(time.time())
+        info = TemplateVersion(template.version, *facts)
+        await self._change(project_id, name, write)
 
     async def find(
         self, held: contextlib.AsyncExitStack, caller: Caller, reference: str, progress: Progress
@@ -130,7 +190,7 @@ class Templates:
                 own,
                 own in builtin.NAMES,
                 pools.get((project_id, own), self._base_pool if own == "base" else 0),
-                [record.info for record in records if record.name == own],
+                [r.info for r in records if r.name == own and own not in builtin.NAMES],
             )
             for own in names
         ]
@@ -203,7 +263,8 @@ class Templates:
             raise InvalidRequest("the pool of base is the server's setting pool_size")
         await self.describe(caller, name)
         if size and name in builtin.NAMES:
-            await self.built_in(caller, name, log.info)
+            async with self.lend(caller, SandboxSpec(template=name)):
+                pass
         await self._change(
             caller.project_id, name, lambda c: templates.set_pool(c, caller.project_id, name, size)
         )
@@ -222,6 +283,8 @@ class Templates:
         with contextlib.suppress(SandlotError):
             if size and name in builtin.NAMES:
                 template = await self.built_in(None, name, log.info)
+                if template and template.service:
+                    template = await self._with_memory(project_id, template)
             elif size:
                 template = await self._load(_choose(await self._versions(project_id, name), name))
         like = None

@@ -49,10 +49,11 @@ class SandboxWorkshop:
         spec: BuildSpec,
         base: Callable[[str], Awaitable[Template]],
         write: Progress,
+        wait: float = _QUEUE_SECONDS,
     ) -> None:
-        """`write` takes the steps' output as it comes."""
+        """`write` takes the steps' output as it comes. Each queues for at most `wait` seconds."""
         self._tools, self._node, self._caller = tools, tools.context.node, caller
-        self._spec, self._base, self._write = spec, base, write
+        self._spec, self._base, self._write, self._wait = spec, base, write, wait
         self._network = spec.network or Network(list(PACKAGES))
 
     async def base(self, name: str) -> Template:
@@ -75,7 +76,7 @@ class SandboxWorkshop:
         )
         spec = SandboxSpec(
             ttl=self._spec.timeout + 60,
-            wait=_QUEUE_SECONDS,
+            wait=self._wait,
             resources=resources or roomy,
             metadata={MARK: self._spec.name},
             network=network,

@@ -1,16 +1,50 @@
-"""The built-in templates. Each is a Dockerfile here, whose first line describes it."""
+"""The built-in templates. Each is a Dockerfile here, whose first line describes it.
+
+Comments that begin with `# start:` and `# ready:` make one warm. COPY takes folders of this package.
+"""
 
 from __future__ import annotations
 
+import io
+import re
+import tarfile
 from importlib import resources
 
-from sandlot.model.template import PublicTemplate
+from sandlot.model.template import PublicTemplate, Service
 
 NAMES = ("base", "code", "browser", "polyglot")
+_READY_SECONDS = 120
 
 
 def dockerfile(name: str) -> str:
     return (resources.files(__name__) / f"{name}.Dockerfile").read_text()
+
+
+def _after(opening: str, name: str) -> list[str]:
+    return re.findall(rf"^{opening} (.+)$", dockerfile(name), re.MULTILINE)
+
+
+def parent(name: str) -> str | None:
+    return next((base for base in _after("FROM", name) if base in NAMES), None)
+
+
+def service(name: str) -> Service | None:
+    start, ready = (next(iter(_after(f"# {key}:", name)), None) for key in ("start", "ready"))
+    return Service(start, ready, _READY_SECONDS) if start else None
+
+
+def context(name: str) -> bytes:
+    """The files that it copies, as a tar that depends on their names and contents alone."""
+    if not (folders := [line.split()[0] for line in _after("COPY", name)]):
+        return b""
+    with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w") as archive:
+        for folder in folders:
+            for file in sorted((resources.files("sandlot") / folder).iterdir(), key=str):
+                if file.is_file():
+                    entry, content = tarfile.TarInfo(f"{folder}/{file.name}"), file.read_bytes()
+                    entry.size = len(content)
+                    archive.addfile(entry, io.BytesIO(content))
+    return packed.getvalue()
 
 
 def listing() -> list[PublicTemplate]:
