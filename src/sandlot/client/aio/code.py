@@ -2,8 +2,163 @@
 
 from __future__ import annotations
 
+import json
+import os
+from collections.abc import AsyncGenerator, Callable, Mapping
+from typing import Any
+
+from sandlot.client.aio.artifact import AsyncArtifact
 from sandlot.client.aio.calls import AsyncCalls
+from sandlot.client.aio.command import OnOutput
+from sandlot.client.aio.flavour import aclosing, call_back, sleep
+from sandlot.client.aio.transport import RETRY_DELAYS, AsyncTransport, segment
+from sandlot.client.replies import EventParser, Unreached
+from sandlot.model import codec
+from sandlot.model.code import (
+    Bundle,
+    CellEnd,
+    CellInfo,
+    CellOutput,
+    CellSpec,
+    ContextInfo,
+    ContextSpec,
+    NotebookResult,
+    NotebookSpec,
+    Transcript,
+)
+
+
+class AsyncCellResult:
+    """`text` is the cell's value as plain text, and `outputs` has that and all that was displayed."""
+
+    def __init__(self, transport: AsyncTransport, info: CellInfo) -> None:
+        self.id = info.id
+        self.context = info.context
+        self.status = info.status
+        self.text = info.text
+        self.stdout = info.stdout
+        self.stderr = info.stderr
+        self.outputs = info.outputs
+        self.error = info.error
+        self.execution_count = info.execution_count
+        self.duration = info.duration
+        self.truncated = info.truncated
+        self.restarted = info.restarted
+        self.artifacts = [AsyncArtifact(transport, artifact) for artifact in info.artifacts]
+        self.collect_errors = info.collect_errors
+
+    def __repr__(self) -> str:
+        shown = f"{self.error.name}: {self.error.value}" if self.error else self.text
+        return f"<CellResult {self.status} {shown and shown[:200]!r} stdout={self.stdout[:200]!r}>"
+
+
+class AsyncCodeContext:
+    """`state` is as it was when the handle was made."""
+
+    def __init__(self, transport: AsyncTransport, path: str, reply: object) -> None:
+        info = codec.load(ContextInfo, reply)
+        self._transport, self._path = transport, f"{path}/{segment(info.id)}"
+        self.id = info.id
+        self.language = info.language
+        self.cwd = info.cwd
+        self.state = info.state
+
+    def __repr__(self) -> str:
+        return f"<CodeContext {self.id} of {self.language}>"
+
+    async def interrupt(self) -> None:
+        """Stops the cell that runs and those that wait, and keeps the state."""
+        await self._transport.call("POST", f"{self._path}/interrupt", repeatable=False)
+
+    async def restart(self) -> None:
+        await self._transport.call("POST", f"{self._path}/restart")
+
+    async def remove(self) -> None:
+        await self._transport.call("DELETE", self._path)
+
+
+class AsyncCodeContexts:
+    def __init__(self, transport: AsyncTransport, path: str) -> None:
+        self._transport, self._path = transport, path
+
+    async def create(
+        self, language: str = "python", *, cwd: str | None = None, sudo: bool = False
+    ) -> AsyncCodeContext:
+        body = codec.dump(ContextSpec(language, cwd, sudo))
+        reply = await self._transport.call("POST", self._path, body, creates=True)
+        return AsyncCodeContext(self._transport, self._path, reply)
+
+    async def list(self) -> list[AsyncCodeContext]:
+        """The default one of each language, and then the others, oldest first."""
+        page = await self._transport.call("GET", self._path)
+        return [AsyncCodeContext(self._transport, self._path, item) for item in page["items"]]
 
 
 class AsyncCodeCalls(AsyncCalls):
-    pass
+    @property
+    def contexts(self) -> AsyncCodeContexts:
+        return AsyncCodeContexts(self._transport, f"{self._path}/contexts")
+
+    async def _cell_events(self, spec: CellSpec) -> AsyncGenerator[tuple[str, Any]]:
+        """Takes up a broken stream where it left off."""
+        headers = {"Idempotency-Key": os.urandom(16).hex(), "Content-Type": "application/json"}
+        body, delays = json.dumps(codec.dump(spec)).encode(), iter(RETRY_DELAYS)
+        while True:
+            parser, connected = EventParser(), False
+            try:
+                async with self._transport.open(
+                    "POST", f"{self._path}/cells/stream", content=body, headers=headers
+                ) as response:
+                    connected = True
+                    async for piece in response.aiter_bytes():
+                        for name, data in parser.feed(piece):
+                            if name == "output" or "Last-Event-ID" not in headers:
+                                headers["Last-Event-ID"] = str(data.get("seq", 0))
+                            yield name, data
+                return
+            except Unreached:
+                if not connected:
+                    raise
+                await sleep(next(delays, RETRY_DELAYS[-1]))
+
+    async def run_code(
+        self,
+        code: str,
+        *,
+        language: str | None = None,
+        context: AsyncCodeContext | str | None = None,
+        timeout: float | None = None,
+        env: Mapping[str, str] | None = None,
+        collect_images: bool = False,
+        on_stdout: OnOutput | None = None,
+        on_stderr: OnOutput | None = None,
+        on_output: Callable[[Bundle], object] | None = None,
+    ) -> AsyncCellResult:
+        """Runs a cell, in Python unless `language` or `context` says otherwise. A failure is a result."""
+        context_id = context.id if isinstance(context, AsyncCodeContext) else context
+        spec = CellSpec(code, language, context_id, timeout, dict(env or {}), collect_images)
+        callbacks: dict[str, Any] = {"stdout": on_stdout, "stderr": on_stderr, "clear": None}
+        transcript = Transcript()
+        async with aclosing(self._cell_events(spec)) as events:
+            async for name, data in events:
+                if name == "end":
+                    end = codec.load(CellEnd, data)
+                elif name == "output":
+                    transcript.add(output := codec.load(CellOutput, data))
+                    if callback := callbacks.get(output.kind, on_output):
+                        await call_back(callback, data["text"] or data["data"])
+        return AsyncCellResult(self._transport, transcript.info(end))
+
+    async def run_notebook(
+        self,
+        path: str,
+        *,
+        output: str | None = None,
+        timeout: float | None = None,
+        env: Mapping[str, str] | None = None,
+        stop_on_error: bool = True,
+    ) -> NotebookResult:
+        """Runs a notebook file of the sandbox's. `timeout` is for each cell."""
+        body = codec.dump(NotebookSpec(path, output, timeout, dict(env or {}), stop_on_error))
+        reply = await self._transport.call("POST", f"{self._path}/notebooks", body, creates=True)
+        return codec.load(NotebookResult, reply)

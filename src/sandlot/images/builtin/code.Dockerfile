@@ -1,8 +1,20 @@
-# base with Jupyter kernels, numpy, pandas, matplotlib and scikit-learn.
+# base with Jupyter kernels for Python, JavaScript, TypeScript and bash, pandas, matplotlib and scikit-learn.
+# start: cd /opt/sandlot && python3 -m sandlot_code --warm && : > /dev/shm/sandlot-code/warm
+# ready: test -e /dev/shm/sandlot-code/warm
 FROM base
 USER root
-RUN pip install --no-cache-dir ipykernel jupyter-client bash-kernel numpy pandas matplotlib scikit-learn \
-    && python -m bash_kernel.install
+# ipykernel 7 passes each message between more threads, which makes a cell several times slower here.
+RUN pip install --no-cache-dir 'ipykernel<7' jupyter-client bash-kernel numpy pandas matplotlib \
+        scikit-learn 'e2b-charts<2' \
+    && python -m bash_kernel.install \
+    && npm install --prefix /opt/sandlot/node-kernel --cache /tmp/npm --no-audit --no-fund --ignore-scripts \
+        acorn@8 acorn-walk@8 sucrase@3 zeromq@6 \
+    && rm -r /tmp/npm
 USER user
 # The first plot would otherwise spend seconds on the list of fonts.
 RUN python -c "import matplotlib.pyplot"
+USER root
+COPY images/builtin/node-kernel /opt/sandlot/node-kernel
+COPY tools/code/daemon /opt/sandlot/sandlot_code
+RUN node /opt/sandlot/node-kernel/install.js /usr/local/share/jupyter/kernels
+USER user

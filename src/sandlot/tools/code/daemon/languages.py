@@ -1,0 +1,100 @@
+"""Which kernel runs a language, and what has to be said to it in that language."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import pkgutil
+import shlex
+
+from jupyter_client.kernelspec import KernelSpecManager  # type: ignore[import-not-found]
+
+from . import Refusal
+
+_ALIASES = {
+    "py": "python",
+    "python3": "python",
+    "js": "javascript",
+    "node": "javascript",
+    "ts": "typescript",
+    "sh": "bash",
+    "shell": "bash",
+}
+_IN_PYTHON = (pkgutil.get_data(__package__, "in_python.py") or b"").decode()
+_PYTHON_MODULE = "__import__('_sandlot')"
+PYTHON_SET_UP = (
+    f"exec({_IN_PYTHON!r}, vars(__import__('sys').modules.setdefault("
+    f"'_sandlot', __import__('types').ModuleType('_sandlot')))); {_PYTHON_MODULE}.install()"
+)
+PYTHON_ARGUMENTS = [
+    "--HistoryManager.hist_file=:memory:",
+    "--InteractiveShell.colors=nocolor",
+    "--PlainTextFormatter.max_seq_length=0",
+]
+# Their kernels let what child processes write pass by.
+LEAVES_OUTPUT = ("javascript", "typescript", "r")
+
+
+def canonical(language: str) -> str:
+    return _ALIASES.get(language.lower(), language.lower())
+
+
+def installed() -> dict[str, str]:
+    """The name of a kernel for each language. Looked up anew, since users add kernels."""
+    specs, found = KernelSpecManager(), {}
+    for name in sorted(specs.find_kernel_specs(), key=lambda name: (name == "python3", name)):
+        with contextlib.suppress(Exception):  # one broken spec must not hide the others
+            found[canonical(specs.get_kernel_spec(name).language)] = name
+    return found
+
+
+def kernel_for(language: str) -> str:
+    if language not in (found := installed()):
+        raise Refusal(
+            "no_kernel",
+            f"the sandbox has no kernel for {language!r}",
+            f"it has: {', '.join(sorted(found)) or 'none'}; the template polyglot has R and Java",
+        )
+    return found[language]
+
+
+def adoption(cwd: str) -> str:
+    return f"{_PYTHON_MODULE}.adopt({cwd!r})"
+
+
+def as_sent(language: str, code: str, scratch: str) -> str:
+    """Bash's kernel types into a terminal, where a tab completes and `!` expands. A file is spared that."""
+    if language == "bash":
+        with contextlib.suppress(OSError):
+            with open(os.open(scratch, os.O_CREAT | os.O_TRUNC | os.O_WRONLY, 0o600), "wb") as file:
+                file.write(code.encode())
+            return f". {scratch} < /dev/null"
+    return code
+
+
+def _quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
+
+
+def assignments(language: str, changes: dict[str, str | None]) -> str | None:
+    """Code that sets variables, and removes those that are None. None if there is no telling how."""
+    if language == "python":
+        return f"{_PYTHON_MODULE}.set_env({changes!r})"
+    quote = shlex.quote if language == "bash" else _quoted
+    node = "process.env[{}] = {};", "delete process.env[{}];"
+    forms = {
+        "javascript": node,
+        "typescript": node,
+        "bash": ("export {}={};", "unset {};"),
+        "r": ("do.call(Sys.setenv, stats::setNames(list({1}), {0}));", "Sys.unsetenv({});"),
+        # A JVM cannot change its environment.
+        "java": ("System.setProperty({}, {});", "System.clearProperty({});"),
+    }
+    if language not in forms:
+        return None
+    assign, remove = forms[language]
+    return " ".join(
+        remove.format(quote(name)) if value is None else assign.format(quote(name), quote(value))
+        for name, value in changes.items()
+    )

@@ -1,0 +1,197 @@
+"""One cell, from its request to its end, across whatever cuts the link meanwhile."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import dataclasses
+import hashlib
+import json
+from collections.abc import AsyncGenerator
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from sandlot.control.lot import Lot
+from sandlot.model import codec
+from sandlot.model.code import CellEnd, CellError, CellOutput, CellSpec, CellStart, CellStatus
+from sandlot.model.errors import NotFound, SandboxEnded, SandboxPaused
+from sandlot.model.events import Caller
+from sandlot.model.sandbox import State, ended_error
+from sandlot.tools.code import daemon
+from sandlot.tools.code.link import Cut, Lines, Link, garbled, parse
+
+_BEAT_SECONDS = 5
+_PAUSE_POLL_SECONDS = 0.25
+_OVERDUE_SECONDS = 180  # past the timeout; enough for a kernel's start
+_MAX_CUTS = 1000
+_LINES_PER_TURN = 200
+
+_Name = Annotated[str, Field(max_length=100)]
+
+
+@dataclass(frozen=True)
+class _Head:
+    context: _Name
+    language: _Name
+
+
+@dataclass(frozen=True)
+class _End:
+    kind: Literal["end"]
+    status: CellStatus
+    error: CellError | None = None
+    message: str = ""
+    execution_count: Annotated[int, Field(ge=0, lt=1 << 31)] | None = None
+    duration: Annotated[float, Field(ge=0, lt=1e10)] = 0
+    truncated: bool = False
+    restarted: bool = False
+
+
+_ERROR_NAMES = {
+    CellStatus.ERROR: "Error",
+    CellStatus.TIMED_OUT: "TimedOut",
+    CellStatus.INTERRUPTED: "Interrupted",
+    CellStatus.KERNEL_DIED: "KernelDied",
+    CellStatus.LOST: "CellLost",
+    CellStatus.SANDBOX_ENDED: "SandboxEnded",
+}
+_LOST = _End(
+    "end",
+    CellStatus.LOST,
+    message="the cell was lost: the sandbox was rolled back or lost its memory, or its interpreter was killed",
+    restarted=True,
+)
+
+
+class Following:
+    """`start` is known once the daemon has the cell, and `end` once `outputs` is exhausted."""
+
+    end: CellEnd
+
+    def __init__(self, lot: Lot, caller: Caller, link: Link, id: str, spec: CellSpec) -> None:
+        self._lot, self._caller, self.link, self.id, self.spec = lot, caller, link, id, spec
+        self.start: CellStart | None = None
+        asked = json.dumps(codec.dump(spec), sort_keys=True)
+        self._names = {"cell": id, "fingerprint": hashlib.sha256(asked.encode()).hexdigest()}
+        self._lines_read = self._bytes_read = self._beats = 0
+        self._dropped = False
+
+    async def cancel(self) -> None:
+        async with self.link.open("cancel", type(None), start=False, **self._names):
+            pass
+
+    async def outputs(self, *, submit: bool) -> AsyncGenerator[CellStart | CellOutput | None]:
+        """None comes whenever there has been nothing for a while."""
+        for _ in range(_MAX_CUTS):
+            try:
+                async with contextlib.aclosing(
+                    self._connection(submit and not self.start)
+                ) as items:
+                    async for item in items:
+                        yield item
+                return
+            except Cut:
+                continue
+            except (SandboxPaused, SandboxEnded):
+                if submit and not self.start:
+                    raise
+            sandbox_id = self.link.errand.ref.sandbox_id
+            polls = 0
+            while (info := await self._lot.sandboxes.get(self._caller, sandbox_id)).state not in (
+                State.RUNNING,
+                State.ENDED,
+            ):
+                await asyncio.sleep(_PAUSE_POLL_SECONDS)
+                if (polls := polls + 1) * _PAUSE_POLL_SECONDS % _BEAT_SECONDS == 0:
+                    yield None
+            if info.state == State.ENDED:
+                message = ended_error(sandbox_id, info.end_reason).message
+                self._conclude(_End("end", CellStatus.SANDBOX_ENDED, message=message))
+                return
+            with contextlib.suppress(SandboxPaused, SandboxEnded):
+                errand = await self._lot.errand(self._caller, sandbox_id)
+                if errand.ref == self.link.errand.ref:  # the node may know of its end first
+                    await asyncio.sleep(0.05)
+                self.link = Link(errand, self.link.defaults)
+        raise garbled("its output in too many pieces")
+
+    async def _connection(self, submit: bool) -> AsyncGenerator[CellStart | CellOutput | None]:
+        spec, fields = self.spec, dict[str, object](self._names)
+        if submit:
+            fields.update(code=spec.code, timeout=spec.timeout, cell_env=spec.env)
+            fields.update(language=spec.language, context=spec.context)
+        async with contextlib.AsyncExitStack() as held:
+            try:
+                head, lines = await held.enter_async_context(
+                    self.link.open("run" if submit else "follow", _Head, start=submit, **fields)
+                )
+            except (Cut, NotFound):
+                if submit:
+                    raise
+                self._conclude(_LOST)
+                return
+            if not self.start:
+                self.start = CellStart(self.id, head.context, head.language)
+                yield self.start
+            async with contextlib.aclosing(self._read(lines)) as outputs:
+                async for output in outputs:
+                    yield output
+
+    async def _read(self, lines: Lines) -> AsyncGenerator[CellOutput | None]:
+        """The daemon always sends from the beginning, which is no more than it holds."""
+        seq, timeout = 0, self.spec.timeout
+        while True:
+            try:
+                if not (line := lines.ready()):
+                    async with asyncio.timeout(_BEAT_SECONDS):
+                        line = await lines.next()
+            except TimeoutError:
+                self._beats += 1
+                if timeout and self._beats * _BEAT_SECONDS > timeout + _OVERDUE_SECONDS:
+                    self._conclude(_End("end", CellStatus.TIMED_OUT))
+                    return
+                yield None
+                continue
+            if line.startswith(b'{"kind": "end"'):
+                if len(line) > 2 << 20 or not (end := parse(_End, line)):
+                    raise garbled("an end of the wrong shape")
+                self._conclude(end)
+                return
+            if (seq := seq + 1) % _LINES_PER_TURN == 0:
+                await asyncio.sleep(0)
+            if seq > self._lines_read:
+                self._lines_read = seq
+                self._bytes_read += max(len(line), 16)
+                if self._bytes_read > daemon.MAX_OUTPUT_BYTES:
+                    raise garbled("too much output")
+                if output := parse(CellOutput, line):
+                    yield dataclasses.replace(output, seq=seq)
+                else:
+                    self._dropped = True
+
+    def _conclude(self, end: _End) -> None:
+        error, status = end.error, end.status
+        if status == CellStatus.OK:
+            error = None
+        elif status != CellStatus.ERROR or not error:
+            said = {
+                CellStatus.TIMED_OUT: f"the cell ran past its timeout of {self.spec.timeout or 0:g} s",
+                CellStatus.INTERRUPTED: "the cell was interrupted",
+            }.get(status, end.message[:5000] or "the cell failed")
+            if end.restarted and status != CellStatus.LOST:
+                said += "; the context has lost its state"
+            error = CellError(_ERROR_NAMES[status], said, error.traceback if error else "")
+        self.end = CellEnd(
+            self.id,
+            self.start.context if self.start else self.spec.context or "",
+            status,
+            error,
+            end.execution_count,
+            end.duration,
+            end.truncated or self._dropped,
+            end.restarted,
+            artifacts=[],
+            collect_errors=[],
+        )
