@@ -2,7 +2,7 @@
 set -e
 has() { command -v "$1" > /dev/null 2>&1; }
 missing=
-for pair in bash:bash curl:curl git:git ss:iproute2 pgrep:procps; do
+for pair in bash:bash curl:curl git:git sudo:sudo ss:iproute2 pgrep:procps; do
     has "${pair%:*}" || missing="$missing ${pair#*:}"
 done
 if [ -n "$missing" ]; then
@@ -19,6 +19,11 @@ if ! grep -q '^sudo:' /etc/group; then
     echo "sudo:x:$(free_id /etc/group):" >> /etc/group
 fi
 grep -Eq '^sudo:.*[:,]user(,|$)' /etc/group || sed -i '/^sudo:/ { s/[^:]$/&,/; s/$/user/; }' /etc/group
-mkdir -p /usr/local/bin /code
+mkdir -p /code /etc/sudoers.d
 chmod 777 /code
-ln -sf "$INIT" /usr/local/bin/sudo
+printf 'Defaults !fqdn\nuser ALL=(ALL:ALL) NOPASSWD: ALL\n' > /etc/sudoers.d/user
+chmod 440 /etc/sudoers.d/user
+if [ -f /usr/bin/sudo ] && [ ! -L /usr/bin/sudo ]; then
+    if has dpkg-divert; then dpkg-divert --local --rename /usr/bin/sudo; else mv /usr/bin/sudo /usr/bin/sudo.distrib; fi
+    ln -s "$INIT" /usr/bin/sudo
+fi

@@ -71,11 +71,7 @@ def make_bootable(tree: Tree, draft: Template) -> Template:
         (s for s in ("/bin/bash", "/usr/bin/bash") if tree.kind(s) == Kind.FILE), "/bin/sh"
     )
     # A link to init asks for its sudo, since gVisor may ignore the setuid bit of the real one.
-    if (
-        draft.sudo_gid is None
-        and (link := tree.entry("usr/local/bin/sudo"))
-        and link.target == INIT_PATH
-    ):
+    if draft.sudo_gid is None and (link := tree.entry("usr/bin/sudo")) and link.target == INIT_PATH:
         draft = dataclasses.replace(draft, sudo_gid=_sudo_group(tree))
     return dataclasses.replace(draft, shell=shell, owners=tree.owners, apt_hosts=_apt_hosts(tree))
 
