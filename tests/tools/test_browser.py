@@ -64,6 +64,16 @@ def reference(tree, start):
     return re.search(rf"^ *{re.escape(start)}.* (@\d+)$", tree, re.M)[1]
 
 
+def times_out(browser, target, reason):
+    """On a busy machine, a short timeout may end before the first look."""
+    for seconds in 0.6, 2, 10:
+        with pytest.raises(TimedOut) as timeout:
+            browser.click(target, timeout=seconds)
+        if reason in timeout.value.message:
+            return True
+    return False
+
+
 def size_of(artifact):
     return struct.unpack(">II", artifact.read_bytes()[16:24])
 
@@ -124,8 +134,7 @@ def test_a_click_waits_for_its_element_and_says_what_stood_in_the_way(browser, s
     )
     obstacles = {"#off": "disabled", "#unseen": "not visible", "#none": "nothing matches"}
     for target, obstacle in {**obstacles, "#under": 'covered by <div id="veil">'}.items():
-        with pytest.raises(TimedOut, match=obstacle):
-            browser.click(target, timeout=2 if target == "#under" else 0.7)
+        assert times_out(browser, target, obstacle)
     with pytest.raises(InvalidRequest, match="neither a CSS selector"):
         browser.click("'); alert(1); ('")
     browser.click("#go")
@@ -206,9 +215,22 @@ def test_goto_tells_an_error_page_from_no_page_and_gets_out_of_any(browser, show
     with pytest.raises(InvalidRequest, match="must begin with"):
         browser.goto("javascript:alert(1)")
     show("<button onclick='for (;;);'>")
-    with pytest.raises(TimedOut, match="still busy"):
-        browser.click("button", timeout=1.5)
+    assert times_out(browser, "button", "the input was sent, but")
     assert browser.goto(f"{SITE}/done.html").title == "Done"
+
+
+def test_a_page_that_never_finishes_loading_can_be_used(sandbox, browser):
+    sandbox.start(
+        ["python3", "-c", "import socket as s; l = s.create_server(('', 8002)); input()"],
+        stdin=True,
+    )
+    sandbox.wait_for_port(8002)
+    sandbox.files.write(
+        "stuck.html", "<img src=http://localhost:8002/><a href=done.html>On</a><p>x"
+    )
+    assert browser.goto(f"{SITE}/stuck.html", timeout=3).loading
+    assert browser.click("p", timeout=600).loading  # and does not wait for it again
+    assert browser.click("a") == BrowserPage(f"{SITE}/done.html", "Done", 200, False)
 
 
 def test_a_crashed_page_is_an_error_until_the_next_goto(sandbox, browser, show):

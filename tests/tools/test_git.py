@@ -247,6 +247,9 @@ def test_status_diff_and_commit_take_odd_names_as_they_are(sandbox):
     assert git.diff(staged=True).files == [moved]
     git.commit("The move", staged=True)
     assert (len(git.diff().files), git.diff(base=first)) == (3, diff)
+    sandbox.run("git mv 'ü/c d' back", check=True)
+    git.commit("Both ends of a move", files=["ü/c d", "back"])
+    assert len(git.status().files) == 3
 
 
 def test_conflicts_show_and_are_not_committed(sandbox):

@@ -26,7 +26,7 @@ from sandlot.model.browser import (
     TypeSpec,
 )
 from sandlot.model.checks import check_whole
-from sandlot.model.errors import SandlotError
+from sandlot.model.errors import SandboxEnded, SandlotError
 from sandlot.model.events import Caller
 from sandlot.model.files import ArtifactInfo
 from sandlot.model.ids import new_id
@@ -82,10 +82,13 @@ class Browsers:
             if page.status == _FORBIDDEN or reply.get("unreachable") or "failure" in reply:
                 await raise_if_refused(self._lot, caller, sandbox_id, _hosts(page.url), since)
             _checked(errand, reply)
+        except SandboxEnded:
+            raise
         except SandlotError as error:
             await errand.note(kind, **facts, page=None, error=error.code)
             raise
-        await errand.note(kind, **facts, page=_for_the_record(page.url), error=None)
+        reached = re.split("[?#]", page.url)[0]  # a form may have put what was typed into the rest
+        await errand.note(kind, **facts, page=_for_the_record(reached), error=None)
         return page
 
     async def goto(

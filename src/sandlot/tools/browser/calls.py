@@ -18,12 +18,12 @@ from sandlot.control.errands import Errand
 from sandlot.model.browser import BrowserFailed
 from sandlot.model.errors import Conflict, PortClosed, TimedOut
 from sandlot.tools.browser import chromium, devtools
-from sandlot.tools.browser.devtools import Cut, DevTools, Refused, field
+from sandlot.tools.browser.devtools import Crashed, Cut, DevTools, Refused, field
 
 _FORMAT = 1
 _PARTS = ("wire", "console", "tabs", "elements", "input", "tree", "pictures", "calls")
 _ID = re.compile(r"[\w-]{1,64}", re.ASCII)
-_PAUSES = (0, 0.02, 0.05, 0.1, 0.2, 0.5, 0.5, 1, 1, 1, 2, 2, 2, 2)
+_PAUSES = (0, 0.02, 0.05, 0.1, 0.2, 0.5, 0.5, *[1] * 20)
 
 
 @functools.cache
@@ -47,8 +47,8 @@ class Call:
         self, errand: Errand, verb: str, details: Mapping[str, object], id: str | None = None
     ) -> None:
         self._errand = errand
-        self._expression = f"globalThis.sandlot?.(...{json.dumps([verb, details, id])})"
-        self._may_have_acted, self._acts = False, id is not None
+        self._expression = f"sandlot(...{json.dumps([verb, details, id])})"
+        self._has_begun = False
         self.driver_id = ""
 
     async def answer(self, seconds: float, *, start: bool = True) -> dict[str, Any]:
@@ -73,11 +73,14 @@ class Call:
             began = clock()
             try:
                 async with devtools.connect(self._errand) as browser:
-                    return await self._attempt(browser)
+                    try:
+                        return await self._attempt(browser)
+                    except Crashed:
+                        await browser.ask("Target.closeTarget", targetId=self.driver_id)
             except Cut:
                 if clock() - began > 1:  # a long call may be cut by any number of saves
                     pauses = iter(_PAUSES)
-            except Refused:
+            except (Refused, Crashed):
                 pass  # its tab is still loading
             except _NoDriver:
                 self._require_no_loss()
@@ -93,7 +96,8 @@ class Call:
         raise devtools.garbled()
 
     def _require_no_loss(self) -> None:
-        if self._may_have_acted:
+        """A new browser would give the answer for a blank page."""
+        if self._has_begun:
             raise BrowserFailed(
                 "the browser ended during this call, and the next one starts it again",
                 chromium.memory_hint(self._errand),
@@ -112,6 +116,7 @@ class Call:
             raise _NoDriver
         attached = await browser.ask("Target.attachToTarget", targetId=self.driver_id, flatten=True)
         session = _checked_id(field(attached, "sessionId"))
+        await browser.ask("Inspector.enable", session)  # or else a crashed tab is merely silent
 
         async def evaluate(expression: str) -> object:
             options = {"expression": expression, "awaitPromise": True, "returnByValue": True}
@@ -119,10 +124,11 @@ class Call:
                 await browser.ask("Runtime.evaluate", session, **options), "result", "value"
             )
 
-        had_acted, self._may_have_acted = self._may_have_acted, self._acts
-        if isinstance(reply := await evaluate(self._expression), dict):
+        if await evaluate("Boolean(globalThis.sandlot)"):
+            self._has_begun = True
+            if not isinstance(reply := await evaluate(self._expression), dict):
+                raise devtools.garbled()
             return reply
-        self._may_have_acted = had_acted
         self._require_no_loss()
         with contextlib.suppress(Refused):  # another call has just done it
             await browser.ask(

@@ -13,7 +13,7 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 import h11
-from websockets.frames import DATA_OPCODES, Frame
+from websockets.frames import DATA_OPCODES, CloseCode, Frame
 from websockets.protocol import Protocol, Side, State
 
 from sandlot.control.errands import Errand
@@ -39,6 +39,10 @@ class Cut(Exception):
 
 class Refused(Exception):
     """Chromium answered a request with an error."""
+
+
+class Crashed(Exception):
+    """The tab that was asked has lost its process."""
 
 
 def garbled() -> BrowserFailed:
@@ -76,7 +80,10 @@ class DevTools:
 
     async def _fill(self) -> None:
         if self._frames.parser_exc:
-            if self._frames.close_sent and self._frames.close_sent.code == 1009:
+            if (
+                self._frames.close_sent
+                and self._frames.close_sent.code == CloseCode.MESSAGE_TOO_BIG
+            ):
                 raise TooLarge(f"the browser's answer has over {_MAX_MESSAGE_BYTES // MIB} MiB")
             raise garbled()
         try:
@@ -110,8 +117,10 @@ class DevTools:
             reply = parse(await self.receive())
             if reply.get("id") == request["id"] and "error" not in reply:
                 return reply.get("result")
-            ended = reply.get("method") in ("Inspector.targetCrashed", "Target.detachedFromTarget")
-            if ended or "error" in reply:
+            event, error = reply.get("method"), field(reply, "error", "message")
+            if event == "Inspector.targetCrashed" or error == "Target crashed":
+                raise Crashed
+            if event == "Target.detachedFromTarget" or "error" in reply:
                 raise Refused
         raise garbled()
 

@@ -10,8 +10,9 @@ done
 [ -n "$program" ] || exit 127
 mkdir -p "$folder" && cd "$folder" || exit
 
-# Chromium inherits the lock, so it is held for as long as that runs.
-exec 9> lock
+# Starts take turns. Chromium inherits the second lock, which so says whether it runs.
+exec 8> starting 9> running
+flock 8 2> /dev/null
 flock -n 9 2> /dev/null
 [ $? != 1 ] || exit 0
 
@@ -35,5 +36,5 @@ exec 3<> requests
 printf '%s\0' "$request" >&3
 # With a reading end of its own, a reply that nobody waits for is no error.
 HOME=$folder "$program" --user-data-dir="$folder/profile" "$@" \
-    < /dev/null > log 2>&1 4> replies 5< replies &
+    < /dev/null > log 2>&1 4> replies 5< replies 8>&- &
 [ -n "$(head -c 1 replies)" ] || { tail -c 1500 log >&2; exit 1; }

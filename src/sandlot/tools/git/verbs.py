@@ -129,7 +129,16 @@ class Git:
             raise GitFailed(
                 "some files are still marked as conflicted", "resolve them, and `git add` each"
             )
-        await repository.change("add", ["--all", "--", *files], timeout)
+        if not files:
+            await repository.change("add", ["--all"], timeout)
+            return
+        # Git commits the tracked ones as they are, and would refuse to add one that is gone.
+        listing = ["git", "ls-files", "-z", "--others", "--exclude-standard", "--", *files]
+        if new := (await repository.look("ls-files", listing)).stdout:
+            arguments = ["--pathspec-from-file=-", "--pathspec-file-nul"]
+            await repository.change(
+                "add", arguments, timeout, options=["--literal-pathspecs"], input=new
+            )
 
     async def push(
         self, caller: Caller, sandbox_id: str, spec: PushSpec, idempotency_key: str | None = None
@@ -147,6 +156,7 @@ class Git:
         if not (branch := spec.branch or head.branch):
             raise GitFailed("HEAD is on no branch", "name the one to push to, with branch=")
         username = spec.username or user_in_url or username
+        secret = secret if (url or "").lower().startswith("https://") else None
         login = logins.login(
             caller.project_id, repository.errand.env, spec.secret or secret, username
         )

@@ -34,7 +34,10 @@ function inTurn(verb, details) {
     await job.within(() => before);
     job.waitingFor = usual;
     isWorking = true;
-    tabs.forEach(acceptDialog);
+    for (const tab of tabs.values()) {
+      tab.isOldLoad = tab.isLoading;
+      acceptDialog(tab);
+    }
     try {
       return await IN_TURN[verb](job, details);
     } finally {

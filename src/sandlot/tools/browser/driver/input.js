@@ -29,7 +29,8 @@ function strike(job, tab, key, modifiers = 0) {
 
 // What the input set off may close the tab or leave the page, and then nobody acknowledges it.
 async function afterInput(job, tab, input) {
-  job.waitingFor = "the page is still busy with that input";
+  job.done = "the input was sent, but ";
+  job.waitingFor = "the page is still busy with it";
   await input().catch((error) => {
     if (error instanceof Failure || tabs.has(tab.sessionId)) throw error;
   });
@@ -44,7 +45,8 @@ function choose(text) {
   const field = this.closest("select") ?? this;
   if (field.localName === "select") {
     const options = [...field.options].filter((option) => !option.disabled);
-    const option = field !== this ? this : options.find((o) => o.label === text) ?? options.find((o) => o.value === text);
+    const by = (key) => options.find((option) => option[key] === text);
+    const option = field !== this ? this : (by("label") ?? by("value"));
     if (!option) return `it has no such option, only ${JSON.stringify(options.map((o) => o.label))}`;
     option.selected = true;
   } else {
@@ -116,7 +118,8 @@ async function type(job, { target, text, clear, submit }) {
 async function press(job, { key: chord }) {
   const [, held, name] = chord.match(/^((?:(?:Alt|Control|Meta|Shift)\+)*)(.*)$/s);
   const key = keyOf(name);
-  if (!key) throw new Failure("invalid", `there is no such key: give a character, or one of ${Object.keys(KEY_CODES).join(", ")}`);
+  const names = Object.keys(KEY_CODES).join(", ");
+  if (!key) throw new Failure("invalid", `there is no such key: give a character, or one of ${names}`);
   const modifiers = held.split("+").reduce((all, one) => all | (MODIFIERS[one] ?? 0), 0);
   const tab = await liveTab(job);
   return afterInput(job, tab, () => strike(job, tab, key, modifiers));

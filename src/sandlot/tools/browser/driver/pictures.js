@@ -16,7 +16,8 @@ async function screenshot(job, { target, full_page }) {
     const options = { format: "png", optimizeForSpeed: true };
     if (element || full_page) {
       const { cssContentSize, cssLayoutViewport: view } = await job.send(tab, "Page.getLayoutMetrics");
-      const box = element ? { ...element.box, x: element.box.x + view.pageX, y: element.box.y + view.pageY } : cssContentSize;
+      const onPage = ({ x, y, ...size }) => ({ x: x + view.pageX, y: y + view.pageY, ...size });
+      const box = element ? onPage(element.box) : cssContentSize;
       const [width, height] = [box.width, box.height].map((side) => Math.min(side, MOST_PIXELS_A_SIDE));
       options.clip = { x: box.x, y: box.y, width, height, scale: 1 };
       options.captureBeyondViewport = width > view.clientWidth || height > view.clientHeight;

@@ -6,12 +6,17 @@ let newTabDueBy = 0;
 
 // A navigation that was asked for may come to nothing, without a word.
 const PROMISE_MS = 1500;
+const MOST_POPUPS = 8;
 
 listeners["Target.attachedToTarget"] = ({ sessionId, targetInfo: { targetId, openerId } }) => {
   if (targetId === OWN_TARGET) return send("Target.detachFromTarget", { sessionId }).catch(ignore);
   const navigationDueBy = openerId ? performance.now() + PROMISE_MS : 0;
-  tabs.set(sessionId, { sessionId, frameId: targetId, navigationDueBy, refs: new Map() });
+  tabs.set(sessionId, { sessionId, frameId: targetId, openerId, navigationDueBy, refs: new Map() });
   newTabDueBy = 0;
+  const popups = [...tabs.values()].filter((tab) => tab.openerId);
+  if (isWorking && popups.length > MOST_POPUPS) {
+    send("Target.closeTarget", { targetId: popups[0].frameId }).catch(ignore); // no call would
+  }
   for (const domain of ["Page", "Runtime", "Log", "Inspector"]) {
     send(`${domain}.enable`, {}, sessionId).catch(ignore);
   }
@@ -39,9 +44,9 @@ function onMainFrame(event, change) {
 }
 
 onMainFrame("frameRequestedNavigation", ({ disposition }) =>
-  disposition === "currentTab" ? { navigationDueBy: performance.now() + PROMISE_MS } : {},
+  disposition === "currentTab" ? { navigationDueBy: performance.now() + PROMISE_MS, isOldLoad: false } : {},
 );
-onMainFrame("frameStartedLoading", () => ({ isLoading: true, navigationDueBy: 0 }));
+onMainFrame("frameStartedLoading", () => ({ isLoading: true, isOldLoad: false, navigationDueBy: 0 }));
 onMainFrame("frameStoppedLoading", () => ({ isLoading: false, navigationDueBy: 0 }));
 onMainFrame("navigatedWithinDocument", ({ url }) => ({ url, navigationDueBy: 0 }));
 onMainFrame("frameNavigated", ({ frame }) => ({
@@ -49,6 +54,7 @@ onMainFrame("frameNavigated", ({ frame }) => ({
   unreachableUrl: frame.unreachableUrl,
   refs: new Map(),
   hasCrashed: false,
+  isOldLoad: false,
   navigationDueBy: 0,
 }));
 
@@ -88,18 +94,20 @@ function describePage() {
   return { url, title, status: status || null, state: document.readyState };
 }
 
-// Waits until the newest tab has loaded. One that is usable when time runs out is no failure.
+// Waits until the newest tab has loaded, unless it was loading before this call. One that is usable
+// when time runs out is no failure.
 async function settle(job) {
   const lastChance = Math.min(1000, job.left / 4);
   return job.until(async () => {
     const tab = await liveTab(job);
     const isBusy = () => tab.isLoading || performance.now() < Math.max(tab.navigationDueBy, newTabDueBy);
     job.waitingFor = "the page is still loading";
-    if (isBusy() && job.left > lastChance) return null;
+    const mayWait = () => !tab.isOldLoad && job.left > lastChance;
+    if (performance.now() < newTabDueBy ? job.left > lastChance : isBusy() && mayWait()) return null;
     const executionContextId = await job.world(tab, tab.frameId);
     const { state, ...page } = await job.run(tab, { executionContextId }, describePage);
     const loading = isBusy() || state !== "complete" || tab !== newestTab();
-    if (state === "loading" || (loading && job.left > lastChance)) return null;
+    if (state === "loading" || (loading && mayWait())) return null;
     return { ...page, loading, unreachable: tab.unreachableUrl };
   });
 }
@@ -117,6 +125,7 @@ async function goto(job, { url }) {
   const tab = await anyTab(job);
   if (tab.isLoading) await job.send(tab, "Page.stopLoading").catch(ignore);
   if (!tab.hasCrashed) await interrupt(job, tab);
+  tab.isOldLoad = false;
   job.waitingFor = "the page's server has not answered";
   try {
     const { errorText, isDownload } = await job.send(tab, "Page.navigate", { url });
@@ -124,8 +133,8 @@ async function goto(job, { url }) {
     tab.hasCrashed = false;
     // An error status without a body is still an answer.
     if (errorText && errorText !== "net::ERR_HTTP_RESPONSE_CODE_FAILURE") {
-      if (errorText !== "net::ERR_ABORTED") await settle(job);
-      throw new Failure("navigation", errorText, (errorText !== "net::ERR_ABORTED" && tab.unreachableUrl) || url);
+      const errorPage = errorText === "net::ERR_ABORTED" ? {} : await settle(job);
+      throw new Failure("navigation", errorText, errorPage.unreachable ?? url);
     }
   } catch (error) {
     if (error.kind === "timeout") send("Page.stopLoading", {}, tab.sessionId).catch(ignore);

@@ -7,6 +7,7 @@ const RENAMED = { RootWebArea: "document", StaticText: "text", Iframe: "iframe" 
 const STATES = ["checked", "pressed", "selected", "expanded", "disabled", "readonly", "required", "focused", "modal"];
 let lastReference = 0;
 
+const isShown = (node) => node && !DROPPED.has(node.role?.value);
 const quote = (text, most = MOST_IN_A_NAME) => JSON.stringify(cut(String(text), most));
 
 function attributesOf(role, { value }, properties) {
@@ -37,10 +38,12 @@ async function tree(job) {
     const waiting = [await rootOf(tab.frameId, 0)];
     while (waiting.length && size < MOST_IN_A_TREE) {
       let { node, byId, frameId, depth, said } = waiting.pop();
-      if (!node || DROPPED.has(node.role?.value)) continue;
+      if (!node) continue;
       const role = RENAMED[node.role?.value] ?? node.role?.value ?? "none";
-      const name = String(node.name?.value ?? "").trim();
       const properties = Object.fromEntries((node.properties ?? []).map((p) => [p.name, p.value.value]));
+      const children = (node.childIds ?? []).map((id) => byId.get(id)).filter(isShown);
+      const isJustText = children.length === 1 && children[0].role?.value === "StaticText" && !properties.focusable;
+      const name = String(node.name?.value || (isJustText && children[0].name?.value) || "").trim();
       const isPlain = role === "text" ? !name || said.includes(name) : PLAIN.test(role) && !properties.focusable;
       if (!node.ignored && !isPlain) {
         const words = [role, ...(name ? [quote(name)] : []), ...attributesOf(role, node, properties)];
@@ -49,7 +52,9 @@ async function tree(job) {
           words.push(known.get(backendNodeId) ?? `@${++lastReference}`);
           refs.set(words.at(-1), { frameId, backendNodeId });
         }
-        size += lines[lines.push("  ".repeat(Math.min(depth++, MOST_INDENT)) + words.join(" ")) - 1].length;
+        lines.push("  ".repeat(Math.min(depth++, MOST_INDENT)) + words.join(" "));
+        size += lines.at(-1).length + 1;
+        // Text that its element's name was made of is not repeated.
         said = role === "document" || node.name?.sources?.some((s) => s.type !== "contents" && s.value) ? "" : name;
         if (properties.editable === "plaintext") continue; // its value says it all
         if (role === "iframe") {
@@ -59,9 +64,7 @@ async function tree(job) {
           if (inner) waiting.push(inner);
         }
       }
-      for (const id of (node.childIds ?? []).toReversed()) {
-        waiting.push({ node: byId.get(id), byId, frameId, depth, said });
-      }
+      for (const child of children.reverse()) waiting.push({ node: child, byId, frameId, depth, said });
     }
     if (tab.refs !== earlier) return null; // it has moved on to another page
     tab.refs = refs;

@@ -45,6 +45,7 @@ cdp.onmessage = (text) => {
 // One call from the server. Once its time is up it sends nothing more, so it cannot act late.
 class Job {
   waitingFor = "the page does not answer";
+  done = ""; // so that nobody repeats it
 
   constructor(seconds) {
     this.seconds = seconds;
@@ -57,7 +58,7 @@ class Job {
 
   async within(work) {
     let timer;
-    const late = () => new Failure("timeout", `after ${this.seconds} s, ${this.waitingFor}`);
+    const late = () => new Failure("timeout", `${this.done}after ${this.seconds} s, ${this.waitingFor}`);
     if (this.left <= 0) throw late();
     const expiry = new Promise((_, reject) => (timer = setTimeout(() => reject(late()), this.left)));
     return Promise.race([work(), expiry]).finally(() => clearTimeout(timer));
