@@ -1,5 +1,20 @@
 """A sandbox's edits and batches."""
 
 from sandlot.api import routing
+from sandlot.api.inputs import Caller, Tools
+from sandlot.model.batch import Batch, BatchReply
+from sandlot.model.edit import Edit, EditResult
 
 router = routing.router("/v1/sandboxes/{sandbox_id}", "edits")
+
+
+@router.post("/edit")
+async def edit(sandbox_id: str, body: Edit, caller: Caller, tools: Tools) -> EditResult:
+    """Changes all of the update's files, or none. An unclear update fails with `edit_conflict`."""
+    return await tools.editor.edit(caller, sandbox_id, body)
+
+
+@router.post("/batch")
+async def batch(sandbox_id: str, body: Batch, caller: Caller, tools: Tools) -> BatchReply:
+    """Edits, commands and searches in order, up to the first that fails."""
+    return await tools.batches.run(caller, sandbox_id, body)

@@ -2,8 +2,68 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from sandlot.client.aio.calls import AsyncCalls
+from sandlot.client.aio.command import AsyncCommand, AsyncResult
+from sandlot.client.aio.files import RemotePath
+from sandlot.client.specs import text
+from sandlot.model import codec
+from sandlot.model.batch import Batch, BatchReply, BatchResult, Run, Search, Step, StepResult
+from sandlot.model.edit import Edit, EditResult
+from sandlot.model.errors import InvalidRequest, SandlotError
+from sandlot.model.search import Hits
+
+
+def _step(step: Edit | Run | Search) -> Step:
+    if isinstance(step, Edit):
+        return Step(edit=step)
+    if isinstance(step, Run):
+        return Step(run=step)
+    if isinstance(step, Search):
+        return Step(search=step)
+    raise InvalidRequest(f"a step must be an Edit, a Run or a Search, not {type(step).__name__}")
 
 
 class AsyncEditCalls(AsyncCalls):
-    pass
+    async def edit(
+        self,
+        update: str,
+        path: RemotePath | None = None,
+        *,
+        cwd: RemotePath | None = None,
+        user: str | None = None,
+    ) -> EditResult:
+        """Applies a unified diff, SEARCH/REPLACE blocks or a lazy edit, to all its files or to none.
+
+        Raises EditConflict if it fits no place, or several.
+        """
+        path, cwd = (None if name is None else text(name) for name in (path, cwd))
+        body = codec.dump(Edit(update, path, cwd, user))
+        reply = await self._transport.call("POST", f"{self._path}/edit", body, repeatable=False)
+        return codec.load(EditResult, reply)
+
+    async def batch(
+        self, steps: Iterable[Edit | Run | Search], rollback: bool = False
+    ) -> BatchResult:
+        """Does the steps in one request, up to the first that fails, whose error is its result.
+
+        With `rollback`, the sandbox is then turned back to where it was before the first.
+        """
+        batch = Batch([_step(step) for step in steps], rollback)
+        body = await self._transport.call(
+            "POST", f"{self._path}/batch", codec.dump(batch), repeatable=False
+        )
+        reply = codec.load(BatchReply, body)
+        results = [await self._outcome(result) for result in reply.results]
+        results += [None] * (len(batch.steps) - len(results))
+        return BatchResult(results, reply.failed, reply.rolled_back)
+
+    async def _outcome(self, result: StepResult) -> object:
+        if ran := result.run:
+            if not (ran.stdout and ran.stderr):
+                return await AsyncCommand(self._transport, self.id, ran.id).wait()
+            return AsyncResult(self._transport, ran, ran.stdout.to_bytes(), ran.stderr.to_bytes())
+        if result.search:
+            return Hits(result.search.hits, result.search.truncated)
+        return SandlotError.from_json(result.error) if result.error else result.edit

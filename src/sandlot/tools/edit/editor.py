@@ -1,11 +1,152 @@
-"""Applies an edit to the files of a sandbox."""
+"""Applies an edit to the files of a sandbox. Workers do all the parsing."""
 
 from __future__ import annotations
 
+import asyncio
+import contextlib
+import hashlib
+import posixpath
+import time
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+from sandlot.control.context import InFlight
+from sandlot.control.errands import Errand
 from sandlot.control.lot import Lot
+from sandlot.model.edit import MAX_FILES, MAX_TOTAL_BYTES, Edit, EditResult
+from sandlot.model.errors import Conflict, SandboxEnded, SandlotError, TooLarge
+from sandlot.model.events import Caller
+from sandlot.model.sandbox import MIB
+from sandlot.tools.confined.worker import ParsingFailed
 from sandlot.tools.confined.workers import Workers
+from sandlot.tools.edit import transaction
+from sandlot.tools.edit.plan import Plan, Write, tidy
+from sandlot.tools.edit.transaction import Transaction
+
+T = TypeVar("T")
+
+_MODULE = "sandlot.tools.edit.confined"
+_FRESH_SECONDS = 0.02  # after which a file is read again before it is written
 
 
 class Editor:
     def __init__(self, lot: Lot, workers: Workers) -> None:
         self._lot, self._workers = lot, workers
+        self._editing = InFlight()
+
+    async def edit(self, caller: Caller, sandbox_id: str, edit: Edit) -> EditResult:
+        """A sandbox's edits take turns, so that none is lost. One that has begun is not cancelled."""
+        errand = await self._lot.errand(caller, sandbox_id)
+        await self._editing.wait_for(sandbox_id)
+        turn = contextlib.ExitStack()
+        turn.enter_context(self._editing.holding(sandbox_id))
+        task = asyncio.create_task(_Editing(self._lot, self._workers, caller, errand, edit).run())
+        task.add_done_callback(lambda _: turn.close())
+        return await asyncio.shield(task)
+
+
+class _Editing:
+    def __init__(
+        self, lot: Lot, workers: Workers, caller: Caller, errand: Errand, edit: Edit
+    ) -> None:
+        self._lot, self._workers, self._caller = lot, workers, caller
+        self._errand, self._edit, self._files = errand, edit, errand.files(edit.user)
+        self._old: dict[str, bytes] = {}
+
+    def _path(self, name: str) -> str:
+        return self._errand.path(posixpath.join(self._edit.cwd or "", name))
+
+    async def _call(
+        self, function: str, value: object, blobs: Sequence[bytes], returns: type[T]
+    ) -> tuple[T, list[bytes]]:
+        async with self._workers.lease(self._caller.project_id, _MODULE) as worker:
+            return await worker.call(function, value, blobs, returns=returns)
+
+    async def run(self) -> EditResult:
+        update, path = self._edit.update.encode(), self._edit.path
+        names = [tidy(path)] if path else (await self._call("paths", None, [update], list[str]))[0]
+        await self._read(names[:MAX_FILES])
+        read_at = time.monotonic()
+        plan, blobs = await self._call(
+            "merge", [path, list(self._old)], [update, *self._old.values()], Plan
+        )
+        self._distrust(plan, names, blobs)
+        diff, writes = blobs[0], list(zip(plan.writes, blobs[1:], strict=True))
+        touched = list(dict.fromkeys(n for w in plan.writes for n in (w.old, w.new) if n))
+        stale = len(writes) > 1 or time.monotonic() - read_at > _FRESH_SECONDS
+        facts = {
+            "form": plan.form,
+            "paths": [self._path(name) for name in touched],
+            "diff_sha256": hashlib.sha256(diff).hexdigest(),
+        }
+        # The two wait for different processes, so they overlap.
+        checking = asyncio.create_task(self._check(writes))
+        try:
+            await self._commit(writes, stale, facts)
+        finally:
+            warnings = await checking
+        return EditResult(diff.decode(errors="replace"), touched, warnings + plan.warnings)
+
+    async def _read(self, names: list[str]) -> None:
+        total = 0
+        for name in names:
+            if (content := await transaction.read(self._files, self._path(name))) is not None:
+                self._old[name] = content
+                if (total := total + len(content)) > MAX_TOTAL_BYTES:
+                    raise TooLarge(f"the files of one edit may have {MAX_TOTAL_BYTES // MIB} MiB")
+
+    def _distrust(self, plan: Plan, names: list[str], blobs: list[bytes]) -> None:
+        """A worker that a file has taken over may touch nothing but what the update names."""
+        olds, news = {None, *self._old}, {None, *names}
+        sound = all(w.old in olds and w.new in news and (w.old or w.new) for w in plan.writes)
+        if not sound or not len(blobs) - 1 == len(plan.writes) <= MAX_FILES:
+            raise ParsingFailed("the parser gave an answer that does not fit the update")
+
+    async def _check(self, writes: list[tuple[Write, bytes]]) -> list[str]:
+        written = [(write, content) for write, content in writes if write.rewritten]
+        blobs = [b for w, content in written for b in (self._old.get(w.old or "", b""), content)]
+        try:
+            return (await self._call("check", [w.new for w, _ in written], blobs, list[str]))[0]
+        except SandlotError as error:
+            return [f"the result was not checked: {error.message}"]
+
+    async def _commit(
+        self, writes: list[tuple[Write, bytes]], stale: bool, facts: dict[str, Any]
+    ) -> None:
+        changes = Transaction(self._files)
+        try:
+            for write, content in writes:
+                await self._write(changes, write, content, stale)
+            await self._errand.note("file.edited", **facts)
+        except SandboxEnded:
+            raise
+        except SandlotError as error:
+            if changes.begun and (failed := await self._take_back(changes)):
+                raise Conflict(
+                    f"the edit failed ({error.message}), and could not be taken back in"
+                    f" {', '.join(failed[:10])}"
+                ) from None
+            raise
+        await changes.finish()
+
+    async def _write(self, changes: Transaction, write: Write, content: bytes, stale: bool) -> None:
+        if not write.old:
+            await changes.create(self._path(write.new or ""), content, write.executable)
+            return
+        path, old = self._path(write.old), self._old[write.old]
+        if stale:
+            await changes.expect(path, old)
+        if not write.new:
+            await changes.remove(path)
+            return
+        if write.rewritten or write.executable is not None:
+            await changes.rewrite(path, old, content if write.rewritten else old, write.executable)
+        if write.new != write.old:
+            await changes.rename(path, self._path(write.new))
+
+    async def _take_back(self, changes: Transaction) -> list[str]:
+        files = self._files
+        with contextlib.suppress(SandlotError):  # a pause may be the cause, and this ends it
+            errand = await self._lot.errand(self._caller, self._errand.ref.sandbox_id)
+            files = errand.files(self._edit.user)
+        return await changes.take_back(files)

@@ -1,0 +1,53 @@
+"""An edit, and what came of it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import PurePath
+
+from sandlot.model.checks import MAX_PATH_BYTES, Strict, check_text
+from sandlot.model.errors import Conflict, InvalidRequest
+
+MAX_UPDATE_BYTES = 4 << 20
+MAX_FILE_BYTES = 8 << 20
+MAX_TOTAL_BYTES = 24 << 20
+MAX_FILES = 1000
+
+
+class EditConflict(Conflict):
+    """The update fits no place, or several, which the message lists. Nothing was changed."""
+
+    code = "edit_conflict"
+
+
+class UnknownEditForm(InvalidRequest):
+    code = "unknown_edit_form"
+
+
+@dataclass(frozen=True)
+class Edit(Strict):
+    """`update` is a unified diff, SEARCH/REPLACE blocks or a lazy edit. Paths start in `cwd`."""
+
+    update: str
+    path: str | None = None
+    cwd: str | None = None
+    user: str | None = None
+
+    def __post_init__(self) -> None:
+        check_text("update", self.update, MAX_UPDATE_BYTES)
+        for name in "path", "cwd":
+            if isinstance(value := getattr(self, name), PurePath):
+                object.__setattr__(self, name, value := value.as_posix())
+            if value is not None:
+                check_text(name, value, MAX_PATH_BYTES)
+        if self.user is not None:
+            check_text("user", self.user, 255)
+
+
+@dataclass(frozen=True)
+class EditResult:
+    """`paths` has every file that was changed, made or removed, as the update named it."""
+
+    diff: str
+    paths: list[str]
+    warnings: list[str]

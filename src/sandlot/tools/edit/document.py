@@ -1,0 +1,175 @@
+"""A file as lines, which remembers how it was written and where each line came from."""
+
+from __future__ import annotations
+
+import codecs
+import contextlib
+import functools
+import itertools
+import re
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from sandlot.model.edit import EditConflict
+from sandlot.model.errors import InvalidRequest
+
+_BOMS = {
+    codecs.BOM_UTF8: "utf-8",
+    codecs.BOM_UTF32_LE: "utf-32-le",  # before UTF-16, whose mark it begins with
+    codecs.BOM_UTF32_BE: "utf-32-be",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
+}
+_DECLARABLE = (
+    *("iso8859-1", "iso8859-2", "iso8859-15", "cp1250", "cp1251", "cp1252", "koi8-r"),
+    *("shift_jis", "cp932", "euc_jp", "euc_kr", "gb2312", "gbk", "gb18030", "big5"),
+)
+_DECLARATION = re.compile(rb"(?:coding|charset)\s?[:=]\s?[\"']?([\w-]{1,20})")
+_PLACES_SHOWN = 8
+NEW = -1
+
+
+def load_codecs() -> None:
+    for name in *_BOMS.values(), *_DECLARABLE, "latin-1", "ascii", "utf-8-sig":
+        codecs.lookup(name)
+
+
+class Splice(NamedTuple):
+    start: int
+    end: int
+    lines: list[str]
+
+
+def indent_of(line: str) -> str:
+    return line[: len(line) - len(line.lstrip(" \t"))]
+
+
+def _encoding(data: bytes) -> tuple[str, bool]:
+    """And whether that is only a guess."""
+    with contextlib.suppress(UnicodeError):
+        if not data.isascii() and data.decode():
+            return "utf-8", False
+    if declared := _DECLARATION.search(b"\n".join(data[:500].split(b"\n")[:2])):
+        with contextlib.suppress(LookupError, UnicodeError):
+            name = codecs.lookup(declared[1].decode()).name
+            if name in _DECLARABLE and data.decode(name).encode(name) == data:
+                return name, False
+    if data.isascii():
+        return "utf-8", False
+    text = data.decode(errors="ignore")
+    sound = len(text) - len(text.encode("ascii", "ignore"))
+    if sound > len(data) - len(text.encode()):  # UTF-8 with a few stray bytes
+        return "utf-8", False
+    with contextlib.suppress(UnicodeError):
+        data.decode("cp1252")
+        return "cp1252", True
+    return "iso8859-1", True
+
+
+class Document:
+    """`origins` has each line's index in the file as it was read, or NEW."""
+
+    def __init__(self, path: str, data: bytes, line_end: str = "\n") -> None:
+        self.path = path
+        self._bom = next((bom for bom in _BOMS if data.startswith(bom)), b"")
+        self.encoding, self.guessed = (_BOMS[self._bom], False) if self._bom else _encoding(data)
+        try:
+            text = data[len(self._bom) :].decode(self.encoding, "surrogateescape")
+        except UnicodeError:
+            text = "\0"
+        if "\0" in text:
+            raise InvalidRequest(f"{path} is not a text file", "replace it with files.write")
+        if "\r" in text:
+            parts = re.split(r"(\r?\n)" if "\n" in text else r"(\r)", text)
+            self.lines, self.ends = parts[::2], parts[1::2]
+        else:
+            self.lines = text.split("\n")
+            self.ends = ["\n"] * (len(self.lines) - 1)
+        self._line_end = self.ends[-1] if self.ends else line_end
+        self.terminated = not self.lines[-1]
+        if self.terminated:
+            self.lines.pop()
+        else:
+            self.ends.append(self._line_end)
+        self.origins = list(range(len(self.lines)))
+        self.warnings: list[str] = []
+        self._indexes: dict[object, tuple[list[str], dict[str, list[int]]]] = {}
+        self.before = self.whole_lines()
+
+    def whole_lines(self) -> list[str]:
+        whole = list(map(str.__add__, self.lines, self.ends))
+        if whole and not self.terminated:
+            whole[-1] = self.lines[-1]
+        return whole
+
+    def encode(self) -> bytes:
+        try:
+            return self._bom + "".join(self.whole_lines()).encode(self.encoding, "surrogateescape")
+        except UnicodeEncodeError as error:
+            raise EditConflict(
+                f"{self.path} is in {self.encoding}, which has no {error.object[error.start]!r}",
+                "use an escape, or convert the file first",
+            ) from None
+
+    def index(self, key: Callable[[str], str]) -> tuple[list[str], dict[str, list[int]]]:
+        """Each line's key, and the lines that have each key."""
+        if key not in self._indexes:
+            keys = list(map(key, self.lines))
+            places: dict[str, list[int]] = {}
+            for at, line in enumerate(keys):
+                places.setdefault(line, []).append(at)
+            self._indexes[key] = keys, places
+        return self._indexes[key]
+
+    @functools.cached_property
+    def unit(self) -> str:
+        return unit_of(self.lines)
+
+    def splice(self, splices: list[Splice]) -> None:
+        """They refer to the present lines, and must not overlap."""
+        splices = sorted(splices, key=lambda splice: splice[:2])
+        for first, second in itertools.pairwise(splices):
+            if second.start < first.end or first[:2] == second[:2]:
+                raise EditConflict(
+                    f"two parts of the update change the same place: {self.places([second.start])}",
+                    "make one part of them",
+                )
+        for start, end, lines in reversed(splices):
+            near = self.ends[min(start, len(self.ends) - 1)] if self.ends else self._line_end
+            same_count = len(lines) == end - start
+            self.ends[start:end] = self.ends[start:end] if same_count else [near] * len(lines)
+            self.lines[start:end] = lines
+            self.origins[start:end] = [NEW] * len(lines)
+        self._indexes.clear()
+
+    def warn(self, message: str) -> None:
+        self.warnings.append(f"{self.path}: {message}")
+
+    def places(self, starts: Iterable[int]) -> str:
+        """For a message: each with the line that it is nested in."""
+        shown, starts = [], sorted(set(starts))
+        for at in starts[:_PLACES_SHOWN]:
+            first = next((line for line in self.lines[at : at + 5] if line.strip()), "")
+            depth = len(indent_of(first))
+            above = (line for line in reversed(self.lines[:at]) if line.strip())
+            outer = next((line for line in above if len(indent_of(line)) < depth), None)
+            shown.append(f"{self.path}:{at + 1}" + (f" (in {quote(outer)})" if outer else ""))
+        rest = len(starts) - len(shown)
+        return ", ".join(shown) + (f" and {rest} more" if rest else "")
+
+
+def indent_steps(lines: Iterable[str]) -> list[str]:
+    """What each line adds to the indentation of the one before. The ` *` of comments is no step."""
+    indents = [indent_of(line) for line in lines if line.strip()]
+    steps = (b[len(a) :] for a, b in itertools.pairwise(indents) if len(b) > len(a))
+    return [step for step in steps if step != " "]
+
+
+def unit_of(lines: Iterable[str]) -> str:
+    """One level of indentation, or nothing if the lines show none."""
+    steps = indent_steps(lines)
+    return max(sorted(set(steps)), key=steps.count, default="")
+
+
+def quote(line: str) -> str:
+    return repr(line.strip()[:80])
