@@ -27,7 +27,15 @@ INHERITED = ("SANDLOT_CACHE", "SANDLOT_RUNSC")
 FIRST_START_SECONDS = 900
 
 HOME_FILES = {
-    *("config.toml", "owner.key", "master.key", "server.json", "server.lock", "server.log"),
+    *(
+        "config.toml",
+        "owner.key",
+        "master.key",
+        "evidence.pub",
+        "server.json",
+        "server.lock",
+        "server.log",
+    ),
     *("sandlot.db", "sandlot.db-shm", "sandlot.db-wal"),
     *("node/keeper.lock", "node/keeper.log", "node/keeper.sock", "node/endings.json"),
     *("node/authority.pem", "localhost-authority.pem", "localhost.crt", "localhost-bundle.crt"),

@@ -65,6 +65,7 @@ class Home:
         self.local_authority = self.folder / "localhost-authority.pem"
         self.local_certificate = self.folder / "localhost.crt"
         self.local_bundle = self.folder / "localhost-bundle.crt"
+        self.public_key = self.folder / "evidence.pub"
         self.lock = self.folder / "server.lock"
         self.log = self.folder / "server.log"
         self.node = self.folder / "node"

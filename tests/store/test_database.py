@@ -9,7 +9,8 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from sandlot import HostNotReady, Network
-from sandlot.store import commands, keys, sandboxes, schema
+from sandlot.model.team import Limits
+from sandlot.store import commands, projects, sandboxes, schema
 from sandlot.store.database import Database
 
 
@@ -35,12 +36,12 @@ def test_the_migrations_lead_to_the_schema(tmp_path):
 
 def test_a_transaction_that_fails_changes_nothing(tmp_path):
     def fail(connection):
-        keys.replace(connection, "project", "name", "digest")
+        projects.put(connection, "project", Limits())
         raise KeyError
 
     with pytest.raises(KeyError):
         in_database(tmp_path / "db", fail)
-    assert in_database(tmp_path / "db", lambda c: keys.find(c, "digest")) is None
+    assert in_database(tmp_path / "db", projects.all_limits) == {}
 
 
 def test_a_database_from_a_newer_version_is_refused(tmp_path):

@@ -11,8 +11,11 @@ from sandlot.model.network import Connection, Network
 from sandlot.model.paging import Page
 from sandlot.model.preview import PreviewInfo, PreviewSpec
 from sandlot.model.sandbox import SandboxInfo
+from sandlot.model.team import Scope
 
-router = routing.router("/v1/sandboxes/{sandbox_id}", "network")
+router = routing.router("/v1/sandboxes/{sandbox_id}", "network", changes=Scope.MANAGE)
+
+_RUN = routing.needs(Scope.RUN)
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,7 @@ async def list_connections(
     return await lot.connections.page(caller, sandbox_id, cursor, limit)
 
 
-@router.post("/previews", status_code=201)
+@router.post("/previews", status_code=201, openapi_extra=_RUN)
 async def create_preview(
     sandbox_id: str,
     spec: PreviewSpec,
@@ -53,13 +56,13 @@ async def create_preview(
     return await lot.previews.create(caller, sandbox_id, spec, reached_at, idempotency_key)
 
 
-@router.get("/previews")
+@router.get("/previews", openapi_extra=_RUN)  # since it gives their tokens
 async def list_previews(sandbox_id: str, caller: Caller, lot: Lot) -> Page[PreviewInfo]:
     """Those that are valid now, always on one page."""
     return Page(await lot.previews.of_sandbox(caller, sandbox_id), None)
 
 
-@router.delete("/previews/{preview_id}", status_code=204)
+@router.delete("/previews/{preview_id}", status_code=204, openapi_extra=_RUN)
 async def revoke_preview(sandbox_id: str, preview_id: str, caller: Caller, lot: Lot) -> None:
     """Closes its open requests and sockets. Revoking it twice is fine."""
     await lot.previews.revoke(caller, sandbox_id, preview_id)

@@ -7,11 +7,14 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 from fastapi.routing import APIRoute
+from starlette.requests import HTTPConnection
 
 from sandlot.api.errors import ErrorBody
 from sandlot.model.errors import InvalidRequest, TooLarge
+from sandlot.model.team import Scope
 
 MAX_BODY_BYTES = 8 << 20
+_SCOPE = "x-scope"
 
 
 async def bounded_body(request: Request) -> bytes:
@@ -53,11 +56,39 @@ class _StrictRoute(APIRoute):
         return handle_strictly
 
 
-def router(prefix: str, tag: str) -> APIRouter:
+class _Router(APIRouter):
+    changes: Scope
+
+    def add_api_route(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
+        usual = Scope.READ if list(options["methods"]) == ["GET"] else self.changes
+        options["openapi_extra"] = {**needs(usual), **(options.get("openapi_extra") or {})}
+        super().add_api_route(path, endpoint, **options)
+
+
+def router(prefix: str, tag: str, changes: Scope = Scope.RUN) -> APIRouter:
+    """Unless a route `needs` another, a GET needs the scope `read`, and any other method `changes`."""
     failures: dict[int | str, dict[str, Any]] = {
         "default": {"model": ErrorBody, "description": "A failure"}
     }
-    return APIRouter(prefix=prefix, tags=[tag], route_class=_StrictRoute, responses=failures)
+    made = _Router(prefix=prefix, tags=[tag], route_class=_StrictRoute, responses=failures)
+    made.changes = changes
+    return made
+
+
+def needs(scope: Scope | None) -> dict[str, Any]:
+    """For `openapi_extra`. With None, any key will do."""
+    return {_SCOPE: scope or "any"}
+
+
+def scope_of(connection: HTTPConnection) -> Scope | None:
+    """A WebSocket needs `run`."""
+    extra = getattr(connection.scope["route"], "openapi_extra", None) or needs(Scope.RUN)
+    return None if extra[_SCOPE] == "any" else Scope(extra[_SCOPE])
+
+
+def gives(media_type: str) -> dict[str, Any]:
+    """Options of a route whose reply is not JSON."""
+    return {"response_class": Response, "responses": {200: {"content": {media_type: {}}}}}
 
 
 def raw_body(media_type: str) -> dict[str, Any]:

@@ -11,11 +11,11 @@ from sandlot.api import routing, streams
 from sandlot.api.inputs import Caller, Cursor, IdempotencyKey, Lot, PageSize
 from sandlot.model.checks import Strict
 from sandlot.model.errors import InvalidRequest
-from sandlot.model.events import Event
 from sandlot.model.paging import Page
 from sandlot.model.sandbox import Metrics, SandboxInfo, SandboxQuery, SandboxSpec, State
+from sandlot.model.team import Scope
 
-router = routing.router("/v1/sandboxes", "sandboxes")
+router = routing.router("/v1/sandboxes", "sandboxes", changes=Scope.MANAGE)
 
 
 @dataclass(frozen=True)
@@ -96,8 +96,7 @@ async def wait_for_port(
     await lot.sandboxes.wait_for_port(caller, sandbox_id, port, timeout)
 
 
-@router.get("/{sandbox_id}/events")
-async def list_events(
-    sandbox_id: str, caller: Caller, lot: Lot, cursor: Cursor = None, limit: PageSize = 100
-) -> Page[Event]:
-    return await lot.sandboxes.events(caller, sandbox_id, cursor, limit)
+@router.delete("/{sandbox_id}/record", status_code=204)
+async def erase_sandbox(sandbox_id: str, caller: Caller, lot: Lot) -> None:
+    """Deletes all that is kept of one that has ended, but for its usage and its snapshots."""
+    await lot.retention.erase(caller, sandbox_id)

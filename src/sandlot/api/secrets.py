@@ -4,8 +4,9 @@ from sandlot.api import routing
 from sandlot.api.inputs import Caller, Cursor, Lot, PageSize
 from sandlot.model.paging import Page
 from sandlot.model.secret import SecretInfo, SecretSpec
+from sandlot.model.team import Scope
 
-router = routing.router("/v1/secrets", "secrets")
+router = routing.router("/v1/secrets", "secrets", changes=Scope.CONFIGURE)
 
 
 @router.put("/{name}")

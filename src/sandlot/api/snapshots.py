@@ -11,8 +11,9 @@ from sandlot.model.checks import Strict
 from sandlot.model.paging import Page
 from sandlot.model.sandbox import SandboxInfo
 from sandlot.model.snapshot import SnapshotInfo
+from sandlot.model.team import Scope
 
-router = routing.router("/v1", "snapshots")
+router = routing.router("/v1", "snapshots", changes=Scope.MANAGE)
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,12 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from sandlot.model import codec
-from sandlot.model.errors import SandlotError
+from sandlot.model.errors import SandlotError, Unauthorized
 
 KEEP_ALIVE = b":\n\n"
 BYTES = "application/octet-stream"
 EVENTS = "text/event-stream"
+LAPSE = "sandlot.lapse"  # in a request's scope: what raises once its key is no longer valid
 
 
 def event(name: str, data: object, event_id: int | None = None) -> bytes:
@@ -26,6 +27,12 @@ def event(name: str, data: object, event_id: int | None = None) -> bytes:
 async def _until_client_leaves(receive: Receive) -> None:
     while (await receive())["type"] != "http.disconnect":
         pass
+
+
+async def until_key_lapses(scope: Scope) -> None:
+    await asyncio.sleep(0.5)  # most streams are over by then, and need not look
+    with contextlib.suppress(Unauthorized):
+        await scope.get(LAPSE, asyncio.Future)()
 
 
 class Streamed(Response):
@@ -54,10 +61,12 @@ class Streamed(Response):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         sending = asyncio.create_task(self._send_all(send))
         leaving = asyncio.create_task(_until_client_leaves(receive))
+        lapsing = asyncio.create_task(until_key_lapses(scope))
         try:
-            await asyncio.wait([sending, leaving], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait([sending, leaving, lapsing], return_when=asyncio.FIRST_COMPLETED)
         finally:
             leaving.cancel()
+            lapsing.cancel()
             left = sending.cancel()
         if not left:
             sending.result()

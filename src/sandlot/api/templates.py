@@ -14,9 +14,10 @@ from sandlot.model.build import BuildInfo, BuildSpec
 from sandlot.model.checks import Strict
 from sandlot.model.paging import Page
 from sandlot.model.sandbox import SandboxSpec
+from sandlot.model.team import Scope
 from sandlot.model.template import PublicTemplate, TemplateInfo
 
-router = routing.router("/v1", "templates")
+router = routing.router("/v1", "templates", changes=Scope.CONFIGURE)
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ async def set_pool(name: str, body: PoolRequest, caller: Caller, lot: Lot) -> Te
     return await lot.templates.set_pool(caller, name, body.size)
 
 
-@router.post("/preparations", response_class=Response)
+@router.post("/preparations", response_class=Response, openapi_extra=routing.needs(Scope.MANAGE))
 async def prepare(body: PrepareRequest, caller: Caller, lot: Lot) -> Response:
     """Pulls or builds what a create would, and tells of it in `log` events."""
 

@@ -12,6 +12,7 @@ from collections.abc import AsyncGenerator
 from fastapi import APIRouter, WebSocket, WebSocketDisconnect
 
 from sandlot.api.inputs import Caller, Lot
+from sandlot.api.streams import until_key_lapses
 from sandlot.model import codec
 from sandlot.model.command import Chunk, CommandInfo, Pty
 from sandlot.model.errors import Conflict, InvalidRequest, SandlotError
@@ -56,7 +57,11 @@ async def terminal(
     output = lot.commands.output(caller, sandbox_id, command_id, after=after)
     await anext(output)  # an unknown command is refused before the handshake
     await socket.accept()
-    sides = [asyncio.create_task(take_input()), asyncio.create_task(_send_output(socket, output))]
+    sides = [
+        asyncio.create_task(take_input()),
+        asyncio.create_task(_send_output(socket, output)),
+        asyncio.create_task(until_key_lapses(socket.scope)),
+    ]
     with contextlib.suppress(WebSocketDisconnect, RuntimeError):  # the client has left
         try:
             for side in (await asyncio.wait(sides, return_when=asyncio.FIRST_COMPLETED))[0]:

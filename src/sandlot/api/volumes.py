@@ -4,9 +4,10 @@ from sandlot.api import files, routing
 from sandlot.api.inputs import Caller, Cursor, IdempotencyKey, Lot, PageSize
 from sandlot.control.files import ManagedFiles
 from sandlot.model.paging import Page
+from sandlot.model.team import Scope
 from sandlot.model.volume import VolumeInfo, VolumeSpec
 
-router = routing.router("/v1/volumes", "volumes")
+router = routing.router("/v1/volumes", "volumes", changes=Scope.CONFIGURE)
 
 
 @router.post("", status_code=201)

@@ -19,6 +19,8 @@ _MODULES = {
     **dict.fromkeys(("cp", "artifacts"), "files"),
     **dict.fromkeys(("pause", "resume", "upgrade", "snapshot", "rollback", "fork"), "snapshots"),
     **dict.fromkeys(("network", "preview"), "network"),
+    **dict.fromkeys(("events", "changes", "usage"), "records"),
+    **dict.fromkeys(("key", "project"), "teams"),
     "secret": "secrets",
     "template": "templates",
     "volume": "volumes",

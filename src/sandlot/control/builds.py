@@ -12,6 +12,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from sqlalchemy import Connection
+
+from sandlot.control import allowance
 from sandlot.control.context import Context
 from sandlot.control.grants import Grants
 from sandlot.control.making import Making, Task
@@ -22,12 +25,12 @@ from sandlot.model import codec
 from sandlot.model.build import BuildInfo, BuildSpec, Login
 from sandlot.model.checks import check_whole
 from sandlot.model.errors import BuildFailed, Conflict, SandlotError
-from sandlot.model.events import Caller
+from sandlot.model.events import SYSTEM, Caller
 from sandlot.model.ids import new_id
 from sandlot.model.network import Network
 from sandlot.model.paging import Page
 from sandlot.model.tasks import Tasks
-from sandlot.store import builds
+from sandlot.store import builds, events, projects
 from sandlot.store.idempotency import Attempt
 
 log = logging.getLogger(__name__)
@@ -81,6 +84,7 @@ def _ended(info: BuildInfo, version: str | None, error: SandlotError | None) -> 
 
 class Builds:
     def __init__(self, context: Context, shelf: Shelf, making: Making, grants: Grants) -> None:
+        self._context = context
         self._db, self._retention = context.db, context.quotas.retention
         self._shelf, self._making, self._grants = shelf, making, grants
         self._tasks = Tasks()
@@ -118,9 +122,25 @@ class Builds:
         await self._db.write(
             lambda c: builds.delete_ended_before(c, time.time() - self._retention), flush=False
         )
-        info = await self._db.write(
-            lambda c: builds.insert(c, caller.project_id, new, attempt), flush=False
-        )
+
+        def insert(connection: Connection) -> BuildInfo:
+            if (info := builds.insert(connection, caller.project_id, new, attempt)) is new:
+                limits = projects.limits(connection, caller.project_id)
+                if spec.resources:
+                    allowance.check_sizes(limits, spec.resources)
+                allowance.check_storage(connection, caller.project_id)
+                facts = {
+                    "id": info.id,
+                    "name": spec.name,
+                    "source": spec.source,
+                    "image": spec.image,
+                }
+                events.append_to_project(
+                    connection, caller.project_id, caller.key_id, "build.started", **facts
+                )
+            return info
+
+        info = await self._db.write(insert, flush=False)
         if info is new:
             running = self._running[info.id] = _Running(spec)
             running.task = self._tasks.start(self._run(caller, info, running))
@@ -155,9 +175,15 @@ class Builds:
                 "the build failed in a way that was not foreseen",
                 "the server's log has the details",
             )
+
+        def conclude(connection: Connection) -> None:
+            builds.update(connection, ended := _ended(info, version, error), text)
+            facts = {name: getattr(ended, name) for name in ("id", "name", "state", "version")}
+            events.append_to_project(connection, caller.project_id, SYSTEM, "build.ended", **facts)
+
         try:
             text = running.log.text.encode(errors="replace")
-            await self._db.write(lambda c: builds.update(c, _ended(info, version, error), text))
+            await self._db.write(conclude)
         finally:
             running.received.set()
             del self._running[info.id]
@@ -202,6 +228,7 @@ class Builds:
         if running := self._running.get(build_id):
             if not running.task.cancelling():
                 running.task.cancel()
+                await self._context.note(caller, "build.cancelled", id=build_id)
             await asyncio.wait([running.task])
         return await self.get(caller, build_id)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import collections
 import contextlib
 import dataclasses
 import hashlib
@@ -70,6 +71,7 @@ class Commands:
         self._context, self._db, self._node = context, context.db, context.node
         self._recorder, self._pausing = recorder, pausing
         self._tasks = Tasks()
+        self._typists: collections.deque[tuple[str, str, str]] = collections.deque(maxlen=1000)
 
     async def stop(self) -> None:
         await self._tasks.stop()
@@ -276,10 +278,31 @@ class Commands:
         elif data and not (command.spec.stdin or command.spec.pty):
             raise Conflict(f"command {command_id} takes no input", "start it with stdin=True")
         else:
+            await self._note_input(caller, command, len(data), close)
             await self._node.write_stdin(ref, command_id, data, offset=offset, close=close)
 
+    async def _note(
+        self, caller: Caller, command: CommandRecord, kind: str, **facts: object
+    ) -> None:
+        def write(connection: Connection) -> None:
+            sandbox = sandboxes.get(connection, caller.project_id, command.sandbox_id)
+            events.append(connection, sandbox, caller.key_id, kind, id=command.id, **facts)
+
+        await self._db.write(write, flush=False)
+
+    async def _note_input(
+        self, caller: Caller, command: CommandRecord, size: int, close: bool
+    ) -> None:
+        """Never what it was, which may be a password. Of a terminal's keystrokes, only who begins to type."""
+        if not command.spec.pty:
+            await self._note(caller, command, "command.input", size=size, close=close)
+        elif (typist := (command.sandbox_id, command.id, caller.key_id)) not in self._typists:
+            self._typists.append(typist)
+            await self._note(caller, command, "command.typed_into")
+
     async def resize(self, caller: Caller, sandbox_id: str, command_id: str, size: Pty) -> None:
-        ref, _ = await self._steerable(caller, sandbox_id, command_id)
+        ref, command = await self._steerable(caller, sandbox_id, command_id)
+        await self._note(caller, command, "command.resized", **vars(size))
         await self._node.resize(ref, command_id, size)
 
     async def signal(self, caller: Caller, sandbox_id: str, command_id: str, signal: int) -> None:

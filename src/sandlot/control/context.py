@@ -30,6 +30,7 @@ class Quotas:
     retention: float
     paused_retention: float
     connections: int  # recorded per sandbox, of the allowed and of the refused
+    price: float  # of a unit for an hour
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,12 @@ class Context:
         if segment.blob_key is None:
             return segment.records or b""
         return b"".join([data async for data in self.blobs.get(segment.blob_key)])
+
+    async def note(self, caller: Caller, kind: str, /, **facts: object) -> None:
+        """An event about the project as a whole."""
+        await self.db.write(
+            lambda c: events.append_to_project(c, caller.project_id, caller.key_id, kind, **facts)
+        )
 
     async def note_failure(
         self, sandbox: SandboxRecord, actor: str, kind: str, error: Exception

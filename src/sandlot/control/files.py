@@ -35,7 +35,7 @@ class ManagedFiles:
         files: Files,
         workdir: str,
         room: tuple[str, int],
-        note: Callable[..., Awaitable[None]] | None,
+        note: Callable[..., Awaitable[None]],
     ) -> None:
         self._files, self._workdir, self._room, self._note = files, workdir, room, note
 
@@ -43,8 +43,7 @@ class ManagedFiles:
         return guest_path(self._workdir, path)
 
     async def _log(self, kind: str, path: str, **data: object) -> None:
-        if self._note:
-            await self._note(kind, path=self._absolute(path), **data)
+        await self._note(kind, path=self._absolute(path), **data)
 
     async def stat(self, path: str, *, follow: bool) -> FileInfo:
         return _presentable(await self._files.stat(self._absolute(path), follow=follow))

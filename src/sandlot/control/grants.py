@@ -160,6 +160,7 @@ class Grants:
     ) -> None:
         def write(connection: Connection) -> list[SandboxRecord]:
             change(connection)
+            events.append_to_project(connection, caller.project_id, caller.key_id, kind, name=name)
             holders = [
                 record
                 for record in sandboxes.awake(connection)

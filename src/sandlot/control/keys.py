@@ -1,21 +1,33 @@
-"""API keys."""
+"""API keys, and the tokens that stand for them."""
 
 from __future__ import annotations
 
 import asyncio
+import contextlib
+import dataclasses
 import hashlib
 import hmac
 import secrets
+import time
+import weakref
 from collections.abc import Callable
 
-from sandlot.control.vault import Vault
-from sandlot.model.errors import Unauthorized
-from sandlot.model.events import Caller
-from sandlot.store import keys, sandboxes
-from sandlot.store.database import Database
+from sqlalchemy import Connection
 
-DEFAULT_PROJECT = "default"
+from sandlot.control.vault import Vault
+from sandlot.model.checks import check_text
+from sandlot.model.errors import Forbidden, InvalidRequest, Unauthorized
+from sandlot.model.events import SYSTEM
+from sandlot.model.ids import new_id
+from sandlot.model.team import DEFAULT_PROJECT, Caller, KeyInfo, KeySpec, Limits, Scope
+from sandlot.store import events, keys, projects, sandboxes
+from sandlot.store.database import Database
+from sandlot.store.keys import KeyRecord
+
+_OWNER = "owner"
 _SANDBOXES_TRIED = 2000
+_KEYS_REMEMBERED = 10_000
+_HINT = "`sandlot env` on the server's machine prints one"
 
 
 def new_key() -> str:
@@ -28,54 +40,186 @@ def _digest(key: str) -> str:
     return hashlib.sha256(key.encode(errors="replace")).hexdigest()
 
 
+def _revoke(connection: Connection, record: KeyRecord, actor: str) -> None:
+    keys.revoke(connection, record.id)
+    events.append_to_project(connection, record.project_id, actor, "key.revoked", id=record.id)
+
+
+def _insert(connection: Connection, record: KeyRecord, actor: str) -> None:
+    keys.insert(connection, record)
+    facts = {
+        name: value
+        for name, value in vars(record.info()).items()
+        if name not in ("key", "revoked_at")
+    }
+    events.append_to_project(connection, record.project_id, actor, "key.created", **facts)
+
+
 class Keys:
     def __init__(self, db: Database, vault: Vault) -> None:
         self._db, self._vault = db, vault
+        self._known: dict[str, KeyRecord] = {}  # by digest and by id
+        self._revocations: weakref.WeakValueDictionary[str, asyncio.Event] = (
+            weakref.WeakValueDictionary()
+        )
         self._searching = asyncio.Lock()  # anybody can ask for it, so it gets one thread
-        self._by_id: dict[str, Caller] = {}
-        self._known: dict[str, Caller] = {}  # by digest; whatever revokes a key must clear it
+
+    async def _caller(
+        self, name: str, find: Callable[[Connection, str], KeyRecord | None]
+    ) -> Caller | None:
+        known = self._known  # a revocation meanwhile replaces it
+        if not (record := known.get(name) or await self._db.read(lambda c: find(c, name))):
+            return None
+        if len(known) >= _KEYS_REMEMBERED:
+            known.clear()
+        known[name] = record
+        if record.revoked_at:
+            raise Unauthorized("that API key has been revoked")
+        if record.expires_at and record.expires_at <= time.time():
+            raise Unauthorized("that API key has expired")
+        return record.caller()
 
     async def authenticate(self, key: str | None) -> Caller:
-        hint = "`sandlot env` on the server's machine prints one"
         if not key:
-            raise Unauthorized("this needs an API key, as `Authorization: Bearer KEY`", hint)
-        digest = _digest(key)
-        caller = self._known.get(digest) or await self._db.read(lambda c: keys.find(c, digest))
-        if not caller:
-            raise Unauthorized("this server does not know that API key", hint)
-        self._known[digest] = caller
+            raise Unauthorized("this needs an API key, as `Authorization: Bearer KEY`", _HINT)
+        if not (caller := await self._caller(_digest(key), keys.find)):
+            raise Unauthorized("this server does not know that API key", _HINT)
         return caller
+
+    async def current(self, key_id: str) -> Caller:
+        """For work that goes on in a key's name. Raises Unauthorized once the key is no longer valid."""
+        if not (caller := await self._caller(key_id, keys.by_id)):
+            raise Unauthorized("that API key is gone")
+        return caller
+
+    async def lapse(self, caller: Caller) -> None:
+        """Raises Unauthorized when its key expires or is revoked."""
+        revoked = self._revocations.setdefault(caller.key_id, asyncio.Event())
+        await self.current(caller.key_id)
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(
+                revoked.wait(), caller.expires_at and caller.expires_at - time.time()
+            )
+        raise Unauthorized("the API key has expired, or been revoked")
 
     async def set_owner_key(self, key: str) -> None:
         """Registers the key of whoever owns the home, and revokes the one before it."""
+
+        def replace(connection: Connection) -> None:
+            if DEFAULT_PROJECT not in projects.all_limits(connection):
+                projects.put(connection, DEFAULT_PROJECT, Limits())
+            for old in keys.of_project(connection, DEFAULT_PROJECT):
+                if old.name == _OWNER and not old.revoked_at:
+                    _revoke(connection, old, SYSTEM)
+            record = KeyRecord(
+                new_id("key"), DEFAULT_PROJECT, _OWNER, _digest(key), list(Scope), time.time()
+            )
+            _insert(connection, record, SYSTEM)
+
         if not await self._db.read(lambda c: keys.find(c, _digest(key))):
-            await self._db.write(lambda c: keys.replace(c, DEFAULT_PROJECT, "owner", _digest(key)))
-            self._known.clear()
-            self._by_id.clear()
+            await self._db.write(replace)
+
+    async def create(self, caller: Caller, spec: KeySpec) -> KeyInfo:
+        """It can do no more than the caller's own key, and expires no later."""
+        project_id, key, now = spec.project or caller.project_id, new_key(), time.time()
+        caller.require(Scope.MANAGE if spec.sandbox_id else Scope.KEYS)
+        if project_id != caller.project_id:
+            caller.require(Scope.OPERATOR)
+        if lacking := sorted(set(spec.scopes or ()) - caller.scopes):
+            raise Forbidden(f"a key cannot give the scope {lacking[0]}, which it lacks itself")
+        if spec.name == _OWNER:
+            raise InvalidRequest(f"the name {_OWNER} is kept for the key in the server's home")
+        expires_at = min(
+            filter(None, [spec.ttl and now + spec.ttl, caller.expires_at]), default=None
+        )
+        limits = spec.sandbox_id, spec.spending_cap, expires_at
+        record = KeyRecord(
+            new_id("key"), project_id, spec.name, _digest(key), spec.scopes or [], now, *limits
+        )
+
+        def write(connection: Connection) -> None:
+            projects.limits(connection, project_id)
+            if spec.sandbox_id:
+                sandboxes.get(connection, project_id, spec.sandbox_id)
+            elif keys.get(connection, None, caller.key_id).spending_cap is not None:
+                raise Forbidden("a key with a spending cap can make keys only for one sandbox")
+            _insert(connection, record, caller.key_id)
+
+        await self._db.write(write)
+        return dataclasses.replace(record.info(), key=key)
+
+    async def of_project(self, caller: Caller, project_id: str | None) -> list[KeyInfo]:
+        def look(connection: Connection) -> list[KeyRecord]:
+            projects.limits(connection, project_id or caller.project_id)
+            return keys.of_project(connection, project_id or caller.project_id)
+
+        if project_id not in (None, caller.project_id):
+            caller.require(Scope.OPERATOR)
+        return [record.info() for record in await self._db.read(look)]
+
+    async def own(self, caller: Caller) -> KeyInfo:
+        return (await self._db.read(lambda c: keys.get(c, None, caller.key_id))).info()
+
+    async def revoke(self, caller: Caller, key_id: str) -> None:
+        """Its open streams end too."""
+
+        def write(connection: Connection) -> None:
+            record = keys.get(
+                connection, None if Scope.OPERATOR in caller.scopes else caller.project_id, key_id
+            )
+            if record.name == _OWNER and not record.revoked_at:
+                raise Forbidden(
+                    "the owner's key cannot be revoked", "delete owner.key and restart the server"
+                )
+            if Scope.OPERATOR in record.scopes:
+                caller.require(Scope.OPERATOR)
+            if not record.revoked_at:
+                _revoke(connection, record, caller.key_id)
+
+        check_text("id", key_id, 64)
+        await self._db.write(write)
+        self._known = {}
+        if revoked := self._revocations.get(key_id):
+            revoked.set()
 
     def token(self, caller: Caller, subject: str) -> str:
         """It stands for the caller's key, for one subject, and as long as the key is valid."""
-        return f"{caller.key_id}-{self._vault.token(f'{caller.key_id} {subject}')}"
+        return self._token(caller.key_id, subject)
+
+    def _token(self, key_id: str, subject: str) -> str:
+        return f"{key_id}-{self._vault.token(f'{key_id} {subject}')}"
 
     async def redeem(self, token: str | None, subject: str) -> Caller:
-        key_id = (token or "").partition("-")[0]
-        if key_id and key_id not in self._by_id:
-            self._by_id = await self._db.read(keys.callers)
-        caller, given = self._by_id.get(key_id), (token or "").encode(errors="replace")
-        if not caller or not hmac.compare_digest(given, self.token(caller, subject).encode()):
-            raise Unauthorized(f"this needs the token for {subject}, from a key that is valid")
-        return caller
+        given = (token or "").encode(errors="replace")
+        key_id, subject = (
+            given.decode().partition("-")[0],
+            subject.encode(errors="replace").decode(),
+        )
+        if not hmac.compare_digest(given, self._token(key_id, subject).encode()):
+            raise Unauthorized(f"this needs the token for {subject}")
+        return await self.current(key_id)
 
     async def find_holder(self, fits: Callable[[Caller, str], bool]) -> tuple[Caller, str] | None:
-        """Tries each key with each sandbox of its project, for a request that names neither."""
-        callers, known = await self._db.read(
-            lambda c: (keys.callers(c), sandboxes.reachable(c, _SANDBOXES_TRIED))
-        )
-        pairs = (
-            (caller, sandbox_id)
-            for project_id, sandbox_id in known
-            for caller in callers.values()
-            if caller.project_id == project_id
-        )
+        """Tries each key with each sandbox that it has, for a request that names neither."""
+
+        def search(
+            records: list[KeyRecord], known: list[tuple[str, str]]
+        ) -> tuple[Caller, str] | None:
+            callers: dict[tuple[str, str | None], list[Caller]] = {}
+            for record in records:
+                callers.setdefault((record.project_id, record.sandbox_id), []).append(
+                    record.caller()
+                )
+            for project_id, id in known:
+                for caller in callers.get((project_id, None), []) + callers.get(
+                    (project_id, id), []
+                ):
+                    if fits(caller, id):
+                        return caller, id
+            return None
+
         async with self._searching:
-            return await asyncio.to_thread(next, (pair for pair in pairs if fits(*pair)), None)
+            found = await self._db.read(
+                lambda c: (keys.valid(c), sandboxes.reachable(c, _SANDBOXES_TRIED))
+            )
+            return await asyncio.to_thread(search, *found)

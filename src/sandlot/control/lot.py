@@ -5,22 +5,28 @@ from __future__ import annotations
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass
 
+from sandlot.control.accounting import Accounting
 from sandlot.control.artifacts import Artifacts
+from sandlot.control.audit import Audit
 from sandlot.control.builds import Builds, Log
 from sandlot.control.commands import Commands
 from sandlot.control.connections import Connections
 from sandlot.control.context import Context
+from sandlot.control.dossiers import Dossiers
 from sandlot.control.errands import Errand
 from sandlot.control.files import ManagedSandboxFiles
 from sandlot.control.grants import Grants
 from sandlot.control.images import Images
+from sandlot.control.jobs import Jobs
 from sandlot.control.keys import Keys
 from sandlot.control.making import Making
 from sandlot.control.meters import Meters
 from sandlot.control.pausing import Pausing
 from sandlot.control.previews import Origins, Previews
+from sandlot.control.projects import Projects
 from sandlot.control.recorder import Recorder
 from sandlot.control.repair import Repair
+from sandlot.control.retention import Retention
 from sandlot.control.sandboxes import Sandboxes
 from sandlot.control.secrets import Secrets
 from sandlot.control.snapshots import Snapshots
@@ -28,6 +34,7 @@ from sandlot.control.templates import Templates
 from sandlot.control.turns import Turns
 from sandlot.control.uploads import Uploads
 from sandlot.control.volumes import Volumes
+from sandlot.control.webhooks import Webhooks
 from sandlot.control.workshop import MARK, Tools
 from sandlot.images import builtin
 from sandlot.images.pull import Registries
@@ -61,6 +68,9 @@ class Lot:
         turns = Turns(context)
         self._tasks = Tasks()
         self.keys = Keys(context.db, context.vault)
+        self.projects = Projects(context.db)
+        self.audit = Audit(context)
+        self.retention = Retention(context)
         self.grants = Grants(context, turns, self.connections)
         self.secrets = Secrets(context, self.grants)
         self.meters = Meters(context)
@@ -85,6 +95,17 @@ class Lot:
         making = Making(tools, stock.shelf, images, self.templates, stock.base)
         self.templates.built_in = making.built_in  # which needs sandboxes, which need templates
         self.builds = Builds(context, stock.shelf, making, self.grants)
+        self.jobs = Jobs(context, self.keys, self.projects, self.sandboxes, self.commands)
+        self.webhooks = Webhooks(context)
+        self.dossiers = Dossiers(context)
+        self.signing_key = context.vault.signing_key()
+        self.accounting = Accounting(context, self.sandboxes, self.pausing)
+        sweeps = (
+            self.previews.sweep,
+            self.uploads.sweep,
+            self.retention.sweep,
+            self.accounting.enforce,
+        )
         self._repair = Repair(
             context,
             recorder,
@@ -92,7 +113,7 @@ class Lot:
             self.sandboxes,
             self.pausing,
             self.snapshots,
-            [self.previews.sweep, self.uploads.sweep],
+            sweeps,
         )
 
     async def files(
@@ -137,6 +158,8 @@ class Lot:
         await self.previews.take_over()
         self._tasks.start(self._repair.forever())
         self._tasks.start(self.connections.forever())
+        self._tasks.start(self.jobs.forever())
+        self._tasks.start(self.webhooks.forever())
         self._tasks.start(self._images.sweep_forever())
 
     async def close(self) -> None:

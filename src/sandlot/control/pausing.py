@@ -7,10 +7,11 @@ import dataclasses
 import logging
 import math
 import time
+from functools import partial
 
 from sqlalchemy import Connection
 
-from sandlot.control import services
+from sandlot.control import allowance, services
 from sandlot.control.context import Context, require_alive
 from sandlot.control.grants import Grants
 from sandlot.control.recorder import Recorder
@@ -24,7 +25,7 @@ from sandlot.model.options import Options
 from sandlot.model.sandbox import SandboxInfo, State, paused_error
 from sandlot.model.snapshot import Checkpoint
 from sandlot.model.tasks import Tasks
-from sandlot.store import commands, events, sandboxes
+from sandlot.store import commands, events, sandboxes, usage
 from sandlot.store.commands import CommandRecord
 from sandlot.store.sandboxes import Pause, SandboxRecord
 
@@ -53,6 +54,8 @@ class Pausing:
             require_alive(record)
             if record.pause and (memory or not record.pause.checkpoint.has_memory):
                 return record.info()
+            if not record.pause:
+                await self._db.read(lambda c: allowance.check_storage(c, record.project_id))
             return (await self._pause(record, caller.key_id, "requested", memory=memory)).info()
 
     def _retention(self, options: Options) -> float:
@@ -83,7 +86,7 @@ class Pausing:
     def pause_when_due(self, sandbox_id: str) -> None:
         async def work() -> None:
             try:
-                if not await self._pause_unasked(sandbox_id, None):
+                if not await self.pause_unasked(sandbox_id, None):
                     await asyncio.sleep(_RETRY_SECONDS)
             finally:
                 self._due.remove(sandbox_id)
@@ -95,10 +98,10 @@ class Pausing:
     async def pause_all(self) -> list[str]:
         """Returns those that could not be saved, and run on."""
         ids = [record.id for record in await self._db.read(sandboxes.awake)]
-        saved = await asyncio.gather(*(self._pause_unasked(id, "server_stopped") for id in ids))
+        saved = await asyncio.gather(*(self.pause_unasked(id, "server_stopped") for id in ids))
         return [id for id, done in zip(ids, saved, strict=True) if not done]
 
-    async def _pause_unasked(self, sandbox_id: str, reason: str | None) -> bool:
+    async def pause_unasked(self, sandbox_id: str, reason: str | None) -> bool:
         """Without a reason, only if the node still has one."""
         try:
             async with self._saves, self._turns.take(sandbox_id) as record:
@@ -126,6 +129,8 @@ class Pausing:
             if not memory:
                 why = "the sandbox was paused without its memory"
                 self._recorder.close_commands(connection, record, Status.KILLED, why, pause.at)
+            # One whose time was up while no server ran has waited frozen since.
+            usage.end(connection, record.id, min(at, record.expires_at or at))
             events.append(connection, record, actor, "sandbox.paused", memory=memory, reason=reason)
             return sandboxes.update(
                 connection,
@@ -138,7 +143,7 @@ class Pausing:
             )
 
         try:
-            ref, at = await self._bring_back(record) if earlier else record.ref, time.time()
+            ref, at = (await self._bring_back(record))[0] if earlier else record.ref, time.time()
             await self._node.save(ref, checkpoint_id, memory=memory, grace=_GRACE_SECONDS)
             checkpoint = await self._node.seal(checkpoint_id)
             paused = await self._db.write(lambda c: acknowledge(c, checkpoint))
@@ -170,19 +175,21 @@ class Pausing:
                 raise paused_error(sandbox_id)
             return await self._resume(record, caller.key_id) if record.pause else record
 
-    async def _bring_back(self, record: SandboxRecord) -> Ref:
+    async def _bring_back(self, record: SandboxRecord) -> tuple[Ref, str | None]:
+        """Also the version of runsc, if that may have changed."""
         assert record.pause
         if await self._node.proceed(record.ref):
-            return record.ref
+            return record.ref, None
         if record.state == State.PAUSED:
             await self._turns.intend(record, State.RESTORING)
         placement = record.placement(checkpoint_id=record.pause.checkpoint.id, ttl=None)
-        return (await self._node.start(record.next_ref, placement)).ref
+        return record.next_ref, (await self._node.start(record.next_ref, placement)).runsc_version
 
     async def _resume(self, record: SandboxRecord, actor: str) -> SandboxRecord:
         pause = record.pause
         assert pause
-        ref = await self._bring_back(record)
+        payer = await self._db.read(partial(allowance.admit_paused, sandbox=record))
+        ref, runsc = await self._bring_back(record)
         expires_at = pause.expiry_from_now()
         await self._node.set_expiry(ref, expires_at)
 
@@ -190,7 +197,15 @@ class Pausing:
             current = sandboxes.find(connection, record.id) or record
             resumed = sandboxes.set_running(connection, current, ref, expires_at)
             source = "memory" if ref == record.ref else "disk"
-            events.append(connection, resumed, actor, "sandbox.resumed", source=source)
+            events.append(
+                connection,
+                resumed,
+                actor,
+                "sandbox.resumed",
+                source=source,
+                **({"runsc": runsc} if runsc else {}),
+            )
+            usage.begin(connection, resumed, payer, self._context.quotas.price)
             return resumed, commands.add_pause(connection, record.id, time.time() - pause.at)
 
         resumed, running = await self._db.write(acknowledge)

@@ -7,9 +7,8 @@ import contextlib
 import logging
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from functools import partial
 
-from sandlot.control.context import Context, blob_folder
+from sandlot.control.context import Context
 from sandlot.control.pausing import Pausing
 from sandlot.control.recorder import Recorder
 from sandlot.control.sandboxes import Sandboxes
@@ -18,7 +17,7 @@ from sandlot.control.turns import Turns
 from sandlot.model.errors import SandboxEnded
 from sandlot.model.node import Ending, Holding, Motion, Ref
 from sandlot.model.sandbox import EndReason, State
-from sandlot.store import sandboxes, snapshots, templates
+from sandlot.store import sandboxes, snapshots, templates, usage
 from sandlot.store.sandboxes import SandboxRecord
 
 log = logging.getLogger(__name__)
@@ -63,6 +62,7 @@ class Repair:
 
     async def once(self) -> None:
         # These two may disagree only because a request is at work, so each suspect is looked at again.
+        began = time.time()
         records = {record.ref: record for record in await self._db.read(sandboxes.awake)}
         holdings = {holding.ref: holding for holding in await self._node.holdings()}
         suspects = [
@@ -75,11 +75,12 @@ class Repair:
             if ref.sandbox_id not in self._turns.in_flight:
                 async with self._turns.take(ref.sandbox_id) as record:
                     await self._mend(ref, record)
+        if records:
+            await self._db.write(lambda c: usage.note_running(c, began), flush=False)
         await self._recorder.take_up_unrecorded()
         await self._snapshots.erase_leftovers()
         for sweep in self._sweeps:
             await sweep()
-        await self._delete_expired_records()
 
     async def _mend(self, ref: Ref, record: SandboxRecord | None) -> None:
         holding = await self._node.holding(ref)
@@ -93,7 +94,8 @@ class Repair:
             if record.kept_until and record.kept_until <= time.time():
                 await self._lifecycle.finish(record, Ending(EndReason.EXPIRED, time.time()))
         elif not holding:
-            await self._lifecycle.finish(record, Ending(EndReason.CRASHED, time.time()))
+            seen = await self._db.read(lambda c: usage.last_seen(c, record.id))
+            await self._lifecycle.finish(record, Ending(EndReason.CRASHED, seen or time.time()))
         elif holding.ending:
             await self._lifecycle.finish(record, holding.ending)
         elif holding.expires_at != record.expires_at:
@@ -103,17 +105,6 @@ class Repair:
             self._pausing.pause_when_due(record.id)
         elif holding.motion != Motion.MOVING:
             await self._node.proceed(ref)
-
-    async def _delete_expired_records(self) -> None:
-        before = time.time() - self._context.quotas.retention
-        for sandbox_id in await self._db.read(
-            lambda c: sandboxes.ended_before(c, before, _DELETED_PER_ROUND)
-        ):
-            # The blobs go first: a record that is left over leads back here, and a blob does not.
-            await self._context.blobs.delete_below(blob_folder(sandbox_id))
-            await self._db.write(
-                partial(sandboxes.delete, sandbox_id=sandbox_id, state=State.ENDED), flush=False
-            )
 
 
 def _agree(record: SandboxRecord | None, holding: Holding | None) -> bool:

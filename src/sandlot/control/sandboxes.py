@@ -12,7 +12,7 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from sandlot.control import outcome, services, starts
+from sandlot.control import allowance, outcome, services, starts
 from sandlot.control.context import Context, require_running, running_sandbox
 from sandlot.control.grants import Grants
 from sandlot.control.pausing import Pausing
@@ -27,8 +27,9 @@ from sandlot.model.errors import (
     SandboxPaused,
     SandlotError,
     TimedOut,
+    TooManySandboxes,
 )
-from sandlot.model.events import SYSTEM, Caller, Event
+from sandlot.model.events import SYSTEM, Caller
 from sandlot.model.node import Ending
 from sandlot.model.options import Options
 from sandlot.model.paging import Page
@@ -41,12 +42,13 @@ from sandlot.model.sandbox import (
 )
 from sandlot.model.template import Template
 from sandlot.model.volume import mounts
-from sandlot.store import events, idempotency, sandboxes, snapshots, volumes
+from sandlot.store import events, idempotency, projects, sandboxes, snapshots, usage, volumes
 from sandlot.store.idempotency import Attempt
 from sandlot.store.sandboxes import SandboxRecord
 from sandlot.store.snapshots import SnapshotRecord
 
 _PORT_POLL_SECONDS = 0.02
+_QUEUE_POLL_SECONDS = 0.1
 _AT_ONCE = 0.001
 _TETHER_BEAT_SECONDS = 5.0
 TETHER_SLACK_SECONDS = 30.0
@@ -110,6 +112,7 @@ class Sandboxes:
         options: Options | None = None,
     ) -> SandboxInfo:
         attempt = Attempt.of(caller.project_id, idempotency_key, spec)
+        options = options or Options()
         if spec.template and spec.image:
             raise InvalidRequest("give template or image, not both")
         await self._grants.check(caller.project_id, spec.network, spec.secrets)
@@ -128,18 +131,35 @@ class Sandboxes:
         attempt: Attempt | None = None,
         options: Options | None = None,
     ) -> SandboxInfo:
+        """Without `options` it is Sandlot's own, for a build, and may be larger than the project's."""
         record = _intended(caller, spec, origin, options or Options())
 
         def intend(connection: Connection) -> str | None:
             if not (earlier := idempotency.find(connection, attempt)):
+                limits = allowance.admit(connection, caller.project_id, caller.key_id)
+                if options:
+                    allowance.check_sizes(limits, record.resources)
+                    allowance.check_ttl(limits, spec.ttl)
+                    if limits.storage_mib is not None:
+                        allowance.check_storage(connection, caller.project_id)
                 for mount in mounts(record.spec.volumes):
                     volumes.get(connection, caller.project_id, mount.volume)
                 sandboxes.insert(connection, record)
                 idempotency.remember(connection, attempt, record.id, record.id)
             return earlier
 
+        async def queue() -> str | None:
+            give_up = time.monotonic() + spec.wait
+            while True:
+                try:
+                    return await self._db.write(intend, flush=False)
+                except TooManySandboxes:
+                    if time.monotonic() >= give_up:
+                        raise
+                await asyncio.sleep(_QUEUE_POLL_SECONDS)
+
         with self._turns.in_flight.holding(record.id):
-            while earlier := await self._db.write(intend, flush=False):
+            while earlier := await queue():
                 async with self._turns.take(earlier) as made:
                     if made:
                         return made.info()
@@ -181,12 +201,6 @@ class Sandboxes:
             lambda c: sandboxes.page(c, caller.project_id, query, cursor, limit).map(View.of)
         )
 
-    async def events(
-        self, caller: Caller, sandbox_id: str, cursor: str | None, limit: int
-    ) -> Page[Event]:
-        sandbox = await self._context.sandbox(caller, sandbox_id)
-        return await self._db.read(lambda c: events.page(c, sandbox.id, cursor, limit))
-
     async def extend(self, caller: Caller, sandbox_id: str, ttl: float | None) -> SandboxInfo:
         """Counts from now and never shortens. None takes the end away."""
         check_seconds("ttl", ttl)
@@ -210,6 +224,8 @@ class Sandboxes:
     ) -> SandboxRecord:
         def postpone(connection: Connection) -> SandboxRecord:
             record = sandboxes.get(connection, caller.project_id, sandbox_id)
+            if logged:
+                allowance.check_ttl(projects.limits(connection, caller.project_id), ttl)
             if record.state == State.PAUSED and record.pause:
                 left = choose(record.pause.ttl_left, ttl)
                 changes: dict[str, Any] = {
@@ -257,7 +273,9 @@ class Sandboxes:
             await self._pausing.awake(caller, sandbox_id)
         return beats()
 
-    async def kill(self, caller: Caller, sandbox_id: str) -> None:
+    async def kill(
+        self, caller: Caller, sandbox_id: str, reason: EndReason = EndReason.KILLED
+    ) -> None:
         def intend(connection: Connection) -> SandboxRecord:
             events.append(connection, record, caller.key_id, "sandbox.kill_requested")
             return sandboxes.update(connection, record, state=State.ENDING)
@@ -266,7 +284,9 @@ class Sandboxes:
             if record.state in (State.RUNNING, State.PAUSED):
                 record = await self._db.write(intend, flush=False)
             if record.state == State.ENDING:
-                await self.finish(record, None)
+                await self.finish(
+                    record, None if reason == EndReason.KILLED else Ending(reason, time.time())
+                )
 
     async def finish(self, record: SandboxRecord, ending: Ending | None) -> None:
         """Writes the tombstone, for whoever has the turn. An `ending` overrides the node's."""
@@ -287,6 +307,7 @@ class Sandboxes:
                 pause=None,
                 kept_until=None,
             )
+            usage.end(connection, record.id, end.at)
             events.append(connection, record, SYSTEM, "sandbox.ended", reason=end.reason)
 
         await self._db.write(bury)

@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator
 
 from sqlalchemy import Connection
 
-from sandlot.control import carry, services, starts
+from sandlot.control import allowance, carry, services, starts
 from sandlot.control.context import Context, InFlight, require_alive
 from sandlot.control.grants import Grants
 from sandlot.control.recorder import Recorder
@@ -22,7 +22,7 @@ from sandlot.model.ids import new_id
 from sandlot.model.paging import Page
 from sandlot.model.sandbox import SandboxInfo, State
 from sandlot.model.snapshot import MAX_FORKS, SnapshotInfo
-from sandlot.store import commands, events, idempotency, sandboxes, snapshots
+from sandlot.store import commands, events, idempotency, sandboxes, snapshots, usage
 from sandlot.store.commands import CommandRecord
 from sandlot.store.idempotency import Attempt
 from sandlot.store.sandboxes import SandboxRecord
@@ -92,6 +92,7 @@ class Snapshots:
             if earlier := await self._db.read(lambda c: idempotency.find(c, attempt)):
                 return await self.get(caller, earlier)
             require_alive(source)
+            await self._db.read(lambda c: allowance.check_storage(c, source.project_id))
             if not memory and source.pause and source.pause.checkpoint.has_memory:
                 raise Conflict("a snapshot of a paused sandbox has its memory", "resume it first")
             async with self._drafted(_draft(source, name)) as draft:
@@ -167,8 +168,15 @@ class Snapshots:
             why = "the sandbox was rolled back"
             self._recorder.close_commands(connection, record, Status.KILLED, why, time.time())
             events.append(
-                connection, record, caller.key_id, "sandbox.rolled_back", snapshot=snapshot.id
+                connection,
+                record,
+                caller.key_id,
+                "sandbox.rolled_back",
+                snapshot=snapshot.id,
+                runsc=started.runsc_version,
             )
+            if payer:
+                usage.begin(connection, record, payer, self._context.quotas.price)
             turned = sandboxes.set_running(connection, record, record.next_ref, expires_at)
             return turned, carry.revive(connection, snapshot, turned.ref)
 
@@ -178,12 +186,17 @@ class Snapshots:
                 lambda c: snapshots.get(c, caller.project_id, id_or_name, near=sandbox_id)
             )
             _check_fit(snapshot, record)
+            payer = (
+                await self._db.read(lambda c: allowance.admit_paused(c, record))
+                if record.pause
+                else None
+            )
             record = await self._turns.intend(record, State.RESTORING)
             if not record.pause:
                 await self._node.suspend(record.ref)
             await carry.copy_output(self._context, snapshot, record.next_ref)
             placement = record.placement(checkpoint_id=snapshot.id, ttl=None, replaces=record.ref)
-            await self._node.start(record.next_ref, placement)
+            started = await self._node.start(record.next_ref, placement)
             expires_at = record.pause.expiry_from_now() if record.pause else record.expires_at
             await self._node.set_expiry(record.next_ref, expires_at)
             turned, revived = await self._db.write(acknowledge)
@@ -214,7 +227,7 @@ class Snapshots:
                     return earlier
                 require_alive(parent)
                 children = await work.enter_async_context(
-                    self._children(parent, count, attempt, ttl)
+                    self._children(caller, parent, count, attempt, ttl)
                 )
                 draft = await work.enter_async_context(self._drafted(_draft(parent, None)))
                 taken = await self._capture(caller, parent, draft)
@@ -234,7 +247,12 @@ class Snapshots:
 
     @contextlib.asynccontextmanager
     async def _children(
-        self, parent: SandboxRecord, count: int, attempt: Attempt | None, ttl: float | None
+        self,
+        caller: Caller,
+        parent: SandboxRecord,
+        count: int,
+        attempt: Attempt | None,
+        ttl: float | None,
     ) -> AsyncIterator[list[SandboxRecord]]:
         spec = dataclasses.replace(parent.spec, snapshot=None, ttl=ttl or parent.spec.ttl)
         children = [
@@ -243,6 +261,9 @@ class Snapshots:
         ]
 
         def intend(connection: Connection) -> None:
+            limits = allowance.admit(connection, caller.project_id, caller.key_id, count)
+            allowance.check_sizes(limits, parent.resources)
+            allowance.check_ttl(limits, spec.ttl)
             for child in children:
                 sandboxes.insert(connection, child)
             ids = " ".join(child.id for child in children)

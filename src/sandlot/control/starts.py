@@ -15,7 +15,7 @@ from sandlot.model.events import Caller
 from sandlot.model.node import Holding
 from sandlot.model.sandbox import State
 from sandlot.model.template import Template
-from sandlot.store import events, sandboxes
+from sandlot.store import events, sandboxes, usage
 from sandlot.store.commands import CommandRecord
 from sandlot.store.sandboxes import SandboxRecord
 from sandlot.store.snapshots import SnapshotRecord
@@ -51,9 +51,13 @@ async def start(
         started = sandboxes.update(
             connection, record, state=State.RUNNING, expires_at=holding.expires_at
         )
+        usage.begin(connection, started, caller.key_id, context.quotas.price)
         facts = {**vars(record.spec), "env": sorted(record.spec.env)}  # values may be secret
         facts.update(
-            version=record.template.version, parent_id=record.parent_id, **record.options.facts()
+            version=record.template.version,
+            runsc=holding.runsc_version,
+            parent_id=record.parent_id,
+            **record.options.facts(),
         )
         events.append(connection, started, caller.key_id, "sandbox.created", **facts)
         return started, carry.revive(connection, snapshot, record.ref) if snapshot else []

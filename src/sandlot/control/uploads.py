@@ -6,6 +6,7 @@ import time
 from collections.abc import AsyncGenerator, AsyncIterable
 from functools import partial
 
+from sandlot.control import allowance
 from sandlot.control.context import Context
 from sandlot.images.shelf import Shelf
 from sandlot.model.checks import check_text
@@ -18,6 +19,7 @@ _KEPT_SECONDS = 86400
 
 class Uploads:
     def __init__(self, context: Context, shelf: Shelf) -> None:
+        self._context = context
         self._db, self._blobs, self._shelf = context.db, context.blobs, shelf
 
     async def put(self, caller: Caller, name: str, content: AsyncIterable[bytes]) -> None:
@@ -31,9 +33,11 @@ class Uploads:
                 size += len(data)
                 yield data
 
+        await self._db.read(lambda c: allowance.check_storage(c, caller.project_id))
         await self._db.write(lambda c: uploads.begin(c, caller.project_id, name, upload_id))
         await self._blobs.put(f"uploads/{upload_id}/content", counted())
         await self._db.write(lambda c: uploads.finish(c, upload_id, size))
+        await self._context.note(caller, "build.files_uploaded", name=name, size=size)
 
     async def open(self, caller: Caller, name: str) -> tuple[int, AsyncGenerator[bytes]] | None:
         """Its size and content. The day starts anew."""

@@ -6,6 +6,7 @@ import hmac
 import os
 
 from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 _FORMAT = b"\x01"  # then a nonce, and the value under AES-256-GCM
@@ -26,6 +27,9 @@ class Vault:
 
     def token(self, subject: str) -> str:
         return self._derive(f"token {subject}")[:20].hex()
+
+    def signing_key(self) -> Ed25519PrivateKey:
+        return Ed25519PrivateKey.from_private_bytes(self._derive("signing"))
 
     def seal(self, value: str, label: str) -> bytes:
         """It opens only under the same label."""

@@ -5,13 +5,17 @@ from __future__ import annotations
 import asyncio
 import dataclasses
 
+from sqlalchemy import Connection
+
+from sandlot.control import allowance
 from sandlot.control.context import Context
 from sandlot.control.files import ManagedFiles
 from sandlot.model.checks import check_name
 from sandlot.model.events import Caller
 from sandlot.model.paging import Page
+from sandlot.model.sandbox import MIB
 from sandlot.model.volume import VolumeInfo, VolumeSpec
-from sandlot.store import volumes
+from sandlot.store import events, volumes
 
 
 def _key(caller: Caller, name: str) -> str:
@@ -21,17 +25,29 @@ def _key(caller: Caller, name: str) -> str:
 
 class Volumes:
     def __init__(self, context: Context) -> None:
-        self._db, self._node = context.db, context.node
+        self._context, self._db, self._node = context, context.db, context.node
         self._changing = asyncio.Lock()
 
     async def create(
         self, caller: Caller, spec: VolumeSpec, idempotency_key: str | None = None
     ) -> VolumeInfo:
         facts = caller.project_id, spec, idempotency_key
+
+        def is_wanted(connection: Connection) -> bool:
+            if is_new := volumes.is_new(connection, *facts):
+                allowance.check_storage(connection, caller.project_id, spec.size_mib * MIB)
+            return is_new
+
+        def insert(connection: Connection) -> None:
+            volumes.insert(connection, *facts)
+            events.append_to_project(
+                connection, caller.project_id, caller.key_id, "volume.created", **vars(spec)
+            )
+
         async with self._changing:
-            if await self._db.read(lambda c: volumes.is_new(c, *facts)):
+            if await self._db.read(is_wanted):
                 await self._node.make_volume(_key(caller, spec.name), spec.size_mib)
-                await self._db.write(lambda c: volumes.insert(c, *facts))
+                await self._db.write(insert)
         return await self.get(caller, spec.name)
 
     async def get(self, caller: Caller, name: str) -> VolumeInfo:
@@ -44,11 +60,22 @@ class Volumes:
 
     async def delete(self, caller: Caller, name: str) -> None:
         key = _key(caller, name)
+
+        def delete(connection: Connection) -> None:
+            volumes.delete(connection, caller.project_id, name)
+            events.append_to_project(
+                connection, caller.project_id, caller.key_id, "volume.deleted", name=name
+            )
+
         async with self._changing:
-            await self._db.write(lambda c: volumes.delete(c, caller.project_id, name))
+            await self._db.write(delete)
             await self._node.delete_volume(key)
 
     async def files(self, caller: Caller, name: str) -> ManagedFiles:
         key = _key(caller, name)
         info = await self._db.read(lambda c: volumes.get(c, caller.project_id, name))
-        return ManagedFiles(self._node.volume_files(key), "/", ("the volume", info.size_mib), None)
+
+        async def note(kind: str, **data: object) -> None:
+            await self._context.note(caller, kind, volume=name, **data)
+
+        return ManagedFiles(self._node.volume_files(key), "/", ("the volume", info.size_mib), note)

@@ -8,7 +8,7 @@ from fastapi import Path, Query, Request
 from pydantic import Field
 
 from sandlot.api import routing
-from sandlot.api.inputs import IdempotencyKey, Lot, PageSize
+from sandlot.api.inputs import IdempotencyKey, Lot, PageSize, admit
 from sandlot.archive import tar
 from sandlot.e2b import names
 from sandlot.e2b.errors import refuse
@@ -20,9 +20,10 @@ from sandlot.model.errors import InvalidRequest, NotFound, SandlotError, Unautho
 from sandlot.model.files import FileType
 from sandlot.model.network import Network
 from sandlot.model.sandbox import Resources, SandboxSpec
+from sandlot.model.team import Scope
 from sandlot.model.template import LATEST
 
-router = routing.router("", "e2b")
+router = routing.router("", "e2b", changes=Scope.CONFIGURE)
 
 STATUSES = {"waiting": "waiting", "running": "building", "succeeded": "ready", "failed": "error"}
 _UPLOAD_SECONDS = 3600
@@ -90,7 +91,11 @@ async def request_build(
     }
 
 
-@router.get("/templates/{template_id}/files/{digest}", status_code=201)
+@router.get(
+    "/templates/{template_id}/files/{digest}",
+    status_code=201,
+    openapi_extra=routing.needs(Scope.CONFIGURE),
+)
 async def ask_for_upload(
     template_id: str, digest: Digest, request: Request, caller: Caller, lot: Lot
 ) -> Any:
@@ -105,7 +110,7 @@ async def upload(
     template_id: str, digest: Digest, request: Request, lot: Lot, expires: int = 0, token: str = ""
 ) -> Any:
     """The client sends no key here, so the URL is signed."""
-    caller = await lot.keys.redeem(token, f"upload {digest} until {expires}")
+    caller = await admit(request, await lot.keys.redeem(token, f"upload {digest} until {expires}"))
     if expires < time.time():
         raise Unauthorized("the URL for this upload has expired")
     await lot.uploads.put(caller, digest, request.stream())

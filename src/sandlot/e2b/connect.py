@@ -39,6 +39,8 @@ _CODES: Mapping[type[SandlotError], str] = {  # the first that fits
     errors.Unauthorized: "unauthenticated",
     errors.Conflict: "failed_precondition",
     errors.TimedOut: "deadline_exceeded",
+    errors.RateLimited: "resource_exhausted",
+    errors.QuotaExceeded: "permission_denied",
     errors.NoCapacity: "resource_exhausted",
     errors.Unavailable: "unavailable",
 }

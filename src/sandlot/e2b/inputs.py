@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 from starlette.requests import HTTPConnection
 
-from sandlot.api.inputs import Lot
+from sandlot.api.inputs import Lot, admit, bearer
 from sandlot.control import lot as control
 from sandlot.control.context import guest_path
 from sandlot.control.files import ManagedSandboxFiles
@@ -40,15 +40,10 @@ async def _terms(connection: HTTPConnection) -> terms.Terms:
     return found
 
 
-def bearer(connection: HTTPConnection) -> str | None:
-    scheme, _, token = connection.headers.get("authorization", "").partition(" ")
-    return token.strip() if scheme.lower() == "bearer" else None
-
-
 async def _caller(connection: HTTPConnection, lot: Lot) -> events.Caller:
     if not (key := connection.headers.get("x-api-key") or bearer(connection)):
         raise Unauthorized("this needs an API key, as X-API-Key", "`sandlot env e2b` prints one")
-    return await lot.keys.authenticate(key)
+    return await admit(connection, await lot.keys.authenticate(key))
 
 
 def paged(page: Page[T], response: Response) -> list[T]:
@@ -84,8 +79,13 @@ class Visit:
 
     @staticmethod
     async def begin(
-        lot: control.Lot, caller: events.Caller, sandbox_id: str, user: str | None
+        connection: HTTPConnection,
+        lot: control.Lot,
+        caller: events.Caller,
+        sandbox_id: str,
+        user: str | None,
     ) -> Visit:
+        await admit(connection, caller, sandbox_id)
         try:
             view = await lot.sandboxes.view(caller, sandbox_id, wake=True)
         except NotFound as error:
@@ -137,7 +137,7 @@ async def visit(connection: HTTPConnection, lot: Lot) -> Visit:
     sandbox_id, token = sandbox_id_of(connection), connection.headers.get("x-access-token")
     caller = await lot.keys.redeem(token, access_subject(sandbox_id))
     user = connection.query_params.get("username") or _basic_user(connection)
-    return await Visit.begin(lot, caller, sandbox_id, user)
+    return await Visit.begin(connection, lot, caller, sandbox_id, user)
 
 
 async def _visit_by_either_token(connection: HTTPConnection, lot: Lot) -> Visit:
@@ -145,7 +145,7 @@ async def _visit_by_either_token(connection: HTTPConnection, lot: Lot) -> Visit:
         return await visit(connection, lot)
     sandbox_id, token = sandbox_id_of(connection), connection.headers.get(TRAFFIC_TOKEN)
     return await Visit.begin(
-        lot, await lot.keys.redeem(token, traffic_subject(sandbox_id)), sandbox_id, None
+        connection, lot, await lot.keys.redeem(token, traffic_subject(sandbox_id)), sandbox_id, None
     )
 
 

@@ -10,6 +10,7 @@ from starlette.types import Receive, Scope, Send
 from sandlot.control.lot import Lot
 from sandlot.e2b import errors, inputs
 from sandlot.http1 import without
+from sandlot.model import team
 from sandlot.model.errors import Forbidden, InvalidRequest, NotFound, SandboxEnded, Unauthorized
 from sandlot.previews import passage
 
@@ -35,7 +36,8 @@ class Port:
             way = await self.lot.previews.look_up_port(self.sandbox_id, int(port), origin)
             if not way.public:
                 subject = inputs.traffic_subject(self.sandbox_id)
-                await self.lot.keys.redeem(headers.get(inputs.TRAFFIC_TOKEN), subject)
+                caller = await self.lot.keys.redeem(headers.get(inputs.TRAFFIC_TOKEN), subject)
+                caller.require(team.Scope.RUN, self.sandbox_id)
         except NotFound as error:
             raise SandboxEnded(error.message) from None
         except Unauthorized as error:

@@ -7,6 +7,7 @@ from typing import Any
 from sandlot.api import routing
 from sandlot.api.inputs import Lot, PageSize
 from sandlot.e2b.inputs import Caller
+from sandlot.model.events import EventQuery
 from sandlot.model.sandbox import MIB
 
 router = routing.router("/sandboxes/{sandbox_id}", "e2b")
@@ -49,7 +50,7 @@ async def logs(
     entries: list[dict[str, Any]] = []
     cursor = None
     while len(entries) < limit:
-        page = await lot.sandboxes.events(caller, sandbox_id, cursor, 1000)
+        page = await lot.audit.page(caller, EventQuery(sandbox_id), cursor, 1000)
         for event in page.items:
             if event.at.timestamp() * 1000 >= start:
                 fields = {

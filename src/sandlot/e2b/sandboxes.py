@@ -18,8 +18,9 @@ from sandlot.e2b.inputs import Body, Caller, NextToken, Terms, paged
 from sandlot.model.errors import Conflict, InvalidRequest, NotFound
 from sandlot.model.options import Options
 from sandlot.model.sandbox import SandboxQuery, SandboxSpec, State, ended_error
+from sandlot.model.team import Scope
 
-router = routing.router("", "e2b")
+router = routing.router("", "e2b", changes=Scope.MANAGE)
 
 Seconds = Annotated[int, Field(ge=0)]
 _SOON = 0.001  # for a timeout of 0

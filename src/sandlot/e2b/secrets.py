@@ -11,8 +11,9 @@ from sandlot.e2b.errors import refuse
 from sandlot.e2b.inputs import Body, Caller, NextToken, paged
 from sandlot.model.errors import InvalidRequest, NotFound
 from sandlot.model.secret import SecretInfo
+from sandlot.model.team import Scope
 
-router = routing.router("/secrets", "e2b")
+router = routing.router("/secrets", "e2b", changes=Scope.CONFIGURE)
 
 _ID = "sec_"
 

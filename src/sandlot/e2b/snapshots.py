@@ -9,8 +9,9 @@ from sandlot.api.inputs import IdempotencyKey, Lot, PageSize
 from sandlot.e2b import views
 from sandlot.e2b.inputs import Body, Caller, NextToken, Terms, paged
 from sandlot.model.snapshot import SnapshotInfo
+from sandlot.model.team import Scope
 
-router = routing.router("", "e2b")
+router = routing.router("", "e2b", changes=Scope.MANAGE)
 
 
 class NewSnapshot(Body):

@@ -15,9 +15,10 @@ from sandlot.e2b.inputs import Body, Caller, NextToken, Terms, paged
 from sandlot.model.build import BuildInfo
 from sandlot.model.errors import NotFound
 from sandlot.model.sandbox import Resources, SandboxSpec
+from sandlot.model.team import Scope
 from sandlot.model.template import LATEST, TemplateInfo, TemplateVersion, check_tag
 
-router = routing.router("", "e2b")
+router = routing.router("", "e2b", changes=Scope.CONFIGURE)
 
 _LONG_AGO = datetime(1970, 1, 1, tzinfo=UTC)
 Listed = Annotated[list[str] | None, Query()]
@@ -191,4 +192,5 @@ async def delete(template_id: str, caller: Caller, lot: Lot) -> None:
     with contextlib.suppress(NotFound):
         await lot.templates.delete(caller, template_id.rpartition("/")[2].removesuffix(":default"))
         return
+    caller.require(Scope.MANAGE)
     await lot.snapshots.delete(caller, template_id.removesuffix(":default"))

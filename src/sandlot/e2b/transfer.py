@@ -59,7 +59,7 @@ async def _visit(
         raise Unauthorized("signature is already expired")
     if not (holder := await lot.keys.find_holder(fits)):
         raise Unauthorized("invalid signature, or its sandbox has ended")
-    return await Visit.begin(lot, *holder, username)
+    return await Visit.begin(request, lot, *holder, username)
 
 
 Signed = Annotated[Visit, Depends(_visit)]

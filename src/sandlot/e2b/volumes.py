@@ -7,14 +7,15 @@ from typing import Annotated, Any
 from fastapi import Depends, Query, Request, Response
 
 from sandlot.api import routing, streams
-from sandlot.api.inputs import Lot
+from sandlot.api.inputs import Lot, admit, bearer
 from sandlot.control.files import ManagedFiles
-from sandlot.e2b.inputs import Body, Caller, bearer
+from sandlot.e2b.inputs import Body, Caller
 from sandlot.model.errors import FileExists, FileNotFound
 from sandlot.model.files import FileInfo, FileType
+from sandlot.model.team import Scope
 from sandlot.model.volume import VolumeSpec
 
-router = routing.router("", "e2b")
+router = routing.router("", "e2b", changes=Scope.CONFIGURE)
 
 
 class NewVolume(Body):
@@ -60,7 +61,8 @@ async def delete(name: str, caller: Caller, lot: Lot) -> None:
 
 
 async def _files(name: str, request: Request, lot: Lot) -> ManagedFiles:
-    return await lot.volumes.files(await lot.keys.redeem(bearer(request), f"volume {name}"), name)
+    caller = await admit(request, await lot.keys.redeem(bearer(request), f"volume {name}"))
+    return await lot.volumes.files(caller, name)
 
 
 async def _attributes(

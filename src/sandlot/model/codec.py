@@ -38,6 +38,16 @@ def moment(timestamp: float) -> datetime:
     return datetime.fromtimestamp(timestamp, UTC)
 
 
+def moment_if_any(timestamp: float | None) -> datetime | None:
+    return None if timestamp is None else moment(timestamp)
+
+
+def timestamp(moment: datetime) -> float:
+    """Of a user's. One without a zone is in UTC, and none lies before 1970 or in the far future."""
+    since = moment.replace(tzinfo=moment.tzinfo or UTC) - datetime(1970, 1, 1, tzinfo=UTC)
+    return min(max(0.0, since.total_seconds()), 1e11)
+
+
 @functools.cache
 def _loader(kind: Any) -> Callable[[Any], Any]:
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)

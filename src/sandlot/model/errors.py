@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import math
 import os
 from collections.abc import Mapping
 from typing import Any, ClassVar
@@ -119,6 +120,34 @@ class TimedOut(SandlotError, TimeoutError):
 
 class NoCapacity(SandlotError):
     code, http_status, retryable = "no_capacity", 503, True
+
+
+class TooManySandboxes(NoCapacity):
+    """For the project's limit."""
+
+    code, http_status = "too_many_sandboxes", 429
+
+
+class QuotaExceeded(SandlotError):
+    code, http_status = "quota_exceeded", 403
+
+
+class OutOfCredit(QuotaExceeded):
+    code, http_status = "out_of_credit", 402
+
+
+class RateLimited(SandlotError):
+    code, http_status, retryable = "rate_limited", 429, True
+    retry_after = 1
+
+    @staticmethod
+    def for_seconds(message: str, seconds: float) -> RateLimited:
+        error = RateLimited(message, f"try again in {math.ceil(seconds)} s")
+        error.retry_after = math.ceil(seconds)
+        return error
+
+    def headers(self) -> dict[str, str]:
+        return {"Retry-After": str(self.retry_after)}
 
 
 class Unavailable(SandlotError):

@@ -63,6 +63,7 @@ class Holding:
     ending: Ending | None = None
     motion: Motion = Motion.MOVING
     due: EndReason | None = None  # why it should be paused now
+    runsc_version: str | None = field(default=None, compare=False)  # told at its start
 
 
 @dataclass(frozen=True)
@@ -208,6 +209,9 @@ class Node(Protocol):
     async def furnishings(self, template: Template) -> dict[str, bytes]:
         """The files that this machine puts into each sandbox of the template."""
 
+    async def template_digest(self, template: Template) -> str | None:
+        """The SHA-256 of its files, unless they are gone."""
+
     async def keep_warm(self, pool: str, like: Placement | None, size: int) -> None:
         """Replaces the pool of that name."""
 
@@ -228,6 +232,12 @@ class Node(Protocol):
 
     async def check_network(self, network: Network) -> None:
         """Raises InvalidRequest for a preset that this machine knows no hosts for."""
+
+    async def check_url(self, url: str) -> None:
+        """Raises InvalidRequest if it leads where no policy could let a sandbox go."""
+
+    async def post(self, url: str, headers: Mapping[str, str], body: bytes) -> int:
+        """Returns the status, and follows no redirect. Raises as `check_url` does, or Unavailable."""
 
     async def set_access(self, ref: Ref, access: Access) -> None:
         """Returns once connections that it no longer allows have stopped. An unknown `ref` is fine.

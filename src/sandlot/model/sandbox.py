@@ -51,6 +51,7 @@ class EndReason(StrEnum):
     OUT_OF_MEMORY = "out_of_memory"
     CRASHED = "crashed"
     VOLUME_FULL = "volume_full"
+    OUT_OF_CREDIT = "out_of_credit"
 
 
 def ended_error(sandbox_id: str, reason: EndReason | None) -> SandboxEnded:

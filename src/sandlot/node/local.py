@@ -7,7 +7,7 @@ import contextlib
 import dataclasses
 import os
 import time
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Mapping
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 
@@ -22,7 +22,7 @@ from sandlot.model.runtime import BootPlan
 from sandlot.model.sandbox import EndReason, Metrics, Resources
 from sandlot.model.snapshot import Checkpoint
 from sandlot.model.template import Template
-from sandlot.node import layer, ports, processes
+from sandlot.node import digests, layer, parts, ports, processes
 from sandlot.node.admission import Capacity
 from sandlot.node.checkpoints import Checkpoints
 from sandlot.node.egress.proxy import EgressSettings, Proxy
@@ -88,6 +88,9 @@ class LocalNode:
 
     async def furnishings(self, template: Template) -> dict[str, bytes]:
         return self._files_for(template)
+
+    async def template_digest(self, template: Template) -> str | None:
+        return await asyncio.to_thread(digests.of_template, self._parts.template_root(template))
 
     async def keep_warm(self, pool: str, like: Placement | None, size: int) -> None:
         if not like or not size:
@@ -185,7 +188,8 @@ class LocalNode:
                 raise
         if replaced:
             replaced.replaced = True
-        return Holding(ref, expires_at)
+        runsc = parts.runsc_version(Path(guest.plan.runtime).parent.name)
+        return Holding(ref, expires_at, runsc_version=runsc)
 
     async def end(self, ref: Ref, reason: EndReason) -> Ending:
         guest = self.guests.by_ref.get(ref)
@@ -271,6 +275,14 @@ class LocalNode:
     async def check_network(self, network: Network) -> None:
         assert self._proxy
         self._proxy.bounds.check_presets(network)
+
+    async def check_url(self, url: str) -> None:
+        assert self._proxy
+        await self._proxy.courier().check(url)
+
+    async def post(self, url: str, headers: Mapping[str, str], body: bytes) -> int:
+        assert self._proxy
+        return await self._proxy.courier().post(url, headers, body)
 
     async def set_access(self, ref: Ref, access: Access) -> None:
         assert self._proxy

@@ -65,7 +65,7 @@ def inward(scope: Scope, preview: Pass) -> Headers:
         headers.append((name, value))
     if theirs := [pair for pair in cookies(scope) if not _OUR_COOKIE.match(pair)]:
         headers.append((b"cookie", b"; ".join(theirs)))
-    return headers
+    return [(name.title(), value) for name, value in headers]  # as browsers spell them
 
 
 def outward(headers: Headers, preview: Pass) -> Headers:

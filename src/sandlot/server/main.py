@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 import uvloop
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 import sandlot
 from sandlot.api.app import create_app
@@ -38,6 +39,7 @@ from sandlot.model.network import LOCAL_DOMAIN, Mirrors
 from sandlot.model.node import Motion
 from sandlot.model.sandbox import MIB
 from sandlot.model.status import ServerStatus
+from sandlot.model.team import DEFAULT_PROJECT
 from sandlot.node.admission import Capacity
 from sandlot.node.egress.authority import Authority
 from sandlot.node.egress.proxy import EgressSettings
@@ -201,6 +203,7 @@ class _Server:
             config.retention,
             config.paused_retention,
             config.recorded_connections,
+            config.price,
         )
         vault = Vault(keep_secret(home.master_key, new_master_key))
         context = Context(db, FolderBlobs(home.folder / "blobs"), node, quotas, vault)
@@ -223,6 +226,10 @@ class _Server:
         parts.push_async_callback(node.guests.cut_all_connections)  # first, for their records
         tools = Toolbox(lot)
         parts.push_async_callback(tools.close)
+        public_key = lot.signing_key.public_key()
+        home.public_key.write_bytes(
+            public_key.public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo)
+        )
         await lot.keys.set_owner_key(_owner_key(home))
         await lot.take_over()
         await node.remove_unused_parts(template)
@@ -251,9 +258,7 @@ class _Server:
         parts.callback(origins.close_all)
         await lot.open()
         if image:
-            await lot.templates.built_in(
-                Caller(keys.DEFAULT_PROJECT, SYSTEM), "base", self._progress
-            )
+            await lot.templates.built_in(Caller(DEFAULT_PROJECT, SYSTEM), "base", self._progress)
             node.set_mirrors(
                 await _find_mirrors(config, built_in)
             )  # base has pip's and npm's defaults

@@ -26,6 +26,7 @@ class Database:
         self._path = path
         self._thread = ThreadPoolExecutor(1, "database")
         self._synchronous = ""
+        self._written: asyncio.Event | None = None
 
     async def open(self) -> None:
         try:
@@ -42,7 +43,12 @@ class Database:
         engine = sqlalchemy.create_engine(url, connect_args={"isolation_level": None})
         self._connection = engine.connect()
         self._driver: Any = self._connection.connection.driver_connection
-        for pragma in "journal_mode = WAL", "foreign_keys = ON", "busy_timeout = 10000":
+        for pragma in (
+            "journal_mode = WAL",
+            "foreign_keys = ON",
+            "busy_timeout = 10000",
+            "secure_delete = ON",
+        ):
             self._connection.exec_driver_sql(f"PRAGMA {pragma}")
         self._connection.commit()
 
@@ -63,7 +69,24 @@ class Database:
         A power cut can take what was committed with `flush=False`. That is for what nobody has been
         told yet, and for what is worthless once the sandboxes are gone.
         """
-        return await self._run(work, "BEGIN IMMEDIATE", "FULL" if flush else "NORMAL")
+        try:
+            return await self._run(work, "BEGIN IMMEDIATE", "FULL" if flush else "NORMAL")
+        finally:
+            if self._written:
+                self._written.set()
+                self._written = None
+
+    def next_write(self) -> asyncio.Event:
+        """Set once something may have changed. Take it before you read."""
+        self._written = self._written or asyncio.Event()
+        return self._written
+
+    async def scrub(self) -> None:
+        """Deleted rows are overwritten in the file, and this takes their old pages out of the log."""
+        statement = "PRAGMA wal_checkpoint(TRUNCATE)"
+        await asyncio.wrap_future(
+            self._thread.submit(lambda: self._driver.execute(statement).fetchall())
+        )
 
     async def _run(self, work: Callable[[Connection], T], begin: str, synchronous: str) -> T:
         loop = asyncio.get_running_loop()

@@ -5,10 +5,10 @@ from __future__ import annotations
 import time
 from typing import Any
 
-from sqlalchemy import Connection, Row, bindparam, select
+from sqlalchemy import Connection, Row, bindparam, func, or_, select
 
 from sandlot.model import codec
-from sandlot.model.events import Event, chain_hash
+from sandlot.model.events import Event, EventQuery, chain_hash
 from sandlot.model.paging import Page
 from sandlot.store import database
 from sandlot.store.sandboxes import SandboxRecord
@@ -20,35 +20,114 @@ _LAST = (
     .order_by(events.c.seq.desc())
     .limit(1)
 )
+_OF_PROJECT = events.c.project_id == bindparam("project"), events.c.sandbox_id.is_(None)
+_LAST_OF_PROJECT = (
+    select(events.c.seq, events.c.hash).where(*_OF_PROJECT).order_by(events.c.seq.desc()).limit(1)
+)
+_STALE = (*_OF_PROJECT, events.c.at < bindparam("before"), events.c.seq < bindparam("last"))
 _INSERT = events.insert()
 
 
-def append(
-    connection: Connection, sandbox: SandboxRecord, actor: str, kind: str, /, **data: object
+def last_of(connection: Connection, sandbox_id: str) -> tuple[int, str] | None:
+    row = connection.execute(_LAST, {"sandbox_id": sandbox_id}).first()
+    return (row.seq, row.hash) if row else None
+
+
+def _append(
+    connection: Connection,
+    project_id: str,
+    sandbox_id: str | None,
+    actor: str,
+    kind: str,
+    data: object,
 ) -> None:
-    seq, previous = connection.execute(_LAST, {"sandbox_id": sandbox.id}).first() or (0, "")
+    query = (
+        (_LAST, {"sandbox_id": sandbox_id})
+        if sandbox_id
+        else (_LAST_OF_PROJECT, {"project": project_id})
+    )
+    seq, previous = connection.execute(*query).first() or (0, "")
     at, payload = time.time(), codec.dump(data)
     event = {
-        "sandbox_id": sandbox.id,
+        "sandbox_id": sandbox_id,
         "seq": seq + 1,
         "at": at,
         "type": kind,
         "actor": actor,
         "data": payload,
     }
-    digest = chain_hash(previous, sandbox.id, seq + 1, codec.moment(at), kind, actor, payload)
-    connection.execute(_INSERT, {**event, "project_id": sandbox.project_id, "hash": digest})
+    digest = chain_hash(previous, sandbox_id, seq + 1, codec.moment(at), kind, actor, payload)
+    connection.execute(_INSERT, {**event, "project_id": project_id, "hash": digest})
+
+
+def append(
+    connection: Connection, sandbox: SandboxRecord, actor: str, kind: str, /, **data: object
+) -> None:
+    _append(connection, sandbox.project_id, sandbox.id, actor, kind, data)
+
+
+def append_to_project(
+    connection: Connection, project_id: str, actor: str, kind: str, /, **data: object
+) -> None:
+    _append(connection, project_id, None, actor, kind, data)
 
 
 def _event(row: Row[Any]) -> Event:
     return Event(
-        row.sandbox_id, row.seq, codec.moment(row.at), row.type, row.actor, row.data, row.hash
+        row.sandbox_id,
+        row.seq,
+        codec.moment(row.at),
+        row.type,
+        row.actor,
+        row.data,
+        row.hash,
+        row.number,
     )
 
 
-def page(connection: Connection, sandbox_id: str, cursor: str | None, limit: int) -> Page[Event]:
-    query = select(events).where(events.c.sandbox_id == sandbox_id)
-    return database.page(connection, query, events.c.seq, _event, cursor=cursor, limit=limit)
+def page(
+    connection: Connection, project_id: str, wanted: EventQuery, cursor: str | None, limit: int
+) -> Page[Event]:
+    """The cursor is an event's number. A sandbox must be known to be the project's."""
+    query = select(events).where(
+        events.c.project_id == project_id
+        if wanted.sandbox_id is None
+        else events.c.sandbox_id == wanted.sandbox_id
+    )
+    if kinds := [
+        events.c.type.startswith(kind[:-1], autoescape=True)
+        if kind.endswith("*")
+        else events.c.type == kind
+        for kind in wanted.types
+    ]:
+        query = query.where(or_(*kinds))
+    if wanted.actor is not None:
+        query = query.where(events.c.actor == wanted.actor)
+    if wanted.since:  # which a client knows only to the microsecond
+        query = query.where(events.c.at > codec.timestamp(wanted.since) - 1e-6)
+    if wanted.until:
+        query = query.where(events.c.at < codec.timestamp(wanted.until) - 1e-6)
+    return database.page(connection, query, events.c.number, _event, cursor=cursor, limit=limit)
+
+
+def last_number(connection: Connection) -> int:
+    return int(connection.execute(select(func.max(events.c.number))).scalar() or 0)
+
+
+def _stale(connection: Connection, project_id: str, before: float) -> dict[str, Any]:
+    """The last one stays, for the next to be chained to."""
+    last = connection.execute(_LAST_OF_PROJECT, {"project": project_id}).scalar() or 0
+    return {"project": project_id, "before": before, "last": last}
+
+
+def has_stale(connection: Connection, project_id: str, before: float) -> bool:
+    oldest = select(events.c.seq, events.c.at).where(*_OF_PROJECT).order_by(events.c.seq).limit(2)
+    rows = connection.execute(oldest, {"project": project_id}).all()
+    return len(rows) > 1 and rows[0].at < before
+
+
+def delete_stale(connection: Connection, project_id: str, before: float) -> None:
+    connection.execute(events.delete().where(*_STALE), _stale(connection, project_id, before))
 
 
 def mentions(connection: Connection, sandbox_id: str, kind: str, resource_id: str) -> bool:

@@ -1,41 +1,91 @@
-"""Projects and their API keys, of which only digests are kept."""
+"""API keys, of which only digests are kept. One that is revoked stays, since events name it."""
 
 from __future__ import annotations
 
 import time
+from dataclasses import dataclass
 
 from sqlalchemy import Connection, bindparam, select
 
-from sandlot.model.events import Caller
-from sandlot.model.ids import new_id
-from sandlot.store.schema import api_keys, projects
+from sandlot.model import codec
+from sandlot.model.errors import NotFound
+from sandlot.model.team import Caller, KeyInfo
+from sandlot.store.schema import api_keys
 
-_BY_DIGEST = select(api_keys.c.project_id, api_keys.c.id).where(
-    api_keys.c.digest == bindparam("digest")
-)
-
-
-def find(connection: Connection, digest: str) -> Caller | None:
-    row = connection.execute(_BY_DIGEST, {"digest": digest}).first()
-    return Caller(*row) if row else None
+_BY_DIGEST = select(api_keys).where(api_keys.c.digest == bindparam("digest"))
 
 
-def replace(connection: Connection, project_id: str, name: str, digest: str) -> None:
-    """Makes `digest` the project's only key of that name, and the project if it is new."""
-    now = time.time()
-    if not connection.execute(select(projects.c.id).where(projects.c.id == project_id)).first():
-        connection.execute(projects.insert().values(id=project_id, created_at=now))
-    connection.execute(
-        api_keys.delete().where(api_keys.c.project_id == project_id, api_keys.c.name == name)
-    )
-    connection.execute(
-        api_keys.insert().values(
-            id=new_id("key"), project_id=project_id, name=name, digest=digest, created_at=now
+@dataclass(frozen=True)
+class KeyRecord:
+    id: str
+    project_id: str
+    name: str
+    digest: str
+    scopes: list[str]
+    created_at: float
+    sandbox_id: str | None = None
+    spending_cap: float | None = None
+    expires_at: float | None = None
+    revoked_at: float | None = None
+
+    def caller(self) -> Caller:
+        return Caller(
+            self.project_id, self.id, frozenset(self.scopes), self.sandbox_id, self.expires_at
         )
+
+    def info(self) -> KeyInfo:
+        return KeyInfo(
+            self.id,
+            self.name,
+            self.project_id,
+            self.scopes,
+            self.sandbox_id,
+            self.spending_cap,
+            codec.moment(self.created_at),
+            codec.moment_if_any(self.expires_at),
+            codec.moment_if_any(self.revoked_at),
+        )
+
+
+def insert(connection: Connection, record: KeyRecord) -> None:
+    connection.execute(api_keys.insert(), vars(record))
+
+
+def find(connection: Connection, digest: str) -> KeyRecord | None:
+    row = connection.execute(_BY_DIGEST, {"digest": digest}).first()
+    return codec.load(KeyRecord, row._asdict()) if row else None
+
+
+def by_id(connection: Connection, key_id: str) -> KeyRecord | None:
+    row = connection.execute(select(api_keys).where(api_keys.c.id == key_id)).first()
+    return codec.load(KeyRecord, row._asdict()) if row else None
+
+
+def get(connection: Connection, project_id: str | None, key_id: str) -> KeyRecord:
+    """Without a project, in any."""
+    if not (record := by_id(connection, key_id)) or project_id not in (None, record.project_id):
+        raise NotFound(f"there is no key {key_id!r}", "sandlot key ls")
+    return record
+
+
+def of_project(connection: Connection, project_id: str) -> list[KeyRecord]:
+    query = (
+        select(api_keys).where(api_keys.c.project_id == project_id).order_by(api_keys.c.created_at)
+    )
+    return [codec.load(KeyRecord, row._asdict()) for row in connection.execute(query)]
+
+
+def valid(connection: Connection) -> list[KeyRecord]:
+    unexpired = api_keys.c.expires_at.is_(None) | (api_keys.c.expires_at > time.time())
+    query = select(api_keys).where(api_keys.c.revoked_at.is_(None), unexpired)
+    return [codec.load(KeyRecord, row._asdict()) for row in connection.execute(query)]
+
+
+def revoke(connection: Connection, key_id: str) -> None:
+    connection.execute(
+        api_keys.update().where(api_keys.c.id == key_id), {"revoked_at": time.time()}
     )
 
 
-def callers(connection: Connection) -> dict[str, Caller]:
-    """By the key's id."""
-    rows = connection.execute(select(api_keys.c.project_id, api_keys.c.id))
-    return {row.id: Caller(*row) for row in rows}
+def delete_for_sandbox(connection: Connection, sandbox_id: str) -> None:
+    connection.execute(api_keys.delete().where(api_keys.c.sandbox_id == sandbox_id))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import time
 from dataclasses import dataclass, field
-from datetime import datetime
 from typing import Any
 
 from sqlalchemy import Connection, Row, bindparam, select
@@ -47,10 +46,6 @@ class Pause:
 
     def expiry_from_now(self) -> float | None:
         return None if self.ttl_left is None else time.time() + self.ttl_left
-
-
-def _moment(timestamp: float | None) -> datetime | None:
-    return None if timestamp is None else codec.moment(timestamp)
 
 
 @dataclass(frozen=True)
@@ -137,13 +132,13 @@ class SandboxRecord:
             metadata=self.spec.metadata,
             idle_timeout=self.spec.idle_timeout,
             created_at=codec.moment(self.created_at),
-            expires_at=_moment(self.expires_at),
-            ended_at=_moment(self.ended_at),
+            expires_at=codec.moment_if_any(self.expires_at),
+            ended_at=codec.moment_if_any(self.ended_at),
             end_reason=self.end_reason,
             on_expiry=self.spec.on_expiry,
             auto_resume=self.spec.auto_resume,
-            paused_at=_moment(self.pause.at if self.pause else None),
-            kept_until=_moment(self.kept_until),
+            paused_at=codec.moment_if_any(self.pause.at if self.pause else None),
+            kept_until=codec.moment_if_any(self.kept_until),
             runsc_version=self.pause.checkpoint.runsc_version if self.pause else None,
             parent_id=self.parent_id,
             snapshot_id=self.spec.snapshot,
@@ -224,7 +219,7 @@ def page(
     if wanted.template is not None:
         query = query.where(sandboxes.c.template["name"].as_string() == wanted.template)
     if wanted.created_since:  # which a client knows only to the microsecond
-        query = query.where(sandboxes.c.created_at > wanted.created_since.timestamp() - 1e-6)
+        query = query.where(sandboxes.c.created_at > codec.timestamp(wanted.created_since) - 1e-6)
     for key, value in wanted.metadata.items():
         pair = sandbox_metadata.c.key == key, sandbox_metadata.c.value == value
         query = query.where(sandboxes.c.id.in_(select(sandbox_metadata.c.sandbox_id).where(*pair)))
@@ -267,6 +262,8 @@ def checkpoint_ids(connection: Connection) -> set[str]:
     return {codec.load(Pause, pause).checkpoint.id for pause in connection.execute(query).scalars()}
 
 
-def ended_before(connection: Connection, moment: float, limit: int) -> list[str]:
-    query = select(sandboxes.c.id).where(sandboxes.c.ended_at < moment).limit(limit)
+def ended_before(connection: Connection, project_id: str, moment: float, limit: int) -> list[str]:
+    # As an expression, so that the index of ends is chosen over that of the project.
+    own = (sandboxes.c.project_id + "") == project_id
+    query = select(sandboxes.c.id).where(sandboxes.c.ended_at < moment, own).limit(limit)
     return list(connection.execute(query).scalars())

@@ -20,7 +20,7 @@ from sqlalchemy import (
     UniqueConstraint,
 )
 
-REVISION = "0005"
+REVISION = "0006"
 
 metadata = MetaData()
 
@@ -48,6 +48,7 @@ projects = Table(
     metadata,
     Column("id", Text, primary_key=True),
     Column("created_at", Double, nullable=False),
+    Column("limits", JSON, nullable=False, server_default="{}"),
 )
 
 api_keys = Table(
@@ -58,6 +59,11 @@ api_keys = Table(
     Column("name", Text, nullable=False),
     Column("digest", Text, nullable=False, unique=True),
     Column("created_at", Double, nullable=False),
+    Column("scopes", JSON, nullable=False, server_default="[]"),
+    Column("sandbox_id", Text),
+    Column("spending_cap", Double),
+    Column("expires_at", Double),
+    Column("revoked_at", Double),
 )
 
 sandboxes = Table(
@@ -303,6 +309,33 @@ events = Table(
     Column("data", JSON, nullable=False),
     Column("hash", Text, nullable=False),
     UniqueConstraint("sandbox_id", "seq", name="events_by_sandbox"),
+    Index("events_by_project", "project_id", "number"),
+    Index("events_of_projects", "project_id", "sandbox_id", "seq"),
+)
+
+# `seen_at` is when the sandbox was last known to run, for the case that the machine dies.
+usage = Table(
+    "usage",
+    metadata,
+    _number(),
+    _project(),
+    Column("key_id", Text, nullable=False),
+    Column("sandbox_id", Text, nullable=False),
+    Column("units", Double, nullable=False),
+    Column("price", Double, nullable=False),
+    Column("started_at", Double, nullable=False),
+    Column("seen_at", Double, nullable=False),
+    Column("ended_at", Double),
+    Index("usage_by_sandbox", "sandbox_id"),
+    Index("usage_by_project", "project_id", "ended_at"),
+    Index("usage_by_end", "ended_at"),
+)
+
+last_changes = Table(
+    "last_changes",
+    metadata,
+    _sandbox(primary_key=True),
+    Column("packed", LargeBinary, nullable=False),
 )
 
 idempotency_keys = Table(

@@ -5,9 +5,11 @@ from __future__ import annotations
 from sandlot.control.lot import Lot
 from sandlot.tools.batch import Batches
 from sandlot.tools.browser.browsers import Browsers
+from sandlot.tools.changes.differ import Differ
 from sandlot.tools.code.interpreter import Interpreter
 from sandlot.tools.confined.workers import Workers
 from sandlot.tools.edit.editor import Editor
+from sandlot.tools.evidence.bundler import Bundler
 from sandlot.tools.git import Git
 from sandlot.tools.search.searcher import Searcher
 
@@ -19,6 +21,8 @@ class Toolbox:
         self.editor = Editor(lot, self._workers)
         self.searcher = Searcher(lot, self._workers)
         self.batches = Batches(lot, self.editor, self.searcher)
+        self.differ = Differ(lot, self._workers)
+        self.bundler = Bundler(lot, self.differ)
         self.git = Git(lot)
         self.browsers = Browsers(lot)
 

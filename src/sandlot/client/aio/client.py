@@ -5,20 +5,26 @@ from __future__ import annotations
 import builtins
 import os
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from typing import Self
 
+from sandlot.client.aio.events import AsyncEventLog, moment_as_text
 from sandlot.client.aio.flavour import scope
+from sandlot.client.aio.jobs import AsyncJobs
 from sandlot.client.aio.sandbox import AsyncSandbox
 from sandlot.client.aio.secrets import AsyncSecrets
 from sandlot.client.aio.snapshot import AsyncSnapshot, AsyncSnapshots, snapshot_id
+from sandlot.client.aio.teams import AsyncKeys, AsyncProjects
 from sandlot.client.aio.templates import AsyncTemplates
 from sandlot.client.aio.transport import AsyncTransport
 from sandlot.client.aio.volume import AsyncVolumes
+from sandlot.client.aio.webhooks import AsyncWebhooks
 from sandlot.model import codec
 from sandlot.model.network import Network
 from sandlot.model.sandbox import OnExpiry, Resources, SandboxSpec
 from sandlot.model.secret import check_names
 from sandlot.model.status import ServerStatus
+from sandlot.model.usage import Grouping, UsageReport
 
 _SETTINGS = ("SANDLOT_URL", "SANDLOT_API_KEY", "SANDLOT_HOME", "XDG_DATA_HOME")
 
@@ -83,16 +89,38 @@ class AsyncSandboxes:
         return [AsyncSandbox(self._transport, item["id"], owned=False) for item in items]
 
 
-class AsyncClient:
+class AsyncClient(AsyncEventLog):
     """Without `url` or SANDLOT_URL it uses the local server, and starts that at the first call."""
 
     def __init__(self, url: str | None = None, api_key: str | None = None) -> None:
         self._transport = AsyncTransport(url, api_key)
+        self._path = ""
+        self.keys = AsyncKeys(self._transport)
+        self.projects = AsyncProjects(self._transport)
+        self.jobs = AsyncJobs(self._transport)
+        self.webhooks = AsyncWebhooks(self._transport)
         self.sandboxes = AsyncSandboxes(self._transport)
         self.snapshots = AsyncSnapshots(self._transport)
         self.secrets = AsyncSecrets(self._transport)
         self.templates = AsyncTemplates(self._transport)
         self.volumes = AsyncVolumes(self._transport)
+
+    async def usage(
+        self,
+        *,
+        by: Grouping = "sandbox",
+        start: datetime | None = None,
+        end: datetime | None = None,
+        project: str | None = None,
+    ) -> UsageReport:
+        """By default of this month. An operator's report by project has all projects."""
+        params = {
+            "by": by,
+            "start": moment_as_text(start),
+            "end": moment_as_text(end),
+            "project": project,
+        }
+        return codec.load(UsageReport, await self._transport.call("GET", "/usage", params=params))
 
     async def status(self) -> ServerStatus:
         return codec.load(ServerStatus, await self._transport.call("GET", "/status"))

@@ -19,6 +19,8 @@ from sandlot.client.aio.command import (
     checked,
 )
 from sandlot.client.aio.edits import AsyncEditCalls
+from sandlot.client.aio.events import AsyncEventLog
+from sandlot.client.aio.evidence import AsyncEvidenceCalls
 from sandlot.client.aio.files import AsyncFiles
 from sandlot.client.aio.git import AsyncGitCalls
 from sandlot.client.aio.preview import AsyncPreview
@@ -27,15 +29,16 @@ from sandlot.client.aio.snapshot import AsyncSnapshot, snapshot_id
 from sandlot.client.aio.transport import AsyncTransport, segment
 from sandlot.client.specs import Cmd, Patterns, command_spec
 from sandlot.model import codec
+from sandlot.model.changes import Changes
 from sandlot.model.command import CommandInfo, CommandSpec, Pty
 from sandlot.model.errors import Conflict
-from sandlot.model.events import Event
 from sandlot.model.files import ArtifactInfo
 from sandlot.model.network import Connection, Network
 from sandlot.model.payload import Payload
 from sandlot.model.preview import PreviewSpec
 from sandlot.model.sandbox import Metrics, OnExpiry, Resources, SandboxInfo
 from sandlot.model.secret import check_names
+from sandlot.model.usage import Usage
 
 if TYPE_CHECKING:
     from sandlot.client.aio.client import AsyncSandboxes
@@ -48,7 +51,13 @@ def _default_sandboxes() -> AsyncSandboxes:
 
 
 class AsyncSandbox(
-    AsyncCodeCalls, AsyncEditCalls, AsyncSearchCalls, AsyncGitCalls, AsyncBrowserCalls
+    AsyncCodeCalls,
+    AsyncEditCalls,
+    AsyncSearchCalls,
+    AsyncGitCalls,
+    AsyncBrowserCalls,
+    AsyncEvidenceCalls,
+    AsyncEventLog,
 ):
     """Leaving a `with` block kills a sandbox that `create` or `fork` made, and leaves any other alone."""
 
@@ -187,11 +196,26 @@ class AsyncSandbox(
             "GET", f"{self._path}/ports/{segment(str(port))}", params={"timeout": timeout}
         )
 
-    async def events(self) -> builtins.list[Event]:
-        return [
-            codec.load(Event, item)
-            for item in await self._transport.all_pages(f"{self._path}/events")
-        ]
+    async def changes(
+        self,
+        *,
+        since: AsyncSnapshot | str | None = None,
+        path: str | PurePath | None = None,
+        gitignore: bool = True,
+    ) -> Changes:
+        """Below `path`, by default its folder, since its template or a snapshot. Also after its end."""
+        place = None if path is None else PurePath(path).as_posix()
+        params = {"since": since and snapshot_id(since), "path": place, "gitignore": gitignore}
+        return codec.load(
+            Changes, await self._transport.call("GET", f"{self._path}/changes", params=params)
+        )
+
+    async def usage(self) -> Usage:
+        return codec.load(Usage, await self._transport.call("GET", f"{self._path}/usage"))
+
+    async def erase(self) -> None:
+        """Deletes all that is kept of one that has ended, but for its usage and its snapshots."""
+        await self._transport.call("DELETE", f"{self._path}/record")
 
     async def artifacts(self) -> builtins.list[AsyncArtifact]:
         items = await self._transport.all_pages(f"{self._path}/artifacts")

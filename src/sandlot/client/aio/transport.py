@@ -15,10 +15,11 @@ import httpx2
 from sandlot.client.aio.flavour import off_loop, sleep
 from sandlot.client.endpoint import Endpoint, Finder
 from sandlot.client.replies import EventParser, Unreached, error_from
-from sandlot.model.errors import InvalidRequest, SandlotError, Unauthorized
+from sandlot.model.errors import InvalidRequest, RateLimited, SandlotError, Unauthorized
 
 # A restart of the server takes a few seconds.
 RETRY_DELAYS = (0.0, 0.1, 0.4, 1.0, 2.0, 3.0)
+_MAX_RETRY_AFTER = 10
 # No limit on reading: a command may be silent for as long as it likes.
 _TIMEOUT = httpx2.Timeout(None, connect=10)
 _LIMITS = httpx2.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=60)
@@ -88,7 +89,13 @@ class AsyncTransport:
                 await response.aclose()
                 raise Unreached("the local server has been replaced")
         if response.status_code >= 300:
-            raise error_from(response.status_code, await response.aread())
+            refusal = error_from(response.status_code, await response.aread())
+            if (
+                isinstance(refusal, RateLimited)
+                and (after := response.headers.get("retry-after", "")).isdecimal()
+            ):
+                refusal.retry_after = int(after)
+            raise refusal
         return response
 
     @contextlib.asynccontextmanager
@@ -112,6 +119,14 @@ class AsyncTransport:
                 if delay is None or not (repeatable or isinstance(error, httpx2.ConnectError)):
                     raise failure from None
                 await sleep(delay)
+            except RateLimited as error:
+                if (
+                    delay is None
+                    or not isinstance(content, bytes | None)
+                    or error.retry_after > _MAX_RETRY_AFTER
+                ):
+                    raise
+                await sleep(error.retry_after)
         try:
             yield response
         except httpx2.HTTPError as error:
@@ -144,7 +159,7 @@ class AsyncTransport:
             raise error_from(response.status_code, data) from None
 
     async def all_pages(self, path: str, params: Params | None = None) -> list[Any]:
-        items, cursor = [], None
+        items, cursor = [], (params or {}).get("cursor")
         while True:
             page = await self.call(
                 "GET", path, params={**(params or {}), "cursor": cursor, "limit": 1000}

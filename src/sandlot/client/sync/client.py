@@ -6,20 +6,26 @@ from __future__ import annotations
 import builtins
 import os
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from typing import Self
 
+from sandlot.client.sync.events import EventLog, moment_as_text
 from sandlot.client.sync.flavour import scope
+from sandlot.client.sync.jobs import Jobs
 from sandlot.client.sync.sandbox import Sandbox
 from sandlot.client.sync.secrets import Secrets
 from sandlot.client.sync.snapshot import Snapshot, Snapshots, snapshot_id
+from sandlot.client.sync.teams import Keys, Projects
 from sandlot.client.sync.templates import Templates
 from sandlot.client.sync.transport import Transport
 from sandlot.client.sync.volume import Volumes
+from sandlot.client.sync.webhooks import Webhooks
 from sandlot.model import codec
 from sandlot.model.network import Network
 from sandlot.model.sandbox import OnExpiry, Resources, SandboxSpec
 from sandlot.model.secret import check_names
 from sandlot.model.status import ServerStatus
+from sandlot.model.usage import Grouping, UsageReport
 
 _SETTINGS = ("SANDLOT_URL", "SANDLOT_API_KEY", "SANDLOT_HOME", "XDG_DATA_HOME")
 
@@ -84,16 +90,38 @@ class Sandboxes:
         return [Sandbox(self._transport, item["id"], owned=False) for item in items]
 
 
-class Client:
+class Client(EventLog):
     """Without `url` or SANDLOT_URL it uses the local server, and starts that at the first call."""
 
     def __init__(self, url: str | None = None, api_key: str | None = None) -> None:
         self._transport = Transport(url, api_key)
+        self._path = ""
+        self.keys = Keys(self._transport)
+        self.projects = Projects(self._transport)
+        self.jobs = Jobs(self._transport)
+        self.webhooks = Webhooks(self._transport)
         self.sandboxes = Sandboxes(self._transport)
         self.snapshots = Snapshots(self._transport)
         self.secrets = Secrets(self._transport)
         self.templates = Templates(self._transport)
         self.volumes = Volumes(self._transport)
+
+    def usage(
+        self,
+        *,
+        by: Grouping = "sandbox",
+        start: datetime | None = None,
+        end: datetime | None = None,
+        project: str | None = None,
+    ) -> UsageReport:
+        """By default of this month. An operator's report by project has all projects."""
+        params = {
+            "by": by,
+            "start": moment_as_text(start),
+            "end": moment_as_text(end),
+            "project": project,
+        }
+        return codec.load(UsageReport, self._transport.call("GET", "/usage", params=params))
 
     def status(self) -> ServerStatus:
         return codec.load(ServerStatus, self._transport.call("GET", "/status"))

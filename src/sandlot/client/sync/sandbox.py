@@ -21,6 +21,8 @@ from sandlot.client.sync.command import (
     checked,
 )
 from sandlot.client.sync.edits import EditCalls
+from sandlot.client.sync.events import EventLog
+from sandlot.client.sync.evidence import EvidenceCalls
 from sandlot.client.sync.files import Files
 from sandlot.client.sync.git import GitCalls
 from sandlot.client.sync.preview import Preview
@@ -28,15 +30,16 @@ from sandlot.client.sync.search import SearchCalls
 from sandlot.client.sync.snapshot import Snapshot, snapshot_id
 from sandlot.client.sync.transport import Transport, segment
 from sandlot.model import codec
+from sandlot.model.changes import Changes
 from sandlot.model.command import CommandInfo, CommandSpec, Pty
 from sandlot.model.errors import Conflict
-from sandlot.model.events import Event
 from sandlot.model.files import ArtifactInfo
 from sandlot.model.network import Connection, Network
 from sandlot.model.payload import Payload
 from sandlot.model.preview import PreviewSpec
 from sandlot.model.sandbox import Metrics, OnExpiry, Resources, SandboxInfo
 from sandlot.model.secret import check_names
+from sandlot.model.usage import Usage
 
 if TYPE_CHECKING:
     from sandlot.client.sync.client import Sandboxes
@@ -48,7 +51,15 @@ def _default_sandboxes() -> Sandboxes:
     return default_client().sandboxes
 
 
-class Sandbox(CodeCalls, EditCalls, SearchCalls, GitCalls, BrowserCalls):
+class Sandbox(
+    CodeCalls,
+    EditCalls,
+    SearchCalls,
+    GitCalls,
+    BrowserCalls,
+    EvidenceCalls,
+    EventLog,
+):
     """Leaving a `with` block kills a sandbox that `create` or `fork` made, and leaves any other alone."""
 
     def __init__(self, transport: Transport, sandbox_id: str, *, owned: bool) -> None:
@@ -182,10 +193,26 @@ class Sandbox(CodeCalls, EditCalls, SearchCalls, GitCalls, BrowserCalls):
             "GET", f"{self._path}/ports/{segment(str(port))}", params={"timeout": timeout}
         )
 
-    def events(self) -> builtins.list[Event]:
-        return [
-            codec.load(Event, item) for item in self._transport.all_pages(f"{self._path}/events")
-        ]
+    def changes(
+        self,
+        *,
+        since: Snapshot | str | None = None,
+        path: str | PurePath | None = None,
+        gitignore: bool = True,
+    ) -> Changes:
+        """Below `path`, by default its folder, since its template or a snapshot. Also after its end."""
+        place = None if path is None else PurePath(path).as_posix()
+        params = {"since": since and snapshot_id(since), "path": place, "gitignore": gitignore}
+        return codec.load(
+            Changes, self._transport.call("GET", f"{self._path}/changes", params=params)
+        )
+
+    def usage(self) -> Usage:
+        return codec.load(Usage, self._transport.call("GET", f"{self._path}/usage"))
+
+    def erase(self) -> None:
+        """Deletes all that is kept of one that has ended, but for its usage and its snapshots."""
+        self._transport.call("DELETE", f"{self._path}/record")
 
     def artifacts(self) -> builtins.list[Artifact]:
         items = self._transport.all_pages(f"{self._path}/artifacts")

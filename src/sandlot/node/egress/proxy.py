@@ -12,6 +12,7 @@ from sandlot.model.network import Mirrors, Rule
 from sandlot.model.template import Template
 from sandlot.node.egress import trust
 from sandlot.node.egress.authority import Authority
+from sandlot.node.egress.courier import Courier
 from sandlot.node.egress.dialer import CompanyProxy, Dialer, Outside
 from sandlot.node.egress.gate import Gate
 from sandlot.node.egress.journal import Journal
@@ -43,6 +44,9 @@ class Proxy:
         self.bounds = Bounds(self._settings.opened, mirrors, self._settings.own_ports)
         self.env = {**trust.ENV, **mirrors.env}
         self._mirrors = mirrors
+
+    def courier(self) -> Courier:
+        return Courier(self._outside, self.bounds)
 
     def close(self) -> None:
         self._outside.threads.shutdown(wait=False, cancel_futures=True)

@@ -1,0 +1,5 @@
+"""Evidence."""
+
+from sandlot.api import routing
+
+router = routing.router("/v1", "evidence")

@@ -1,0 +1,5 @@
+"""Jobs."""
+
+from sandlot.api import routing
+
+router = routing.router("/v1", "jobs")

@@ -1,0 +1,68 @@
+"""/v1/keys and /v1/projects"""
+
+from dataclasses import dataclass
+
+from sandlot.api import routing
+from sandlot.api.inputs import Caller, Lot
+from sandlot.model.checks import Strict
+from sandlot.model.paging import Page
+from sandlot.model.team import KeyInfo, KeySpec, Limits, ProjectInfo, Scope
+
+router = routing.router("/v1", "teams", changes=Scope.KEYS)
+
+
+@dataclass(frozen=True)
+class SandboxKeyRequest(Strict):
+    name: str = "sandbox"
+    scopes: list[str] | None = None
+    ttl: float | None = None
+
+
+@router.post("/keys", status_code=201)
+async def create_key(spec: KeySpec, caller: Caller, lot: Lot) -> KeyInfo:
+    """The key itself is in this reply alone, so a repeat makes another."""
+    return await lot.keys.create(caller, spec)
+
+
+@router.post(
+    "/sandboxes/{sandbox_id}/keys", status_code=201, openapi_extra=routing.needs(Scope.MANAGE)
+)
+async def create_sandbox_key(
+    sandbox_id: str, body: SandboxKeyRequest, caller: Caller, lot: Lot
+) -> KeyInfo:
+    """A key for this sandbox alone."""
+    return await lot.keys.create(caller, KeySpec(body.name, body.scopes, body.ttl, sandbox_id))
+
+
+@router.get("/keys", openapi_extra=routing.needs(Scope.KEYS))
+async def list_keys(caller: Caller, lot: Lot, project: str | None = None) -> Page[KeyInfo]:
+    """One page has them all, the revoked ones too."""
+    return Page(await lot.keys.of_project(caller, project), None)
+
+
+@router.get("/keys/current", openapi_extra=routing.needs(None))
+async def get_own_key(caller: Caller, lot: Lot) -> KeyInfo:
+    return await lot.keys.own(caller)
+
+
+@router.delete("/keys/{key_id}", status_code=204)
+async def revoke_key(key_id: str, caller: Caller, lot: Lot) -> None:
+    """Its open streams end. Revoking it twice is fine."""
+    await lot.keys.revoke(caller, key_id)
+
+
+@router.get("/projects")
+async def list_projects(caller: Caller, lot: Lot) -> Page[ProjectInfo]:
+    """All for an operator, and otherwise the key's own."""
+    return Page(await lot.projects.visible(caller), None)
+
+
+@router.get("/projects/{name}")
+async def get_project(name: str, caller: Caller, lot: Lot) -> ProjectInfo:
+    return await lot.projects.get(caller, name)
+
+
+@router.put("/projects/{name}", openapi_extra=routing.needs(Scope.OPERATOR))
+async def set_project(name: str, limits: Limits, caller: Caller, lot: Lot) -> ProjectInfo:
+    """Makes it, or replaces its limits."""
+    return await lot.projects.set(caller, name, limits)

@@ -1,0 +1,5 @@
+"""Webhooks."""
+
+from sandlot.api import routing
+
+router = routing.router("/v1", "webhooks")

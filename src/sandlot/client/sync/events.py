@@ -1,0 +1,61 @@
+# Generated from ../aio by scripts/generate_sync.py.
+"""The event log, of a project or of one sandbox."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Sequence
+from datetime import datetime
+from typing import Any, TypedDict, Unpack
+
+from sandlot.client.replies import Unreached
+from sandlot.client.sync.flavour import closing, sleep
+from sandlot.client.sync.transport import RETRY_DELAYS, Transport
+from sandlot.model import codec
+from sandlot.model.events import Event, EventQuery
+
+
+class Filter(TypedDict, total=False):
+    types: Sequence[str]  # each may end in `*`
+    actor: str | None
+    since: datetime | None
+    until: datetime | None
+
+
+def moment_as_text(moment: datetime | None) -> str | None:
+    """One without a zone is in this machine's, as everywhere in Python."""
+    return moment.astimezone().isoformat() if moment else None
+
+
+def _params(wanted: Filter) -> dict[str, Any]:
+    query = EventQuery(None, **wanted)
+    times = {"since": moment_as_text(query.since), "until": moment_as_text(query.until)}
+    return {"type": list(query.types), "actor": query.actor, **times}
+
+
+class EventLog:
+    _transport: Transport
+    _path: str
+
+    def events(self, after: int = 0, **wanted: Unpack[Filter]) -> list[Event]:
+        """Oldest first, from after the event with that `number`."""
+        params = {**_params(wanted), "cursor": after}
+        return codec.load(list[Event], self._transport.all_pages(f"{self._path}/events", params))
+
+    def follow_events(self, after: int = 0, **wanted: Unpack[Filter]) -> Generator[Event]:
+        """The same, and then each as it happens, through restarts of the server."""
+        while True:
+            connected = False
+            try:
+                source = self._transport.events(
+                    "GET", f"{self._path}/events/live", {**_params(wanted), "after": after}
+                )
+                with closing(source) as items:
+                    for name, data in items:
+                        connected = True
+                        if name == "event":
+                            after = data["number"]
+                            yield codec.load(Event, data)
+            except Unreached:
+                if not connected:
+                    raise
+            sleep(RETRY_DELAYS[1])

@@ -1,0 +1,63 @@
+"""Reading the event log, and following it."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncGenerator
+
+from sandlot.control.context import Context
+from sandlot.model.checks import check_whole
+from sandlot.model.events import Event, EventQuery
+from sandlot.model.paging import Page
+from sandlot.model.team import Caller
+from sandlot.store import events
+
+_AT_ONCE = 500
+_PACE_SECONDS, _QUIET_SECONDS = 0.05, 15.0
+
+
+class Audit:
+    def __init__(self, context: Context) -> None:
+        self._context, self._db = context, context.db
+
+    async def _check(self, caller: Caller, query: EventQuery) -> None:
+        if query.sandbox_id is not None:
+            await self._context.sandbox(caller, query.sandbox_id)
+
+    async def page(
+        self, caller: Caller, query: EventQuery, cursor: str | None, limit: int
+    ) -> Page[Event]:
+        await self._check(caller, query)
+        return await self._db.read(
+            lambda c: events.page(c, caller.project_id, query, cursor, limit)
+        )
+
+    async def read(
+        self, caller: Caller, query: EventQuery, after: int | None = 0, *, follow: bool = False
+    ) -> AsyncGenerator[list[Event]]:
+        """From after an event's number, or with None from now. The first list is empty, as is a sign of life."""
+        check_whole("after", after or 0, 0, 1 << 62)
+        await self._check(caller, query)
+        seen = await self._db.read(events.last_number) if after is None else after
+        yield []
+        said_at = time.monotonic()
+        while True:
+            written = self._db.next_write()
+            batch, last = await self._db.read(
+                lambda c, seen=seen: (  # type: ignore[misc]
+                    events.page(c, caller.project_id, query, str(seen), _AT_ONCE),
+                    events.last_number(c),
+                )
+            )
+            seen = batch.items[-1].number if batch.next_cursor else max(seen, last)
+            if batch.items or time.monotonic() - said_at >= _QUIET_SECONDS:
+                yield batch.items
+                said_at = time.monotonic()
+            if not batch.next_cursor:
+                if not follow:
+                    return
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(written.wait(), _QUIET_SECONDS)
+                await asyncio.sleep(_PACE_SECONDS)

@@ -1,0 +1,59 @@
+"""How a sandbox's files differ from its template's, or from a snapshot's."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+MAX_CONTENT_BYTES = 1 << 20  # of a file that a patch covers
+
+
+@dataclass(frozen=True)
+class FileChange:
+    """`path` is relative to the folder that was asked about. `omitted` says why the patch lacks it."""
+
+    path: str
+    type: Literal["added", "modified", "removed"]
+    size: int
+    omitted: str | None = None
+
+
+@dataclass(frozen=True)
+class Changes:
+    """`git apply` takes `patch` in a copy of the folder `path` as it was. Empty folders do not count.
+
+    `unavailable` says why nothing is known, as after a crash. `truncated` says that there were too
+    many files to list.
+    """
+
+    path: str
+    files: list[FileChange]
+    patch: str = field(repr=False)
+    truncated: bool = False
+    unavailable: str | None = None
+
+
+@dataclass(frozen=True)
+class Version:
+    """A file or a link at one time. A link's content is where it points."""
+
+    mode: int
+    size: int
+    mtime_ns: int
+    content: bytes | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True)
+class Difference:
+    path: str
+    old: Version | None
+    new: Version | None
+
+
+@dataclass(frozen=True)
+class Survey:
+    """`ignore_files` are the .gitignore files that bear on the differences, by path."""
+
+    differences: list[Difference]
+    truncated: bool
+    ignore_files: dict[str, bytes] = field(default_factory=dict)

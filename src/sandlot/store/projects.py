@@ -1,0 +1,76 @@
+"""Projects, and how much each holds."""
+
+from __future__ import annotations
+
+import time
+
+from sqlalchemy import Connection, bindparam, func, select
+
+from sandlot.model import codec
+from sandlot.model.errors import NotFound
+from sandlot.model.sandbox import MIB, State
+from sandlot.model.team import Limits
+from sandlot.store.schema import (
+    artifacts,
+    commands,
+    projects,
+    sandboxes,
+    snapshots,
+    uploads,
+    volumes,
+)
+
+_LIMITS = select(projects.c.limits).where(projects.c.id == bindparam("id"))
+_RUNNING = (State.STARTING, State.RUNNING, State.PAUSING, State.RESTORING)
+
+
+def limits(connection: Connection, project_id: str) -> Limits:
+    if (stored := connection.execute(_LIMITS, {"id": project_id}).scalar()) is None:
+        raise NotFound(f"there is no project {project_id!r}", "sandlot project ls")
+    return codec.load(Limits, stored)
+
+
+def all_limits(connection: Connection) -> dict[str, Limits]:
+    rows = connection.execute(select(projects).order_by(projects.c.id))
+    return {row.id: codec.load(Limits, row.limits) for row in rows}
+
+
+def created_at(connection: Connection, project_id: str) -> float:
+    return float(
+        connection.execute(
+            select(projects.c.created_at).where(projects.c.id == project_id)
+        ).scalar_one()
+    )
+
+
+def put(connection: Connection, project_id: str, limits: Limits) -> None:
+    values = {"limits": {name: value for name, value in vars(limits).items() if value is not None}}
+    if not connection.execute(
+        projects.update().where(projects.c.id == project_id), values
+    ).rowcount:
+        connection.execute(
+            projects.insert(), {"id": project_id, "created_at": time.time(), **values}
+        )
+
+
+def running(connection: Connection, project_id: str) -> int:
+    which = sandboxes.c.project_id == project_id, sandboxes.c.state.in_(_RUNNING)
+    return connection.execute(select(func.count()).where(*which)).scalar_one()
+
+
+def storage_bytes(connection: Connection, project_id: str) -> int:
+    """A volume counts with its whole size. Templates share their files, and do not count."""
+    own = sandboxes.c.project_id == project_id
+    sums = (
+        select(func.sum(commands.c.output_bytes)).join(sandboxes).where(own),
+        select(func.sum(artifacts.c.size)).join(sandboxes).where(own),
+        select(func.sum(volumes.c.size_mib) * MIB).where(volumes.c.project_id == project_id),
+        select(func.sum(uploads.c.size)).where(uploads.c.project_id == project_id),
+        select(func.sum(snapshots.c.checkpoint["size_bytes"].as_float())).where(
+            snapshots.c.project_id == project_id
+        ),
+        select(func.sum(sandboxes.c.pause[("checkpoint", "size_bytes")].as_float())).where(
+            own, sandboxes.c.state == State.PAUSED
+        ),
+    )
+    return sum(int(connection.execute(query).scalar() or 0) for query in sums)
