@@ -11,7 +11,7 @@ from playwright.sync_api import sync_playwright
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
-from sandlot import InvalidRequest, TimedOut
+from sandlot import Client, InvalidRequest, SandlotError, TimedOut
 from sandlot.model.browser import BrowserFailed, BrowserPage, NavigationFailed, StaleReference
 
 SITE, OTHER_SITE = "http://localhost:8000", "http://127.0.0.1:8000"
@@ -256,6 +256,18 @@ def test_the_live_view_follows_the_page_through_a_snapshot(sandbox, browser, sho
         url = show("<body bgcolor=red>").url
         changed = next(frame for frame in frames if frame.url == url and frame.jpeg != first.jpeg)
     assert changed.jpeg.startswith(b"\xff\xd8")
+
+
+def test_a_key_that_only_reads_can_watch_and_no_more(shared_server, sandbox, show):
+    url, key = show("").url, shared_server.client.keys.create("watcher", scopes=["read"])
+    with Client(shared_server.url, key.key) as client:
+        browser = client.sandboxes.get(sandbox.id).browser
+        with contextlib.closing(browser.frames()) as frames:
+            assert next(frames).url == url
+        for call in browser.dom, browser.accessibility_tree, browser.console, browser.cdp_url:
+            with pytest.raises(SandlotError, match="scope run"):
+                call()
+    shared_server.client.keys.revoke(key.id)
 
 
 def test_a_click_that_a_fork_cuts_happens_once_and_the_page_lives_on(sandbox, browser, show, said):

@@ -25,8 +25,11 @@ from sandlot.model.checks import Strict
 from sandlot.model.errors import SandlotError
 from sandlot.model.files import ArtifactInfo
 from sandlot.model.paging import Page
+from sandlot.model.team import Scope
 
 router = routing.router("/v1/sandboxes/{sandbox_id}/browser", "browser")
+# Even a look starts the browser, or accepts a dialog.
+_STARTS_IT = routing.needs(Scope.RUN)
 
 
 @dataclass(frozen=True)
@@ -87,21 +90,21 @@ async def browser_press(
     return await tools.browsers.press(caller, sandbox_id, spec, idempotency_key)
 
 
-@router.get("/dom")
+@router.get("/dom", openapi_extra=_STARTS_IT)
 async def browser_dom(
     sandbox_id: str, caller: Caller, tools: Tools, target: str | None = None, timeout: float = 30
 ) -> PageText:
     return PageText(await tools.browsers.dom(caller, sandbox_id, LookSpec(target, timeout)))
 
 
-@router.get("/accessibility-tree")
+@router.get("/accessibility-tree", openapi_extra=_STARTS_IT)
 async def browser_accessibility_tree(
     sandbox_id: str, caller: Caller, tools: Tools, timeout: float = 30
 ) -> PageText:
     return PageText(await tools.browsers.accessibility_tree(caller, sandbox_id, timeout))
 
 
-@router.get("/console")
+@router.get("/console", openapi_extra=_STARTS_IT)
 async def browser_console(
     sandbox_id: str, caller: Caller, tools: Tools, after: int = 0
 ) -> Page[ConsoleMessage]:
@@ -116,7 +119,7 @@ async def browser_screenshot(
     return await tools.browsers.screenshot(caller, sandbox_id, spec)
 
 
-@router.get("/frames", response_class=Response)
+@router.get("/frames", **routing.gives(streams.EVENTS))
 async def browser_frames(sandbox_id: str, caller: Caller, tools: Tools) -> Response:
     """Server-sent events: `frame`, with the page's `url`, and `jpeg` in base64."""
 

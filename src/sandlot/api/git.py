@@ -12,6 +12,7 @@ from sandlot.model.git import (
     GitStatus,
     PushSpec,
 )
+from sandlot.model.team import Scope
 
 router = routing.router("/v1/sandboxes/{sandbox_id}/git", "git")
 
@@ -33,7 +34,7 @@ async def git_status(sandbox_id: str, caller: Caller, tools: Tools, path: str = 
     return await tools.git.status(caller, sandbox_id, path)
 
 
-@router.post("/diff")
+@router.post("/diff", openapi_extra=routing.needs(Scope.READ))
 async def git_diff(sandbox_id: str, spec: DiffSpec, caller: Caller, tools: Tools) -> GitDiff:
     """What differs from `base`, or else from HEAD, new files included. It changes nothing."""
     return await tools.git.diff(caller, sandbox_id, spec)
