@@ -205,6 +205,12 @@ def test_markers_of_many_kinds_and_spaces_for_tabs(marker):
     assert edit(GO, update) == GO.replace("\t\trun", "\t\tlog()\n\t\trun")
 
 
+def test_a_forgotten_last_marker_does_not_cut_the_file_short():
+    with pytest.raises(EditConflict, match="does not end with a marker"):
+        edit(GO, f"{M}\nfunc A() {{\n\tlog()\n\tif ok {{\n\t\t{M}\n\t\trun()\n")
+    assert edit("import a\nimport b\nimport c\n", f"import b\n{M}\n") == "import b\nimport c\n"
+
+
 FORMS = ["@@\n one\n-twö\n+zwö\n three\n", block("twö\n", "zwö\n"), f"one\nzwö\nthree\n{M}\n"]
 
 

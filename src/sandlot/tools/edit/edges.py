@@ -14,6 +14,7 @@ HEAD, TAIL = 0, 1
 _ALIKE = 0.5
 _TOO_LONG_TO_DROP = 60  # lines, beyond which a missing marker was surely forgotten
 _SUBJECT = re.compile(r"\s*[\w.\"' -]+?\s*(?::=|=(?!=)|: )")
+_PREAMBLE = re.compile(r"#(?![a-z\[])|/[/*]|<[?!]|\"{3}|'{3}|--|package ")
 _DECLARED = re.compile(r"[\w\s*&.:<>\[\]-]*\w")
 
 
@@ -126,6 +127,10 @@ def may_have_forgotten(document: Document, passage: Passage, reading: Reading, s
     return any(depth(line) > depth(lines[0]) for line in [*lines[1:3], passage.markers[TAIL] or ""])
 
 
-def is_preamble(lines: list[str]) -> bool:
-    """Licences and the like, which writers overlook."""
-    return any(re.match(r"#(?![a-z\[])|/[/*]|<[?!]|\"\"\"|'''|--|package ", line) for line in lines)
+def may_go(reading: Reading, outside: list[str], side: int, other_changes: bool) -> bool:
+    """For lines left out at an end of the file, beyond a passage that changes nothing."""
+    cut_at = next(line for line in outside if line.strip()) if side else reading.lines[0]
+    if depth(cut_at) or not is_balanced(outside):
+        return False
+    # Writers overlook licences and the like, and stop once they have made their change.
+    return not other_changes or (side == HEAD and not any(map(_PREAMBLE.match, outside)))

@@ -239,7 +239,7 @@ def _reach(
         forgotten = edges.may_have_forgotten(document, passage, reading, side)
         if edges.shows_scope(passage, side) if idle else forgotten:
             return 0
-        if idle and not forgotten and not (any(changes) and edges.is_preamble(outside)):
+        if idle and not forgotten and edges.may_go(reading, outside, side, any(changes)):
             # The passage can only be there to show where the file now begins or ends.
             return len(outside)
         raise EditConflict(
