@@ -35,7 +35,7 @@ static uint64_t fnv1a(const void *data, size_t size) {
 static bool list_file(int folder, const char *name, const char *relative) {
     static size_t count;
     struct stat file;
-    if (fstatat(folder, name, &file, 0) || !file.st_size || file.st_size > MAX_INDEXED_BYTES) return true;
+    if (fstatat(folder, name, &file, 0) || file.st_size > MAX_INDEXED_BYTES) return true;
     if (++count > MAX_LISTED || listing.size > MAX_LISTING_BYTES) return false;
     // A program can set mtime back, but not ctime.
     int64_t facts[] = {(int64_t)file.st_ino, file.st_size,        file.st_mode,        file.st_mtim.tv_sec,

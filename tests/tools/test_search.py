@@ -56,6 +56,7 @@ def test_a_question_finds_the_function(project):
     assert names(project.search("test of retry", limit=1)) == ["test_retry"]
     assert [hit.path for hit in project.search("invoices")] == ["billing/invoice.kt"]
     assert names(project.search("retry", "tests")) == ["test_retry"]
+    assert project.search("Client")[0].snippet.splitlines() == CLIENT.splitlines()[3:]
     assert project.search("zebra") == project.search("the ?!") == []
     assert project.search("where are retries handled") == hits and not hits.truncated
 
@@ -78,6 +79,8 @@ def test_outline_definitions_and_uses(project):
         ("README.md", 1, None),
     ]
     assert project.uses("send", limit=2).truncated
+    project.files.write("net/__init__.py", "")
+    assert project.outline("net/__init__.py") == []
     with pytest.raises(InvalidRequest, match="no source"):
         project.outline("README.md")
     with pytest.raises(InvalidRequest, match="no symbol's name"):

@@ -4,12 +4,9 @@ from __future__ import annotations
 
 import re
 import subprocess
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-
-from sandlot.tools.search.words import STOP_WORDS
 
 _MAX_CHANGED = 20
 _NO_CHANGE_OF_ITS_OWN = re.compile(r"(?i)\b(?:merge|revert|bump|release|prepare)\b|\(deps")
@@ -63,17 +60,3 @@ class History:
             if size.isdigit():
                 yield path, batch[start : start + int(size)]
                 at += int(size) + 1
-
-
-def grep_words(query: str) -> list[str]:
-    return sorted(set(re.findall(r"\w{3,}", query.lower())) - STOP_WORDS)
-
-
-def by_matched_words(counts: Iterable[Mapping[str, int]]) -> list[str]:
-    """From each word's matching lines per file: most words first, then most lines."""
-    words: Counter[str] = Counter()
-    lines: Counter[str] = Counter()
-    for count in counts:
-        words.update(count.keys())
-        lines.update(count)
-    return sorted(words, key=lambda path: (-words[path], -lines[path], path))

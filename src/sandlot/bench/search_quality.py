@@ -6,21 +6,22 @@ Both sides work in one sandbox, which holds the commit's parent.
 from __future__ import annotations
 
 import itertools
+import re
 import tempfile
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import click
 
 from sandlot.bench.rig import own_server
-from sandlot.bench.search_history import History, Question, by_matched_words, grep_words
+from sandlot.bench.search_history import History, Question
 from sandlot.client.sync.sandbox import Sandbox
+from sandlot.tools.search.words import STOP_WORDS
 from sandlot.tools.syntax import language_of
 
-_FIRST = 5
-_SIDES = "search", "ripgrep", "ripgrep, source only"
-# The files that `search` sees too. Each word counts wherever it stands, also inside an identifier.
+_SIDES = "search", "ripgrep by words", "ripgrep by words, source only", "ripgrep by lines"
+# About the files that `search` sees. Each word counts wherever it stands, also inside an identifier.
 _RIPGREP = (
     "rg --count --null --ignore-case --fixed-strings --hidden --no-require-git --max-filesize=1M"
 )
@@ -38,22 +39,33 @@ def _check_out(
         sandbox.files.upload(folder, ".")
 
 
-def _matching_lines(sandbox: Sandbox, word: str) -> dict[str, int]:
-    rows = sandbox.run([*_RIPGREP.split(), "-e", word, "."]).stdout.splitlines()
-    return {path.removeprefix("./"): int(n) for path, n in (row.split("\0") for row in rows)}
-
-
-def _successes(sandbox: Sandbox, question: Question) -> list[str]:
+def _answers(sandbox: Sandbox, query: str) -> list[list[str]]:
     """Search has five hits, which may share a file, and ripgrep five files."""
-    ours = [hit.path for hit in sandbox.search(question.query, limit=_FIRST)]
-    theirs = by_matched_words(_matching_lines(sandbox, w) for w in grep_words(question.query))
-    answers = ours, theirs, list(filter(language_of, theirs))
-    pairs = zip(_SIDES, answers, strict=True)
-    return [side for side, paths in pairs if question.changed.intersection(paths[:_FIRST])]
+    words: Counter[str] = Counter()
+    lines: Counter[str] = Counter()
+    for word in set(re.findall(r"\w{3,}", query.lower())) - STOP_WORDS:
+        for row in sandbox.run([*_RIPGREP.split(), "-e", word, "."]).stdout.splitlines():
+            path, count = row.removeprefix("./").split("\0")
+            words[path] += 1
+            lines[path] += int(count)
+    by_words = sorted(words, key=lambda path: (-words[path], -lines[path], path))
+    return [
+        [hit.path for hit in sandbox.search(query, limit=5)],
+        by_words,
+        list(filter(language_of, by_words)),
+        sorted(lines, key=lambda path: (-lines[path], path)),
+    ]
+
+
+def _successes(sandbox: Sandbox, question: Question) -> Iterator[str]:
+    for side, paths in zip(_SIDES, _answers(sandbox, question.query), strict=True):
+        yield from (f"{side} {n}" for n in (5, 1) if question.changed.intersection(paths[:n]))
 
 
 def _report(name: str, tally: Counter[str]) -> None:
-    click.echo(f"{name}: of {tally['asked']}, " + "; ".join(f"{s} {tally[s]}" for s in _SIDES))
+    click.echo(f"{name}: {tally['asked']} commits")
+    for side in _SIDES:
+        click.echo(f"  {side:34}{tally[f'{side} 5']:4} in five{tally[f'{side} 1']:5} first")
 
 
 @click.command()

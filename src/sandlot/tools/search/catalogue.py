@@ -44,6 +44,9 @@ class Catalogue:
         listed = [entries[path] for path in self._listed if path in entries]
         return Scope(self._index, listed, self._place.prefix)
 
+    def has_empty_source(self) -> bool:
+        return any(syntax.language_of(f.path) for f in self._listed.values() if not f.size)
+
     def compare(self, place: Place, listing: bytes) -> None:
         """Files elsewhere stay, so that searches of a folder and of its parent can take turns."""
         vars(self).pop("scope", None)

@@ -53,14 +53,16 @@ def search(state: State, value: dict[str, Any], _: list[bytes]) -> Reply:
     best = itertools.islice(catalogue.scope.rank(spec.query), spec.limit)
     hits = (
         lookups.hit(entry, start, stop - 1, entry.document.shown(start, stop), symbol, score)
-        for score, entry, (start, stop, symbol) in best
+        for score, entry, chunk in best
+        for start, stop, symbol in [chunk.widened()]
     )
     return _found(catalogue, hits, spec.limit)
 
 
 def outline(state: State, value: dict[str, Any], _: list[bytes]) -> Reply:
     catalogue, spec = state["catalogue"], OutlineSpec(**value)
-    if not any(entry.document.language for entry in catalogue.scope.relative):
+    parsed = any(entry.document.language for entry in catalogue.scope.relative)
+    if not parsed and not catalogue.has_empty_source():
         raise InvalidRequest(
             f"{spec.path!r} has no source that can be outlined",
             f"that takes a file of up to 1 MiB, not minified, in {', '.join(syntax.LANGUAGES)}",

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from sandlot.tools import syntax
 from sandlot.tools.search.symbols import Symbol, find_symbols, parse_in_time
 
-_MAX_LINES, _WINDOW_LINES = 60, 40
+_MAX_LINES, _WINDOW_LINES, _HEAD_LINES = 60, 40, 15
 _MAX_SHOWN = 300  # characters of a line
 _MINIFIED_LINE_BYTES = 500
 _ONE_LINERS = "variable", "macro", "module", "type"
@@ -26,6 +26,13 @@ class Chunk(NamedTuple):
     start: int
     stop: int
     symbol: Symbol | None
+
+    def widened(self) -> Chunk:
+        """The head of a class says little without its first members."""
+        if not self.symbol or not self.start <= self.symbol.line < self.stop:
+            return self
+        stop = min(self.symbol.last + 1, self.start + _HEAD_LINES)
+        return self._replace(stop=max(self.stop, stop))
 
 
 class Document:

@@ -50,6 +50,8 @@ def _code(ranked: Sequence[Ranked], room: int) -> str:
     for score, entry, (start, stop, symbol) in ranked:
         if score < ranked[0].score * _MIN_SCORE or misfits > _MAX_MISFITS:
             break
+        if symbol and stop - start == 1 and symbol.last > symbol.line:
+            continue  # such as `class Name:`, which the map says too
         name = symbol.full_name if symbol else ""
         block = _block(entry, start, stop, name)
         while not blocks and _size(block) > room and stop - start > _LEAST_LINES:

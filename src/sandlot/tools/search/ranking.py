@@ -1,7 +1,12 @@
-"""BM25 over chunks, added to BM25 over their files and paths."""
+"""A file scores for its words, its path and its kind, and for the BM25 of its best chunk.
+
+The weights were fitted to commit subjects, and rounded: see docs/search.md. Beside plain BM25 they
+give more to matching many words and less to one rare word, which is often just a turn of phrase.
+"""
 
 from __future__ import annotations
 
+import functools
 import heapq
 import math
 import re
@@ -13,27 +18,44 @@ from sandlot.tools.search.documents import Chunk
 from sandlot.tools.search.index import COUNT_BITS, MAX_COUNT, Entry, Index
 from sandlot.tools.search.words import query_terms
 
-_K1, _B = 1.2, 0.6
+_K1, _B = 1.2, 0.4
 _FILE_K1, _FILE_B = 2.0, 0.5
-_FILE_WEIGHT = 1.0
-_FOLDER_WEIGHT, _NAME_WEIGHT = 0.5, 1.0
-_REPEAT = 0.8  # for each better hit in the same file
-_TEST, _PROSE, _DERIVED = 0.75, 0.75, 0.5
-_IS_TEST = re.compile(
-    r"(?:^|[/_.-])(?:tests?|specs?|testdata|fixtures?|mocks?|examples?)(?:$|[/_.-])|[a-z]Tests?\."
-)
-_IS_DERIVED = re.compile(
-    r"(?i)(?:^|/)(?:vendor|third_party|dist)/|[.-]lock(?:\.\w+)?$|\.(?:sum|map|snap|svg|min\.\w+)$"
-    r"|(?:^|/)(?:changelog|changes|history|news)(?:\.(?:md|rst|txt))?$"
-)
-_IS_PROSE = re.compile(r"(?i)\.(?:md|mdx|rst|txt|adoc)$")
-_ABOUT_TESTS, _ABOUT_DOCS = {"test", "exampl"}, {"doc", "document", "readm"}
+_CHUNK, _RARITY, _FREQUENCY, _LOG_LENGTH = 0.1, 0.17, 0.45, 0.4
+_FOLDER, _PART_OF_NAME, _WHOLE_NAME = 0.5, 0.22, 1.4
+_DEFINITION = 20  # added to the BM25 of a chunk whose name the query spells out
+_REPEAT = 0.75  # for each better hit in the same file
+
+# People mostly look for the code itself, unless they say otherwise.
+_PRIORS = {"code": 1.2, "test": 0.7, "prose": 0.3, "derived": 0.0}
+_ASKED_FOR = 2.7
+_ASKED_BY = {"test": {"test", "exampl"}, "prose": {"doc", "document", "readm"}}
+_KINDS = {
+    "derived": r"(?i)(?:^|/)(?:vendor|third_party|dist)/|[.-]lock(?:\.\w+)?$"
+    r"|\.(?:sum|map|snap|svg|min\.\w+)$|(?:^|/)(?:changelog|changes|history|news)(?:\.(?:md|rst|txt))?$",
+    "prose": r"(?i)\.(?:md|mdx|rst|adoc)$",
+    "test": r"(?:^|[/_.-])(?:tests?|specs?|testdata|fixtures?|mocks?|examples?)[/_.-]|[a-z]Tests?\.",
+}
 
 
 class Ranked(NamedTuple):
     score: float
     entry: Entry
     chunk: Chunk
+
+
+@functools.lru_cache(1 << 15)
+def _kind_of(path: str) -> str:
+    return next((kind for kind, pattern in _KINDS.items() if re.search(pattern, path)), "code")
+
+
+def _rarity(having: int, total: int) -> float:
+    return math.log(1 + (total - having + 0.5) / (having + 0.5))
+
+
+def _names_in(query: str) -> set[str]:
+    """Among other words, only those that cannot be plain English."""
+    words = re.findall(r"\w+", query)
+    return {word for word in words if len(query.split()) == 1 or re.search(r"_|[a-z][A-Z]", word)}
 
 
 class Scope:
@@ -45,33 +67,37 @@ class Scope:
         self._chunk_count = sum(len(entry.document.chunks) for entry in entries)
         self._length = max(1, sum(entry.length for entry in entries))
 
-    def prior(self, entry: Entry, terms: Collection[str] = ()) -> float:
-        """People mostly look for the code itself, unless they say otherwise."""
-        path = self.relative[entry]
-        if entry.document.generated or _IS_DERIVED.search(path):
-            return _DERIVED
-        if _IS_PROSE.search(path):
-            return _PROSE if _ABOUT_DOCS.isdisjoint(terms) else 1
-        return _TEST if _IS_TEST.search(path) and _ABOUT_TESTS.isdisjoint(terms) else 1
+    def _kind(self, entry: Entry) -> str:
+        return "derived" if entry.document.generated else _kind_of(self.relative[entry])
+
+    def prior(self, entry: Entry) -> float:
+        return _PRIORS[self._kind(entry)]
 
     def rank(self, query: str) -> Iterator[Ranked]:
         """Best first, worked out only as far as it is read."""
-        terms = query_terms(query)
+        terms, names = query_terms(query), _names_in(query)
         chunks: dict[int, float] = defaultdict(float)
         files: dict[Entry, float] = defaultdict(float)
         for term, weight in terms.items():
             self._score(term, weight, chunks, files)
-        by_file: dict[Entry | None, list[tuple[float, int]]] = defaultdict(list)
+        by_file: dict[Entry, list[tuple[float, int]]] = defaultdict(list)
         for number, score in chunks.items():
-            by_file[self.index.owners[number]].append((-score, number))
+            if entry := self.index.owners[number]:
+                if names and (found := self.index.chunk(entry, number).symbol):
+                    score += _DEFINITION * (found.name in names and found.kind != "impl")
+                by_file[entry].append((-score, number))
+        asked = {kind for kind, words in _ASKED_BY.items() if not words.isdisjoint(terms)}
 
         def of_file(entry: Entry, score: float) -> Iterator[Ranked]:
-            factor = self.prior(entry, terms)
             # Where only its path matches, a file shows its start.
-            for negated, number in sorted(by_file[entry]) or [(0, entry.first_chunk)]:
-                total = factor * (_FILE_WEIGHT * score - negated)
-                yield Ranked(total, entry, self.index.chunk(entry, number))
-                factor *= _REPEAT
+            own, kind = sorted(by_file[entry]) or [(-1, entry.first_chunk)], self._kind(entry)
+            best = -own[0][0]
+            score += _CHUNK * best + _LOG_LENGTH * math.log(entry.length + 20)
+            score += _PRIORS[kind] + _ASKED_FOR * (kind in asked)
+            score += _WHOLE_NAME * (bool(entry.name_terms) and entry.name_terms <= terms.keys())
+            for negated, number in own:
+                yield Ranked(score * -negated / best, entry, self.index.chunk(entry, number))
+                score *= _REPEAT
 
         streams = [of_file(*pair) for pair in files.items() if pair[0].document.chunks]
         return heapq.merge(*streams, key=lambda hit: (-hit.score, hit.entry.path))
@@ -80,10 +106,9 @@ class Scope:
         self, term: str, weight: float, chunks: dict[int, float], files: dict[Entry, float]
     ) -> None:
         owners, lengths, inside = self.index.owners, self.index.lengths, self.relative
-        postings = self.index.postings.get(term, ())
         counts: dict[Entry, int] = defaultdict(int)
         found = []
-        for posting in postings:
+        for posting in self.index.postings.get(term, ()):
             if (entry := owners[posting >> COUNT_BITS]) in inside:
                 counts[entry] += posting & MAX_COUNT
                 found.append(posting)
@@ -93,16 +118,13 @@ class Scope:
             number, count = posting >> COUNT_BITS, posting & MAX_COUNT
             chunks[number] += gain * count / (count + floor + slope * lengths[number])
 
-        gain = weight * _rarity(len(counts), len(inside)) * (_FILE_K1 + 1)
+        present = weight * _RARITY * _rarity(len(counts), len(inside))
+        gain = weight * _FREQUENCY * (_FILE_K1 + 1)
         floor, slope = _FILE_K1 * (1 - _FILE_B), _FILE_K1 * _FILE_B * len(inside) / self._length
         for entry, count in counts.items():
-            files[entry] += gain * count / (count + floor + slope * entry.length)
+            files[entry] += present + gain * count / (count + floor + slope * entry.length)
 
         named = [entry for entry in self.index.paths.get(term, ()) if entry in inside]
         gain = weight * _rarity(len(named), len(inside))
         for entry in named:
-            files[entry] += gain * (_NAME_WEIGHT if term in entry.name_terms else _FOLDER_WEIGHT)
-
-
-def _rarity(having: int, total: int) -> float:
-    return math.log(1 + (total - having + 0.5) / (having + 0.5))
+            files[entry] += gain * (_PART_OF_NAME if term in entry.name_terms else _FOLDER)

@@ -11,7 +11,10 @@ import Stemmer
 _MAX_WORD_BYTES = 80  # beyond that it is data, such as a hash
 _MAX_KNOWN = 100_000
 _MAX_QUERY_TERMS = 100
-_PAIR_WEIGHT = 0.5
+_PAIR_WEIGHT, _IDENTIFIER_WEIGHT, _TASK_WEIGHT = 0.5, 2.0, 0.5
+# They say what to do, not where.
+_TASK_WORDS = b"""add allow avoid better bug change chore code correct drop ensure feat fix handle
+implement improve issue keep make new prevent properly refactor remove stop support update use"""
 _SPACES = bytes(b if b > 127 or chr(b).isalnum() or chr(b) == "_" else 32 for b in range(256))
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # Japanese, Chinese, Korean
 _PARTS = re.compile(
@@ -64,6 +67,11 @@ def query_terms(query: str) -> dict[str, float]:
     """With their weights. Neighbours also count as one word, so "rate limit" finds `rate_limit`."""
     words = _split(query.encode())
     terms = dict.fromkeys(count_terms(query.encode()), 1.0)
+    for term in terms.keys() & count_terms(_TASK_WORDS).keys():
+        terms[term] = _TASK_WEIGHT
+    for word in words:
+        if len(parts := _terms(word)) > 2 and word.isascii():
+            terms[parts[0]] = _IDENTIFIER_WEIGHT
     for first, second in itertools.pairwise(words):
         for term in _terms(first + b"_" + second)[:1]:
             terms.setdefault(term, _PAIR_WEIGHT)
