@@ -1,12 +1,53 @@
-"""Jobs."""
+"""Jobs, as the doors see them."""
 
 from __future__ import annotations
 
+import asyncio
+import re
+import time
+from collections.abc import AsyncIterable, Sequence
+
+from sqlalchemy import Connection
+
 from sandlot.control.commands import Commands
 from sandlot.control.context import Context
+from sandlot.control.job_inputs import JobInputs
+from sandlot.control.job_intake import JobIntake, Terms, require_rights
+from sandlot.control.job_queue import JobQueue, wait_for
+from sandlot.control.job_runner import JobRunner
 from sandlot.control.keys import Keys
 from sandlot.control.projects import Projects
 from sandlot.control.sandboxes import Sandboxes
+from sandlot.control.saved_jobs import SavedJobs
+from sandlot.model.errors import InvalidRequest, NotFound, TooLarge
+from sandlot.model.ids import new_id
+from sandlot.model.job import (
+    MAX_JOBS_AT_ONCE,
+    JobInfo,
+    JobSpec,
+    JobState,
+    Submission,
+    check_concurrency,
+)
+from sandlot.model.paging import Page
+from sandlot.model.team import Caller
+from sandlot.store import events, jobs
+from sandlot.store.idempotency import Attempt
+
+MAX_WAIT_SECONDS = 600
+_CANCEL_SECONDS = 10
+_OUTCOMES_AT_ONCE = 100
+
+
+def _deadline(wait: float) -> float:
+    if not 0 <= wait <= MAX_WAIT_SECONDS:
+        raise InvalidRequest(f"wait must be from 0 to {MAX_WAIT_SECONDS} seconds, not {wait!r}")
+    return time.monotonic() + wait
+
+
+async def _identify(caller: Caller, key: str | None, *request: object) -> tuple[str | None, ...]:
+    attempt = await asyncio.to_thread(Attempt.of, caller.project_id, key, *request)
+    return (f"request {attempt.key}", attempt.fingerprint) if attempt else (None, None)
 
 
 class Jobs:
@@ -18,7 +59,114 @@ class Jobs:
         sandboxes: Sandboxes,
         commands: Commands,
     ) -> None:
-        self._context = context
+        self._db, self._inputs = context.db, JobInputs(context)
+        self._queue = JobQueue(context, JobRunner(context, self._inputs, keys, sandboxes, commands))
+        self._intake = JobIntake(context, self._inputs, self._queue)
+        self.saved = SavedJobs(context, self._inputs, self._intake, keys, projects)
 
     async def forever(self) -> None:
-        pass
+        await self._queue.forever()
+
+    async def stop(self) -> None:
+        await self._queue.stop()
+
+    async def put_archive(self, caller: Caller, content: AsyncIterable[bytes]) -> str:
+        require_rights(caller)
+        return await self._inputs.put_archive(caller, content)
+
+    async def start(
+        self, caller: Caller, spec: JobSpec, idempotency_key: str | None = None, wait: float = 0
+    ) -> JobInfo:
+        _deadline(wait)
+        attempt, fingerprint = await _identify(caller, idempotency_key, spec)
+        job = (await self._intake.submit(caller, [spec], Terms(attempt, fingerprint))).jobs[0]
+        return await self.get(caller, job.id, wait) if wait else job
+
+    async def start_batch(
+        self,
+        caller: Caller,
+        specs: Sequence[JobSpec],
+        concurrency: int,
+        batch_id: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> Submission:
+        """With `batch_id`, they join that batch."""
+        check_concurrency(concurrency)
+        if len(specs) > MAX_JOBS_AT_ONCE:
+            raise TooLarge(
+                f"one request takes at most {MAX_JOBS_AT_ONCE} jobs", "add the rest with batch_id"
+            )
+        if batch_id is not None and not re.fullmatch(r"batch[a-z2-7]{16}", batch_id):
+            raise InvalidRequest(f"{batch_id!r} is not the id of a batch")
+        attempt, fingerprint = await _identify(
+            caller, idempotency_key, list(specs), concurrency, batch_id
+        )
+        terms = Terms(attempt, fingerprint, batch_id or new_id("batch"), concurrency)
+        return await self._intake.submit(caller, specs, terms)
+
+    async def get(self, caller: Caller, job_id: str, wait: float = 0) -> JobInfo:
+        """Waits that many seconds at most for its end."""
+        project_id, give_up = caller.project_id, _deadline(wait)
+        while True:
+            news = self._queue.next_end(project_id, job_id)
+            job = await self._db.read(lambda c: jobs.describe(c, jobs.get(c, project_id, job_id)))
+            if job.state == JobState.ENDED or time.monotonic() >= give_up:
+                return job
+            await wait_for(news, give_up)
+
+    async def page(
+        self,
+        caller: Caller,
+        state: JobState | None,
+        batch_id: str | None,
+        cursor: str | None,
+        limit: int,
+    ) -> Page[JobInfo]:
+        def look(connection: Connection) -> Page[JobInfo]:
+            found = jobs.page(connection, caller.project_id, state, batch_id, cursor, limit)
+            return found.map(lambda job: jobs.describe(connection, job))
+
+        return await self._db.read(look)
+
+    async def outcomes(
+        self, caller: Caller, batch_id: str | None, cursor: str, wait: float
+    ) -> Page[JobInfo]:
+        """In the order of their ends. It waits for one at least, and there is always a next cursor."""
+        project_id, give_up = caller.project_id, _deadline(wait)
+
+        def look(connection: Connection) -> Page[JobInfo]:
+            found = jobs.ended_after(connection, project_id, batch_id, cursor, _OUTCOMES_AT_ONCE)
+            last = str(found[-1].end_number) if found else cursor
+            return Page([jobs.describe(connection, job) for job in found], last)
+
+        while True:
+            news = self._queue.next_end(project_id)
+            if (page := await self._db.read(look)).items or not await wait_for(news, give_up):
+                return page
+
+    async def cancel(self, caller: Caller, job_id: str) -> JobInfo:
+        await self._cancel(caller, "job", "id", job_id)
+        return await self.get(caller, job_id)
+
+    async def cancel_batch(self, caller: Caller, batch_id: str) -> None:
+        await self._cancel(caller, "batch", "batch_id", batch_id)
+
+    async def _cancel(self, caller: Caller, kind: str, by: str, value: str) -> None:
+        """Waits a while for the end, which a pull or a build may hold up."""
+        which, give_up = (caller.project_id, by, value), _deadline(_CANCEL_SECONDS)
+
+        def write(connection: Connection) -> None:
+            if not jobs.exists(connection, *which):
+                raise NotFound(f"there is no {kind} {value!r}", "sandlot job ls")
+            if jobs.cancel(connection, *which):
+                events.append_to_project(
+                    connection, which[0], caller.key_id, "job.cancel_requested", **{by: value}
+                )
+
+        await self._db.write(write)
+        self._queue.wake()
+        while True:
+            news = self._queue.next_end(caller.project_id)
+            waiting = await self._db.read(lambda c: jobs.any_cancelling(c, *which))
+            if not waiting or not await wait_for(news, give_up):
+                return

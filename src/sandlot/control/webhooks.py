@@ -1,13 +1,199 @@
-"""Webhooks."""
+"""Webhooks, and the loop that turns events into deliveries."""
 
 from __future__ import annotations
 
+import asyncio
+import contextlib
+import logging
+import time
+from urllib.parse import urlsplit
+
+from sqlalchemy import Connection
+
 from sandlot.control.context import Context
+from sandlot.control.deliveries import Deliveries
+from sandlot.control.signatures import Signer
+from sandlot.model.checks import check_text
+from sandlot.model.errors import Conflict, NotFound, QuotaExceeded
+from sandlot.model.ids import new_id
+from sandlot.model.paging import Page
+from sandlot.model.team import Caller, Scope
+from sandlot.model.webhook import Delivery, DeliveryState, WebhookInfo, WebhookSpec
+from sandlot.store import events, webhooks
+from sandlot.store.webhooks import Headline, WebhookRecord
+
+log = logging.getLogger(__name__)
+
+_MAX_WEBHOOKS = 20
+_AT_ONCE = 500
+_PACE_SECONDS, _RETRY_SECONDS, _LOOKUP_SECONDS = 0.1, 5.0, 10.0
+_MAX_UNMARKED = 10_000  # events that the next server would have to read again
+
+
+def _wants(webhook: WebhookRecord, event: Headline) -> bool:
+    return (
+        event.project_id == webhook.project_id
+        and event.number > webhook.seen_number
+        and any(
+            event.type.startswith(kind[:-1]) if kind.endswith("*") else event.type == kind
+            for kind in webhook.types
+        )
+    )
+
+
+def _note(connection: Connection, caller: Caller, kind: str, **facts: object) -> None:
+    events.append_to_project(connection, caller.project_id, caller.key_id, kind, **facts)
 
 
 class Webhooks:
     def __init__(self, context: Context) -> None:
-        self._context = context
+        self._context, self._db = context, context.db
+        self._deliveries = Deliveries(context)
+        self._added = asyncio.Event()
+        self._seen = 0
+
+    async def create(
+        self, caller: Caller, spec: WebhookSpec, idempotency_key: str | None = None
+    ) -> WebhookInfo:
+        caller.require(Scope.READ)  # since it is a way to read events
+        if idempotency_key is not None:
+            check_text("Idempotency-Key", idempotency_key, 255)
+        attempt = idempotency_key and f"{caller.key_id} {idempotency_key}"
+        with contextlib.suppress(TimeoutError):  # each delivery is checked again
+            await asyncio.wait_for(self._context.node.check_url(spec.url), _LOOKUP_SECONDS)
+
+        def write(connection: Connection) -> WebhookRecord:
+            others = webhooks.of_project(connection, caller.project_id)
+            if earlier := next((w for w in others if attempt and w.attempt == attempt), None):
+                if (earlier.url, earlier.types) != (spec.url, spec.types):
+                    raise Conflict("that idempotency key was used for a different request")
+                return earlier
+            if len(others) >= _MAX_WEBHOOKS:
+                raise QuotaExceeded(f"a project can have {_MAX_WEBHOOKS} webhooks")
+            id = new_id("hook")
+            host = urlsplit(spec.url).hostname  # the rest of a URL is often a secret
+            _note(connection, caller, "webhook.created", id=id, host=host, types=spec.types)
+            since = time.time(), events.last_number(connection)
+            record = WebhookRecord(id, caller.project_id, spec.url, spec.types, attempt, *since)
+            webhooks.insert(connection, record)
+            return record
+
+        record = await self._db.write(write)
+        self._added.set()
+        return record.info(Signer(self._context.vault, record.id).secret)
+
+    async def of_project(self, caller: Caller) -> list[WebhookInfo]:
+        records = await self._db.read(lambda c: webhooks.of_project(c, caller.project_id))
+        return [record.info() for record in records]
+
+    async def get(self, caller: Caller, webhook_id: str) -> WebhookInfo:
+        return await self._db.read(lambda c: webhooks.get(c, caller.project_id, webhook_id).info())
+
+    async def delete(self, caller: Caller, webhook_id: str) -> None:
+        def write(connection: Connection) -> None:
+            webhooks.delete(connection, webhooks.get(connection, caller.project_id, webhook_id).id)
+            _note(connection, caller, "webhook.deleted", id=webhook_id)
+
+        await self._db.write(write)
+        self._deliveries.wake(webhook_id)
+
+    async def enable(self, caller: Caller, webhook_id: str) -> WebhookInfo:
+        """It is told of what happens from now on."""
+
+        def write(connection: Connection) -> None:
+            if webhooks.get(connection, caller.project_id, webhook_id).disabled:
+                _note(connection, caller, "webhook.enabled", id=webhook_id)
+                last = events.last_number(connection)
+                webhooks.update(connection, webhook_id, disabled=None, seen_number=last)
+
+        await self._db.write(write)
+        self._added.set()
+        return await self.get(caller, webhook_id)
+
+    async def deliveries(
+        self,
+        caller: Caller,
+        webhook_id: str,
+        state: DeliveryState | None,
+        cursor: str | None,
+        limit: int,
+    ) -> Page[Delivery]:
+        def look(connection: Connection) -> Page[Delivery]:
+            webhooks.get(connection, caller.project_id, webhook_id)
+            return webhooks.delivery_page(connection, webhook_id, state, cursor, limit)
+
+        return await self._db.read(look)
+
+    async def retry(self, caller: Caller, webhook_id: str, delivery_id: str) -> Delivery:
+        """Sends it now, whatever became of it."""
+
+        def write(connection: Connection) -> Delivery:
+            if webhooks.get(connection, caller.project_id, webhook_id).disabled:
+                raise Conflict(
+                    f"webhook {webhook_id} is disabled", f"sandlot webhook enable {webhook_id}"
+                )
+            again = {"state": DeliveryState.PENDING, "next_attempt_at": time.time()}
+            if not (
+                found := webhooks.update_delivery(connection, webhook_id, delivery_id, **again)
+            ):
+                raise NotFound(f"there is no delivery {delivery_id!r}")
+            _note(connection, caller, "webhook.retried", id=webhook_id, delivery_id=delivery_id)
+            return found
+
+        delivery = await self._db.write(write)
+        self._deliveries.wake(webhook_id)
+        return delivery
 
     async def forever(self) -> None:
-        pass
+        try:
+            for webhook in await self._db.read(webhooks.enabled):
+                self._deliveries.wake(webhook.id)
+            while True:
+                try:
+                    await self._round()
+                except Exception:
+                    log.exception("events could not be queued for webhooks")
+                    await asyncio.sleep(_RETRY_SECONDS)
+        finally:
+            await self._deliveries.stop()
+
+    def _look(self, connection: Connection) -> tuple[list[WebhookRecord], list[Headline]]:
+        if not (enabled := webhooks.enabled(connection)):
+            return [], []
+        after = max(self._seen, min(webhook.seen_number for webhook in enabled))
+        return enabled, webhooks.headlines(connection, after, _AT_ONCE)
+
+    def _enqueue(self, connection: Connection) -> tuple[list[str], list[Headline]]:
+        (enabled, news), told = self._look(connection), []
+        for webhook in enabled:
+            if wanted := [event for event in news if _wants(webhook, event)]:
+                webhooks.enqueue(connection, webhook.id, wanted)
+                told.append(webhook.id)
+        if news:
+            webhooks.mark_seen(connection, news[-1].number)
+        return told, news
+
+    def _worth_writing(self, connection: Connection) -> tuple[bool, bool, list[Headline]]:
+        """Also whether there is any webhook, and what is new."""
+        enabled, news = self._look(connection)
+        worth = any(
+            _wants(webhook, event) or event.number - webhook.seen_number > _MAX_UNMARKED
+            for webhook in enabled
+            for event in news
+        )
+        return worth, bool(enabled), news
+
+    async def _round(self) -> None:
+        self._added.clear()
+        written = self._db.next_write()
+        worth, any_webhook, news = await self._db.read(self._worth_writing)
+        if worth:
+            told, news = await self._db.write(self._enqueue, flush=False)
+            for webhook_id in told:
+                self._deliveries.wake(webhook_id)
+        self._seen = news[-1].number if news else self._seen
+        if not any_webhook:
+            await self._added.wait()
+        elif len(news) < _AT_ONCE:
+            await written.wait()
+            await asyncio.sleep(_PACE_SECONDS)

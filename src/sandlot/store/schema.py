@@ -20,7 +20,7 @@ from sqlalchemy import (
     UniqueConstraint,
 )
 
-REVISION = "0006"
+REVISION = "0007"
 
 metadata = MetaData()
 
@@ -347,4 +347,107 @@ idempotency_keys = Table(
     _sandbox(),
     Column("resource_id", Text, nullable=False),
     Index("idempotency_keys_by_sandbox", "sandbox_id", "resource_id"),
+)
+
+# `sandbox_id` is no foreign key, since a job must not be forgotten before its own time.
+# `sealed` holds its spec until it ends. `end_number` is that of the event which tells of its end.
+jobs = Table(
+    "jobs",
+    metadata,
+    _number(),
+    Column("id", Text, nullable=False, unique=True),
+    _project(),
+    Column("key_id", Text, nullable=False),
+    Column("key", Text),
+    Column("attempt", Text),
+    Column("fingerprint", Text),
+    Column("batch_id", Text),
+    Column("concurrency", Integer),
+    Column("state", Text, nullable=False),
+    Column("fault", Text),
+    Column("message", Text),
+    Column("cancelled", Boolean, nullable=False),
+    Column("sandbox_id", Text),
+    Column("command_id", Text),
+    Column("created_at", Double, nullable=False),
+    Column("started_at", Double),
+    Column("ended_at", Double),
+    Column("end_number", BigInteger),
+    Column("size", Integer, nullable=False),
+    Column("title", Text, nullable=False),
+    Column("metadata", JSON, nullable=False),
+    Column("sealed", LargeBinary),
+    UniqueConstraint("project_id", "key", name="jobs_by_key"),
+    UniqueConstraint("project_id", "attempt", name="jobs_by_attempt"),
+    Index("jobs_by_project", "project_id", "number"),
+    Index("jobs_by_batch", "batch_id", "number"),
+    Index("jobs_by_state", "state", "project_id", "batch_id", "number", "size"),
+    Index("jobs_by_end", "project_id", "ended_at"),
+    Index("jobs_by_outcome", "project_id", "end_number"),
+)
+
+saved_jobs = Table(
+    "saved_jobs",
+    metadata,
+    _number(),
+    Column("id", Text, nullable=False, unique=True),
+    _project(),
+    _name(),
+    Column("key_id", Text, nullable=False),
+    Column("title", Text, nullable=False),
+    Column("body_file", Text),
+    Column("concurrency", Integer, nullable=False),
+    Column("saved_at", Double, nullable=False),
+    Column("sealed", LargeBinary, nullable=False),
+    UniqueConstraint("project_id", "name", name="saved_jobs_by_name"),
+)
+
+# The holder is a job that has not ended, or a saved one.
+job_archives = Table(
+    "job_archives",
+    metadata,
+    Column("holder_id", Text, primary_key=True),
+    Column("upload_id", Text, ForeignKey("uploads.id", ondelete="CASCADE"), primary_key=True),
+    Index("job_archives_by_upload", "upload_id"),
+)
+
+# Each event up to `seen_number` has its delivery, if it is to have one.
+webhooks = Table(
+    "webhooks",
+    metadata,
+    _number(),
+    Column("id", Text, nullable=False, unique=True),
+    _project(),
+    Column("url", Text, nullable=False),
+    Column("types", JSON, nullable=False),
+    Column("attempt", Text),
+    Column("created_at", Double, nullable=False),
+    Column("seen_number", BigInteger, nullable=False),
+    Column("delivered_at", Double),
+    Column("disabled", Text),
+    UniqueConstraint("project_id", "attempt", name="webhooks_by_attempt"),
+)
+
+# It has no copy of its event, so that what retention deletes is gone.
+deliveries = Table(
+    "deliveries",
+    metadata,
+    _number(),
+    Column("webhook_id", Text, ForeignKey("webhooks.id", ondelete="CASCADE"), nullable=False),
+    Column("id", Text, nullable=False),
+    Column(
+        "event_number", BigInteger, ForeignKey("events.number", ondelete="CASCADE"), nullable=False
+    ),
+    Column("type", Text, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("attempts", Integer, nullable=False),
+    Column("status", Integer),
+    Column("error", Text),
+    Column("created_at", Double, nullable=False),
+    Column("attempted_at", Double),
+    Column("next_attempt_at", Double),
+    UniqueConstraint("webhook_id", "id", name="deliveries_by_id"),
+    Index("deliveries_by_event", "event_number"),
+    Index("deliveries_by_state", "webhook_id", "state", "number"),
+    Index("deliveries_by_time", "webhook_id", "next_attempt_at"),
 )

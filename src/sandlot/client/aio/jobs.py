@@ -1,10 +1,221 @@
-"""Jobs."""
+"""Jobs: one call makes a sandbox, copies files in, runs a command, collects, and kills."""
 
 from __future__ import annotations
 
-from sandlot.client.aio.transport import AsyncTransport
+import builtins
+import dataclasses
+import json
+import time
+from collections.abc import AsyncGenerator, Iterable, Iterator, Sequence
+from typing import Any
+
+from sandlot.client.aio.command import AsyncCommand, AsyncResult
+from sandlot.client.aio.flavour import off_loop, pieces_of
+from sandlot.client.aio.transport import AsyncTransport, segment
+from sandlot.client.job import Job, Parcel, take_apart
+from sandlot.client.local_files import local_errors
+from sandlot.model import codec
+from sandlot.model.checks import check_name, check_seconds
+from sandlot.model.errors import TimedOut
+from sandlot.model.job import (
+    MAX_JOBS_AT_ONCE,
+    USUAL_CONCURRENCY,
+    JobArchive,
+    JobInfo,
+    JobSpec,
+    JobState,
+    SavedJobInfo,
+    SavedJobSpec,
+    Submission,
+    check_concurrency,
+)
+from sandlot.model.payload import Payload
+
+_POLL_SECONDS = 30
+_REQUEST_BYTES = 4 << 20
+
+_Parts = tuple[JobSpec, list[tuple[str, Parcel]]]
+
+
+class AsyncOutcome:
+    """`result` is None if the command never began. `index` is the job's place among those of `map`."""
+
+    def __init__(self, info: JobInfo, result: AsyncResult | None, index: int) -> None:
+        self.id = info.id
+        self.key = info.key
+        self.index = index
+        self.metadata = info.metadata
+        self.fault = info.fault
+        self.message = info.message
+        self.cancelled = info.cancelled
+        self.sandbox_id = info.sandbox_id
+        self.result = result
+
+    def __repr__(self) -> str:
+        why = f" message={self.message!r}" if self.message else ""
+        return f"<Outcome {self.id} fault={self.fault}{why} result={self.result}>"
+
+
+def _requests(jobs: Iterable[Job]) -> list[list[_Parts]]:
+    """All are checked before any is sent."""
+    groups: list[list[_Parts]] = []
+    room = 0
+    for parts in map(take_apart, jobs):
+        size = len(json.dumps(codec.dump(parts[0]))) + sum(len(at) + 50 for at, _ in parts[1])
+        if size > room or len(groups[-1]) == MAX_JOBS_AT_ONCE:
+            groups.append([])
+            room = _REQUEST_BYTES
+        groups[-1].append(parts)
+        room -= size
+    return groups
+
+
+def _read(parcel: Parcel) -> Iterator[bytes]:
+    with local_errors():
+        yield from parcel.pack()
 
 
 class AsyncJobs:
     def __init__(self, transport: AsyncTransport) -> None:
         self._transport = transport
+
+    async def _send_ahead(self, group: Sequence[_Parts]) -> builtins.list[JobSpec]:
+        """What several of them share is sent once."""
+        ids: dict[Parcel, str] = {}
+        specs = []
+        for spec, parcels in group:
+            for _, parcel in parcels:
+                if parcel not in ids:
+                    reply = await self._transport.call(
+                        "POST", "/job-archives", content=pieces_of(_read(parcel)), repeatable=False
+                    )
+                    ids[parcel] = reply["id"]
+            archives = [JobArchive(ids[parcel], path) for path, parcel in parcels]
+            specs.append(dataclasses.replace(spec, archives=archives) if archives else spec)
+        return specs
+
+    async def _submit(self, job: Job, wait: float) -> Any:
+        (spec,) = await self._send_ahead([await off_loop(take_apart, job)])
+        return await self._transport.call(
+            "POST", "/jobs", codec.dump(spec), params={"wait": wait}, creates=True
+        )
+
+    async def _outcome(self, info: JobInfo, reply: Any, index: int = 0) -> AsyncOutcome:
+        result = None
+        if info.command and reply.get("stdout"):
+            streams = (codec.load(Payload, reply[name]).to_bytes() for name in ("stdout", "stderr"))
+            result = AsyncResult(self._transport, info.command, *streams)
+        elif info.command:
+            ids = info.command.sandbox_id, info.command.id
+            result = await AsyncCommand(self._transport, *ids).wait()
+        return AsyncOutcome(info, result, index)
+
+    async def run(self, job: Job) -> AsyncOutcome:
+        """A job that fails is an outcome with a `fault`. It goes on if this program ends."""
+        reply = await self._submit(job, _POLL_SECONDS)
+        if (info := codec.load(JobInfo, reply)).state == JobState.ENDED:
+            return await self._outcome(info, reply)
+        return await self.wait(info.id)
+
+    async def start(self, job: Job) -> JobInfo:
+        """Returns once the server has stored it."""
+        return codec.load(JobInfo, await self._submit(job, 0))
+
+    async def wait(self, id: str, timeout: float | None = None) -> AsyncOutcome:
+        """Raises TimedOut after `timeout`, and the job goes on."""
+        check_seconds("timeout", timeout, zero=True)
+        give_up = time.monotonic() + (float("inf") if timeout is None else timeout)
+        while True:
+            wait = max(0, min(_POLL_SECONDS, give_up - time.monotonic()))
+            reply = await self._transport.call("GET", f"/jobs/{segment(id)}", params={"wait": wait})
+            if (info := codec.load(JobInfo, reply)).state == JobState.ENDED:
+                return await self._outcome(info, reply)
+            if time.monotonic() >= give_up:
+                raise TimedOut(f"job {id} is still {info.state} after {timeout:g} s")
+
+    async def _submit_all(self, jobs: Iterable[Job], concurrency: int) -> Submission:
+        check_concurrency(concurrency)
+        infos, batch_id, cursor = [], None, ""
+        for group in await off_loop(_requests, builtins.list(jobs)):
+            specs = codec.dump(await self._send_ahead(group))
+            body = {"jobs": specs, "concurrency": concurrency, "batch_id": batch_id}
+            reply = await self._transport.call("POST", "/batches", body, creates=True)
+            done: Submission = codec.load(Submission, reply)
+            infos += done.jobs
+            batch_id, cursor = done.batch_id, cursor or done.cursor
+        return Submission(batch_id, infos, cursor)
+
+    async def start_batch(
+        self, jobs: Iterable[Job], concurrency: int = USUAL_CONCURRENCY
+    ) -> builtins.list[JobInfo]:
+        """Returns once the server has stored them. Each names the `batch_id`."""
+        return (await self._submit_all(jobs, concurrency)).jobs
+
+    async def map(
+        self, jobs: Iterable[Job], concurrency: int = USUAL_CONCURRENCY
+    ) -> AsyncGenerator[AsyncOutcome]:
+        """Submits them all at the first step, and gives outcomes as they finish.
+
+        The batch goes on if you stop reading.
+        """
+        submitted = await self._submit_all(jobs, concurrency)
+        places: dict[str, builtins.list[int]] = {}
+        batches, cursor = set(), submitted.cursor
+        for index, info in enumerate(submitted.jobs):
+            if info.state == JobState.ENDED:
+                yield await self._outcome(info, {}, index)
+            else:
+                places.setdefault(info.id, []).append(index)
+                batches.add(info.batch_id)  # a key may have given one of an earlier batch
+        params = {"batch_id": batches.pop() if len(batches) == 1 else None, "wait": _POLL_SECONDS}
+        while places:
+            page = await self._transport.call(
+                "GET", "/job-outcomes", params={**params, "cursor": cursor}
+            )
+            if not (replies := page["items"]):  # raises if retention has overtaken a slow reader
+                await self.get(next(iter(places)))
+            for reply in replies:
+                for index in places.pop(reply["id"], ()):
+                    yield await self._outcome(codec.load(JobInfo, reply), reply, index)
+            cursor = page["next_cursor"]
+
+    async def get(self, id: str) -> JobInfo:
+        return codec.load(JobInfo, await self._transport.call("GET", f"/jobs/{segment(id)}"))
+
+    async def list(
+        self, state: str | None = None, batch_id: str | None = None
+    ) -> builtins.list[JobInfo]:
+        """Newest first."""
+        items = await self._transport.all_pages("/jobs", {"state": state, "batch_id": batch_id})
+        return [codec.load(JobInfo, item) for item in items]
+
+    async def cancel(self, id: str) -> JobInfo:
+        """Kills its sandbox. One that has ended stays as it is."""
+        reply = await self._transport.call("POST", f"/jobs/{segment(id)}/cancel")
+        return codec.load(JobInfo, reply)
+
+    async def cancel_batch(self, batch_id: str) -> None:
+        await self._transport.call("POST", f"/batches/{segment(batch_id)}/cancel")
+
+    async def save(
+        self,
+        name: str,
+        job: Job,
+        *,
+        body_file: str | None = None,
+        concurrency: int = USUAL_CONCURRENCY,
+    ) -> SavedJobInfo:
+        """A webhook signed with `.secret` starts it, and its body goes to `body_file`, or else to stdin."""
+        check_name("saved job", name)
+        parts = await off_loop(take_apart, job)
+        saved = SavedJobSpec(parts[0], body_file, concurrency)
+        saved = dataclasses.replace(saved, job=(await self._send_ahead([parts]))[0])
+        reply = await self._transport.call("PUT", f"/saved-jobs/{name}", codec.dump(saved))
+        return codec.load(SavedJobInfo, reply)
+
+    async def list_saved(self) -> builtins.list[SavedJobInfo]:
+        page = await self._transport.call("GET", "/saved-jobs")
+        return [codec.load(SavedJobInfo, item) for item in page["items"]]
+
+    async def delete_saved(self, name: str) -> None:
+        await self._transport.call("DELETE", f"/saved-jobs/{segment(name)}", repeatable=False)

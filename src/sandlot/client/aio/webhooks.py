@@ -1,10 +1,49 @@
-"""Webhooks."""
+"""Endpoints that the server tells of a project's events."""
 
 from __future__ import annotations
 
-from sandlot.client.aio.transport import AsyncTransport
+import builtins
+from collections.abc import Sequence
+
+from sandlot.client.aio.transport import AsyncTransport, segment
+from sandlot.model import codec
+from sandlot.model.checks import check_texts
+from sandlot.model.webhook import Delivery, WebhookInfo, WebhookSpec
 
 
 class AsyncWebhooks:
     def __init__(self, transport: AsyncTransport) -> None:
         self._transport = transport
+
+    async def create(self, url: str, types: Sequence[str] = ()) -> WebhookInfo:
+        """Its `secret` is shown this once. Without `types` it is told of sandboxes' and jobs' lives."""
+        spec = codec.dump(WebhookSpec(url, check_texts("types", types, 100)))
+        reply = await self._transport.call("POST", "/webhooks", spec, creates=True)
+        return codec.load(WebhookInfo, reply)
+
+    async def get(self, id: str) -> WebhookInfo:
+        reply = await self._transport.call("GET", f"/webhooks/{segment(id)}")
+        return codec.load(WebhookInfo, reply)
+
+    async def list(self) -> builtins.list[WebhookInfo]:
+        page = await self._transport.call("GET", "/webhooks")
+        return [codec.load(WebhookInfo, item) for item in page["items"]]
+
+    async def delete(self, id: str) -> None:
+        await self._transport.call("DELETE", f"/webhooks/{segment(id)}", repeatable=False)
+
+    async def enable(self, id: str) -> WebhookInfo:
+        """One that was disabled is told of what happens from now on."""
+        reply = await self._transport.call("POST", f"/webhooks/{segment(id)}/enable")
+        return codec.load(WebhookInfo, reply)
+
+    async def deliveries(self, id: str, state: str | None = None) -> builtins.list[Delivery]:
+        """Newest first. `state` is `pending`, `delivered` or `failed`."""
+        path = f"/webhooks/{segment(id)}/deliveries"
+        items = await self._transport.all_pages(path, {"state": state})
+        return [codec.load(Delivery, item) for item in items]
+
+    async def retry(self, id: str, delivery_id: str) -> Delivery:
+        """Sends it now, whatever became of it."""
+        path = f"/webhooks/{segment(id)}/deliveries/{segment(delivery_id)}/retry"
+        return codec.load(Delivery, await self._transport.call("POST", path))

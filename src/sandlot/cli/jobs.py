@@ -1,0 +1,146 @@
+"""`sandlot job`: jobs that the server runs in the background."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from sandlot.cli import attend, options, show
+from sandlot.client.job import Job
+from sandlot.client.sync.client import Client
+from sandlot.client.sync.jobs import Jobs
+from sandlot.client.sync.transport import Transport
+from sandlot.model.errors import InvalidRequest
+from sandlot.model.job import USUAL_CONCURRENCY, JobState
+
+_OWN_FAILURE = 125
+
+
+def _describes_a_job(command: options.F) -> options.F:
+    return options.together(
+        click.option(
+            "--copy",
+            multiple=True,
+            type=click.Path(exists=True, path_type=Path),
+            help="Copy this folder's contents, or this file, to the sandbox's folder.",
+        ),
+        options.new_sandbox,
+        options.new_command,
+        click.argument("cmd", nargs=-1, required=True),
+    )(command)
+
+
+def _job(cmd: tuple[str, ...], copy: tuple[Path, ...], **given: Any) -> Job:
+    source = click.get_current_context().get_parameter_source
+    if source("out") != click.core.ParameterSource.DEFAULT:
+        raise InvalidRequest("--out belongs to `sandlot job wait`")
+    creation = options.creation(given)
+    wait = creation.pop("wait")
+    if source("wait") != click.core.ParameterSource.DEFAULT:
+        creation["queue_timeout"] = wait
+    # Several folders go to one place, so each needs its own spelling of it.
+    files = {"./" * (n + 1) + ("" if p.is_dir() else p.name): p for n, p in enumerate(copy)}
+    chosen = {name: value for name, value in given.items() if value is not None and name != "out"}
+    return Job(cmd, files=files, **creation, **chosen)
+
+
+@click.group("job")
+def job_command() -> None:
+    """Run commands in the background, each in a sandbox of its own."""
+
+
+@job_command.command("start", context_settings=options.TAKES_A_COMMAND)
+@click.option("--key", help="A second job with this key is the first.")
+@_describes_a_job
+def start_command(**given: Any) -> None:
+    """Submit CMD, and print the job's id. It has an hour unless --timeout says otherwise."""
+    print(Client().jobs.start(_job(**given)).id)
+
+
+@job_command.command("wait")
+@click.argument("job_id", metavar="ID")
+@click.option("--out", default="artifacts", show_default=True, help="Where to put its artifacts.")
+def wait_command(job_id: str, out: str) -> int:
+    """Wait for a job's end, print its output, and download its artifacts.
+
+    Exits with the command's code: 124 after a timeout, 125 if it has none.
+    """
+    jobs = Client().jobs
+    outcome = jobs.wait(job_id)
+    if result := outcome.result:
+        show.Relay(sys.stdout).write(result.stdout_bytes)
+        show.Relay(sys.stderr).write(result.stderr_bytes)
+        for error in result.collect_errors:
+            show.note(f"not collected: {show.plain(error.path)}: {show.plain(error.message)}")
+        attend.download(result.artifacts, Path(out))
+        if not outcome.cancelled and (command := jobs.get(job_id).command):
+            return attend.exit_code(command)
+    show.note(f"{outcome.message or 'its result has been erased'} (fault: {outcome.fault})")
+    return _OWN_FAILURE
+
+
+@job_command.command("ls")
+@click.option("--state", type=click.Choice([str(state) for state in JobState]))
+@click.option("--batch", metavar="ID", help="Only those of this batch, or of this saved job.")
+@options.as_json
+def ls_command(state: str | None, batch: str | None, as_json: bool) -> None:
+    """List the jobs, newest first."""
+    jobs = Client().jobs.list(state, batch)
+    if as_json:
+        show.as_json(jobs)
+        return
+    rows = [
+        (j.id, j.state, j.fault or "", show.clock(j.created_at), j.batch_id or "", j.title[:60])
+        for j in jobs
+    ]
+    show.table([("ID", "STATE", "FAULT", "CREATED", "BATCH", "COMMAND"), *rows])
+
+
+@job_command.command("cancel")
+@click.argument("ids", metavar="ID...", nargs=-1, required=True)
+@click.option("--batch", is_flag=True, help="The ids are of batches, or of saved jobs.")
+def cancel_command(ids: tuple[str, ...], batch: bool) -> int:
+    """Cancel jobs, and kill their sandboxes."""
+    jobs = Client().jobs
+    return show.each(ids, jobs.cancel_batch if batch else jobs.cancel)
+
+
+@job_command.command("save", context_settings=options.TAKES_A_COMMAND)
+@click.option("--name", required=True)
+@click.option("--body-file", metavar="PATH", help="Write the webhook's body here, not to stdin.")
+@click.option("--concurrency", default=USUAL_CONCURRENCY, show_default=True)
+@options.as_json
+@_describes_a_job
+def save_command(
+    name: str, body_file: str | None, concurrency: int, as_json: bool, **given: Any
+) -> None:
+    """Save CMD for a signed webhook to start, and print its URL and secret."""
+    transport = Transport(None, None)
+    saved = Jobs(transport).save(name, _job(**given), body_file=body_file, concurrency=concurrency)
+    url = transport.endpoint().url + saved.path
+    if as_json:
+        show.as_json({**vars(saved), "url": url})
+    else:
+        show.table([("URL", url), ("SECRET", saved.secret)])
+
+
+@job_command.command("saved")
+@options.as_json
+def saved_command(as_json: bool) -> None:
+    """List the saved jobs, without their secrets."""
+    saved = Client().jobs.list_saved()
+    if as_json:
+        show.as_json(saved)
+        return
+    rows = [(s.name, s.id, s.key_id, show.clock(s.saved_at), s.title[:60]) for s in saved]
+    show.table([("NAME", "ID", "KEY", "SAVED", "COMMAND"), *rows])
+
+
+@job_command.command("rm")
+@click.argument("names", metavar="NAME...", nargs=-1, required=True)
+def rm_command(names: tuple[str, ...]) -> int:
+    """Delete saved jobs."""
+    return show.each(names, Client().jobs.delete_saved)

@@ -1,0 +1,141 @@
+"""A job as a Python program gives it, and its files as the API takes them."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+import stat
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from pathlib import Path, PurePath
+from typing import Literal
+
+from sandlot.archive import folder, tar
+from sandlot.client.local_files import local_errors
+from sandlot.client.specs import Cmd, Patterns, command_spec, text
+from sandlot.model.checks import MAX_PATH_BYTES, check_text
+from sandlot.model.errors import Conflict, InvalidRequest, TooLarge
+from sandlot.model.files import FileType
+from sandlot.model.job import USUAL_TIMEOUT, JobFile, JobSpec
+from sandlot.model.network import Network
+from sandlot.model.payload import Payload
+from sandlot.model.sandbox import MIB, Resources
+from sandlot.model.secret import check_names
+
+_INLINE_BYTES = 256 * 1024  # of a job's contents together
+_MAX_INPUT_BYTES = 4 * MIB
+
+
+@dataclass(frozen=True)
+class Job:
+    """In `files`, a str or bytes is a file's content, and a Path is a local file or folder.
+
+    The rest is as for `Sandbox.create` and `run`. A second submission with a `key` returns the first.
+    """
+
+    cmd: Cmd
+    _: KW_ONLY
+    files: Mapping[str, str | bytes | PurePath] = field(default_factory=dict, repr=False)
+    input: str | bytes | None = field(default=None, repr=False)
+    cwd: str | PurePath | None = None
+    env: Mapping[str, str] | None = field(default=None, repr=False)
+    user: str | None = None
+    timeout: float | None = USUAL_TIMEOUT
+    cpu_time: float | None = None
+    login: bool = False
+    collect: Patterns = ()
+    collect_on: Literal["always", "success"] = "always"
+    template: str | None = None
+    image: str | None = None
+    snapshot: str | None = None
+    resources: Resources | None = None
+    network: Network | None = None
+    secrets: Sequence[str] = ()
+    volumes: Mapping[str, str] | None = None
+    metadata: Mapping[str, str] | None = None
+    queue_timeout: float | None = None
+    key: str | None = None
+
+
+@dataclass(frozen=True)
+class Parcel:
+    """What is sent ahead as a tar: a file called `name`, or without one a folder's contents."""
+
+    name: str | None
+    source: Path | bytes
+
+    def pack(self) -> Iterator[bytes]:
+        if isinstance(self.source, bytes):
+            size = len(self.source)
+            yield tar.header(tar.Member(self.name or "", FileType.FILE, 0o644, time.time(), size))
+            yield self.source
+        elif self.name is None:
+            yield from folder.pack(self.source)
+            return
+        else:
+            with self.source.open("rb") as file:
+                status = os.fstat(file.fileno())
+                left = size = status.st_size
+                mode = 0o644 if os.name == "nt" else status.st_mode & 0o777
+                yield tar.header(tar.Member(self.name, FileType.FILE, mode, status.st_mtime, size))
+                while left:
+                    if not (piece := file.read(min(left, folder.PIECE_BYTES))):
+                        raise Conflict(f"{self.source} shrank while it was being read")
+                    left -= len(piece)
+                    yield piece
+        yield tar.padding(size) + tar.END
+
+
+def _bytes(name: str, value: object) -> bytes:
+    if isinstance(value, str):
+        return Payload(value).to_bytes()
+    if not isinstance(value, bytes | bytearray | memoryview):
+        raise InvalidRequest(f"{name} must be str or bytes, not {type(value).__name__}")
+    return bytes(value)
+
+
+def _parcel(path: str, source: Path | bytes) -> tuple[str, Parcel]:
+    if isinstance(source, Path):
+        with local_errors():
+            mode = source.stat().st_mode
+        if stat.S_ISDIR(mode):
+            return path, Parcel(None, source)
+        if not stat.S_ISREG(mode):
+            raise InvalidRequest(f"{source} is neither a file nor a folder", "give its content")
+    place, name = posixpath.split(path)
+    if name in ("", ".", ".."):
+        raise InvalidRequest(f"{path!r} cannot name a file")
+    return place or ".", Parcel(name, source)
+
+
+def take_apart(job: Job) -> tuple[JobSpec, list[tuple[str, Parcel]]]:
+    """Checks it. Each parcel comes with the folder that it is unpacked in."""
+    if not isinstance(job, Job):
+        raise InvalidRequest(f"a job must be a Job, not {type(job).__name__}")
+    if not isinstance(job.files, Mapping):
+        raise InvalidRequest("files must map paths in the sandbox to contents or to local Paths")
+    files, parcels, room = [], [], _INLINE_BYTES
+    for given, value in job.files.items():
+        check_text("a path in files", path := text(given), MAX_PATH_BYTES)
+        source = Path(value) if isinstance(value, PurePath) else _bytes(f"files[{path!r}]", value)
+        if isinstance(source, bytes) and len(source) <= room:
+            room -= len(source)
+            files.append(JobFile(path, **vars(Payload.of(source))))
+        else:
+            parcels.append(_parcel(path, source))
+    if len(data := _bytes("input", job.input or b"")) > _MAX_INPUT_BYTES:
+        raise TooLarge(f"input is longer than {_MAX_INPUT_BYTES} bytes", "give it as a file")
+    command = command_spec(job.cmd, job.cwd, job.env, job.collect, None)
+    spec = {
+        **vars(job),
+        **{name: getattr(command, name) for name in ("cmd", "cwd", "env", "collect")},
+        "files": files,
+        "input": Payload.of(data) if data else None,
+        "snapshot": getattr(job.snapshot, "id", job.snapshot),
+        "network": Network() if job.network is None else job.network,
+        "secrets": check_names(job.secrets),
+        "volumes": dict(job.volumes or {}),
+        "metadata": dict(job.metadata or {}),
+    }
+    return JobSpec(**spec), parcels

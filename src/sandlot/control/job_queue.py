@@ -1,0 +1,156 @@
+"""Decides whose turn it is. The queue is in the database, so a batch outlives client and server."""
+
+from __future__ import annotations
+
+import asyncio
+import collections
+import contextlib
+import logging
+import time
+import weakref
+from functools import partial
+
+from sqlalchemy import Connection
+
+from sandlot.control import job_runner
+from sandlot.control.context import Context
+from sandlot.control.job_runner import JobRunner
+from sandlot.control.signatures import WINDOW_SECONDS
+from sandlot.model.job import Fault, JobState
+from sandlot.model.tasks import Tasks
+from sandlot.store import jobs, projects
+from sandlot.store.jobs import JobRecord
+
+log = logging.getLogger(__name__)
+
+FROM_WEBHOOK = "webhook "  # begins the attempt of a job that one started
+_STARTING_PER_PROJECT = 16  # so that a project which has no room holds up no other
+_ROUND_SECONDS = 5.0
+_PER_ROUND = 200
+
+
+def _give_turns(connection: Connection) -> list[JobRecord]:
+    """Returns all that are under way. A turn goes to the batch that has the fewest."""
+    active = jobs.under_way(connection)
+    counts = collections.Counter((job.project_id, job.batch_id) for job in active)
+    starting = collections.Counter(j.project_id for j in active if j.state == JobState.STARTING)
+    lines = collections.deque(sorted(jobs.lines(connection), key=counts.__getitem__))
+    while lines:
+        line = lines.popleft()
+        if starting[line[0]] >= _STARTING_PER_PROJECT:
+            continue
+        job = jobs.first_in_line(connection, *line)
+        if job and (job.concurrency is None or counts[line] < job.concurrency):
+            active.append(
+                jobs.update(connection, job, state=JobState.STARTING, started_at=time.time())
+            )
+            counts[line] += 1
+            starting[line[0]] += 1
+            lines.append(line)
+    return active
+
+
+class JobQueue:
+    def __init__(self, context: Context, runner: JobRunner) -> None:
+        self._context, self._db, self._runner = context, context.db, runner
+        self._tasks, self._stopped = Tasks(), False
+        self._in_hand: dict[str, asyncio.Task[None]] = {}
+        self._killing: set[str] = set()
+        self._changed = asyncio.Event()
+        self._news: weakref.WeakValueDictionary[str, asyncio.Event] = weakref.WeakValueDictionary()
+
+    def wake(self) -> None:
+        self._changed.set()
+
+    def next_end(self, project_id: str, job_id: str = "") -> asyncio.Event:
+        """Set once that job has ended, or any of the project's. Take it before you read."""
+        return self._news.setdefault(f"{project_id}/{job_id}", asyncio.Event())
+
+    def _announce(self, job: JobRecord) -> None:
+        for job_id in job.id, "":
+            if news := self._news.pop(f"{job.project_id}/{job_id}", None):
+                news.set()
+
+    async def stop(self) -> None:
+        """The next server takes up what is under way."""
+        self._stopped = True
+        await self._tasks.stop()
+
+    async def forever(self) -> None:
+        self._tasks.start(self._sweep_forever())
+        try:
+            while True:
+                self._changed.clear()
+                try:
+                    await self._round()
+                except Exception:
+                    log.exception("a round of the job queue failed")
+                    await asyncio.sleep(_ROUND_SECONDS)
+                else:
+                    await self._changed.wait()
+        finally:
+            await self.stop()
+
+    async def _round(self) -> None:
+        def advance(connection: Connection) -> tuple[list[JobRecord], list[JobRecord]]:
+            for job in (withdrawn := jobs.withdrawn(connection, _PER_ROUND)):
+                job_runner.close(connection, job, Fault.INPUT, job_runner.CANCELLED)
+            return withdrawn, _give_turns(connection)
+
+        # Before the read, since a job that ends after it still looks as if it were under way.
+        self._in_hand = {id: task for id, task in self._in_hand.items() if not task.done()}
+        self._killing &= self._in_hand.keys()
+        withdrawn, active = await self._db.write(advance, flush=False)
+        for job in withdrawn:
+            self._announce(job)
+            self.wake()
+        for job in [] if self._stopped else active:
+            if job.id not in self._in_hand:
+                self._in_hand[job.id] = self._tasks.start(self._run(job))
+            elif job.state == JobState.CANCELLING and job.id not in self._killing:
+                self._killing.add(job.id)
+                self._tasks.start(self._kill(job))
+
+    async def _run(self, job: JobRecord) -> None:
+        try:
+            await self._runner.run(job, self.wake)
+        except Exception:
+            log.exception("job %s will be taken up again", job.id)
+            await asyncio.sleep(_ROUND_SECONDS)
+        self._announce(job)
+        self.wake()
+
+    async def _kill(self, job: JobRecord) -> None:
+        try:
+            await self._runner.kill_sandbox(job)
+        except Exception:
+            log.exception("job %s will be cancelled again", job.id)
+            await asyncio.sleep(_ROUND_SECONDS)
+            self._killing.discard(job.id)
+            self.wake()
+
+    async def _sweep_forever(self) -> None:
+        while True:
+            await asyncio.sleep(_ROUND_SECONDS)
+            try:
+                while stale := await self._db.read(self._stale):
+                    await self._db.write(partial(jobs.delete, job_ids=stale), flush=False)
+                    await self._db.scrub()
+            except Exception:
+                log.exception("old jobs could not be deleted")
+
+    def _stale(self, connection: Connection) -> list[str]:
+        now, usual = time.time(), self._context.quotas.retention
+        # A job is what stops its webhook from being replayed, so it outlasts the signature.
+        kept = FROM_WEBHOOK, now - 2 * WINDOW_SECONDS
+        for name, limits in projects.all_limits(connection).items():
+            before = now - min(limits.retention or usual, usual)
+            if found := jobs.stale(connection, name, before, kept, _PER_ROUND):
+                return found
+        return []
+
+
+async def wait_for(news: asyncio.Event, give_up: float) -> bool:
+    with contextlib.suppress(TimeoutError):
+        return await asyncio.wait_for(news.wait(), give_up - time.monotonic())
+    return False

@@ -1,0 +1,46 @@
+"""Which uploads jobs need. The sweep of uploads goes by `used_at`, so that holds and frees them."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from sqlalchemy import Connection, select
+
+from sandlot.model.errors import NotFound
+from sandlot.store.schema import job_archives, uploads
+
+NAME = "job archive"
+_HELD, _FREED = 1e11, 0.0
+
+
+def hold(
+    connection: Connection, project_id: str, holder_id: str, upload_ids: Collection[str]
+) -> None:
+    for upload_id in upload_ids:
+        usable = uploads.update().where(
+            uploads.c.id == upload_id,
+            uploads.c.project_id == project_id,
+            uploads.c.name == NAME,
+            uploads.c.size.is_not(None),
+            uploads.c.used_at > _FREED,
+        )
+        if not connection.execute(usable, {"used_at": _HELD}).rowcount:
+            raise NotFound(
+                f"there is no archive {upload_id!r}",
+                "one goes when its last job ends; send it again",
+            )
+        connection.execute(job_archives.insert(), {"holder_id": holder_id, "upload_id": upload_id})
+
+
+def let_go(connection: Connection, holder_id: str) -> list[str]:
+    """Returns what it held, for `free`."""
+    held = job_archives.delete().where(job_archives.c.holder_id == holder_id)
+    return list(connection.execute(held.returning(job_archives.c.upload_id)).scalars())
+
+
+def free(connection: Connection, project_id: str, upload_ids: Collection[str]) -> None:
+    """Those of them that nothing holds."""
+    held = select(job_archives).where(job_archives.c.upload_id == uploads.c.id).exists()
+    for upload_id in upload_ids:
+        own = uploads.c.id == upload_id, uploads.c.project_id == project_id, uploads.c.name == NAME
+        connection.execute(uploads.update().where(*own, ~held), {"used_at": _FREED})
