@@ -1,10 +1,167 @@
-"""All that is on record of a sandbox."""
+"""All that is on record of a sandbox. Reading it neither wakes the sandbox nor keeps it awake."""
 
 from __future__ import annotations
 
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncGenerator, Callable, Sequence
+from functools import partial
+from typing import TypeVar
+
+from sqlalchemy import Connection
+
+from sandlot.control.connections import Connections
 from sandlot.control.context import Context
+from sandlot.model import codec, network
+from sandlot.model.command import Chunk, Status, split_records
+from sandlot.model.errors import NotFound
+from sandlot.model.events import Caller, Event, EventQuery
+from sandlot.model.evidence import Ancestor, Cover, Life
+from sandlot.model.files import ArtifactInfo
+from sandlot.model.paging import Page
+from sandlot.store import artifacts, commands, dossiers, events, keys, sandboxes, usage
+from sandlot.store.commands import CommandRecord
+from sandlot.store.sandboxes import SandboxRecord
+
+T = TypeVar("T")
+
+MAX_ANCESTORS = 100
+_EVENTS_AT_ONCE = 100
+
+
+def _ancestors(connection: Connection, child: SandboxRecord | None) -> list[Ancestor]:
+    found: list[Ancestor] = []
+    while child and len(found) < MAX_ANCESTORS:
+        source = child.parent_id
+        if source:
+            link = dossiers.branching_hash(connection, source, "sandbox.forked", child.id)
+            found.append(Ancestor(source, "fork", None, link))
+        elif snapshot := child.spec.snapshot:
+            source = dossiers.snapshot_source(connection, snapshot)
+            link = source and dossiers.branching_hash(
+                connection, source, "snapshot.taken", snapshot
+            )
+            found.append(Ancestor(source, "snapshot", snapshot, link))
+        child = sandboxes.find(connection, source) if source else None
+    return found
+
+
+def _life(record: CommandRecord) -> Life:
+    return Life(
+        id=record.id,
+        generation=record.generation,
+        spec=record.spec,
+        status=Status(record.status),
+        exit_code=record.exit_code,
+        signal=record.signal,
+        message=record.message,
+        started_at=codec.moment(record.started_at),
+        duration=record.duration,
+        output_bytes=record.output_bytes,
+        truncated=record.truncated,
+        collect_errors=record.collect_errors,
+    )
+
+
+def _chunks(records: bytes, start: int) -> list[Chunk]:
+    return list(split_records(records, start))
+
+
+class Dossier:
+    """As it stood at one moment. Each list comes in batches, oldest first, and can be read again."""
+
+    def __init__(self, context: Context, caller: Caller, cover: Cover, cut: dossiers.Cut) -> None:
+        self._context, self._db, self._caller, self._cut = context, context.db, caller, cut
+        self.cover = cover
+
+    async def _batches(
+        self, read: Callable[[Connection, dossiers.Cut, str | None], Page[T]]
+    ) -> AsyncGenerator[list[T]]:
+        cursor: str | None = None
+        while True:
+            page = await self._db.read(lambda c, at=cursor: read(c, self._cut, at))  # type: ignore[misc]
+            yield page.items
+            if not (cursor := page.next_cursor):
+                return
+
+    def events(self, types: Sequence[str] = ()) -> AsyncGenerator[list[Event]]:
+        def read(connection: Connection, cut: dossiers.Cut, cursor: str | None) -> Page[Event]:
+            query = EventQuery(cut.sandbox_id, types)
+            page = events.page(connection, self.cover.project, query, cursor, _EVENTS_AT_ONCE)
+            kept = [event for event in page.items if event.seq <= self.cover.event_count]
+            return page if len(kept) == len(page.items) else Page(kept, None)
+
+        return self._batches(read)
+
+    def lives(self) -> AsyncGenerator[list[Life]]:
+        return self._batches(lambda *where: dossiers.command_page(*where).map(_life))
+
+    def connections(self) -> AsyncGenerator[list[network.Connection]]:
+        return self._batches(dossiers.connection_page)
+
+    def artifacts(self) -> AsyncGenerator[list[ArtifactInfo]]:
+        return self._batches(dossiers.artifact_page)
+
+    async def output(self, life: Life) -> AsyncGenerator[list[Chunk]]:
+        """Raises NotFound where stored data is gone."""
+        record = CommandRecord(
+            self._cut.sandbox_id,
+            life.generation,
+            life.id,
+            life.spec,
+            output_limit=0,
+            started_at=0,
+            output_bytes=life.output_bytes,
+        )
+        at = 0
+        while at < life.output_bytes:
+            read = partial(commands.segments_after, record=record, offset=at)
+            if not (segments := await self._db.read(read)):
+                raise NotFound(f"the output of command {life.id} is gone")
+            for segment in segments:
+                if at < life.output_bytes:
+                    records = await self._context.records(segment)
+                    yield await asyncio.to_thread(_chunks, records, segment.start_offset)
+                    at = segment.end_offset
+
+    async def content(self, artifact: ArtifactInfo) -> AsyncGenerator[bytes]:
+        """Raises NotFound if it is gone."""
+        _, key = await self._db.read(lambda c: artifacts.get(c, artifact.sandbox_id, artifact.id))
+        async with contextlib.aclosing(self._context.blobs.get(key)) as pieces:
+            async for piece in pieces:
+                yield piece
+
+    async def key_names(self, key_ids: Sequence[str]) -> dict[str, str]:
+        found = await self._db.read(lambda c: [keys.by_id(c, id) for id in key_ids])
+        return {key.id: key.name for key in found if key}
+
+    async def check_still_there(self) -> None:
+        """A sandbox that is erased while it is read would seem to have done less than it did."""
+        await self._context.sandbox(self._caller, self._cut.sandbox_id)
 
 
 class Dossiers:
     def __init__(self, context: Context) -> None:
         self._context = context
+
+    async def open(self, caller: Caller, sandbox_id: str, connections: Connections) -> Dossier:
+        context = self._context
+        record = await context.sandbox(caller, sandbox_id)
+        digest = await context.node.template_digest(record.template)
+        await connections.catch_up(record)
+
+        def look(connection: Connection) -> tuple[Cover, dossiers.Cut]:
+            sandbox = sandboxes.get(connection, caller.project_id, sandbox_id)
+            cover = Cover(
+                codec.moment(time.time()),
+                sandbox.project_id,
+                sandbox.info(),
+                digest,
+                usage.total(connection, sandbox=sandbox.id),
+                _ancestors(connection, sandbox),
+                *(events.last_of(connection, sandbox.id) or (0, "")),
+            )
+            return cover, dossiers.cut(connection, sandbox.id)
+
+        return Dossier(context, caller, *await context.db.read(look))

@@ -1,11 +1,256 @@
-"""Writes bundles."""
+"""Writes bundles, a piece at a time. All that takes CPU happens off the event loop."""
 
 from __future__ import annotations
 
+import asyncio
+import json
+import re
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
+from typing import Any, TypeVar
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+import sandlot
+from sandlot.archive import bundle, dsse
+from sandlot.control.dossiers import Dossier
 from sandlot.control.lot import Lot
+from sandlot.model import codec
+from sandlot.model.changes import Changes
+from sandlot.model.command import Chunk, Stream
+from sandlot.model.errors import NotFound, SandlotError
+from sandlot.model.events import Caller, Event
+from sandlot.model.evidence import Life
+from sandlot.model.files import ArtifactInfo
+from sandlot.model.network import Connection
+from sandlot.model.sandbox import State
 from sandlot.tools.changes.differ import Differ
+from sandlot.tools.evidence import report
+from sandlot.tools.evidence.gaps import SOURCES, Gaps
+from sandlot.tools.evidence.highlights import LINEAGE_EVENTS, POLICY_EVENTS, Excerpt, Highlights
+
+T = TypeVar("T")
+
+_MAX_FILES = bundle.MAX_MEMBERS - 100  # of logs and artifacts
+_SEND_BYTES = 1 << 16
+_POLICY_PARTS = ("network", "secrets", "ingress", "header_rules")
+# Any other gets `.bin`, so that neither a double click nor a file manager's preview runs it.
+_INERT = re.compile(r"\.(txt|log|md|jsonl?|ya?ml|toml|patch|diff|png|jpe?g|gif|webp|bin)\Z", re.I)
+
+
+def _log_name(life: Life, stream: Stream) -> str:
+    return f"logs/{life.id}-{life.generation}.{stream}.txt"
+
+
+def _artifact_name(artifact: ArtifactInfo) -> str:
+    """The id in front keeps it apart from all others, and from names that a system reserves."""
+    name = re.sub(r"[^A-Za-z0-9._-]+", "_", artifact.name.rpartition("/")[2][-60:])
+    return f"artifacts/{artifact.id}-{name}{'' if _INERT.search(name) else '.bin'}"
+
+
+def _document(value: object) -> bytes:
+    return json.dumps(codec.dump(value), indent=2).encode() + b"\n"
+
+
+class _Bundling:
+    def __init__(self, dossier: Dossier, changes: Changes, key: Ed25519PrivateKey) -> None:
+        self._dossier, self._cover, self._changes, self._key = dossier, dossier.cover, changes, key
+        self._writer = bundle.Writer()
+        self._gaps, self._highlights = Gaps(self._cover), Highlights()
+        self._chain = bundle.Chain(self._cover.sandbox.id)
+        self._policy: dict[str, Any] = {}
+
+    def parts(self) -> list[AsyncGenerator[bytes]]:
+        """In order. Files come before their list, which names those that made it in."""
+        dossier = self._dossier
+        return [
+            self._list(bundle.EVENTS, dossier.events(), self._event),
+            self._list("policies.jsonl", dossier.events(POLICY_EVENTS), self._policy_after),
+            self._list("lineage.jsonl", dossier.events(LINEAGE_EVENTS), self._branching),
+            self._list("connections.jsonl", dossier.connections(), self._connection),
+            self._logs(),
+            self._list("commands.jsonl", dossier.lives(), self._command),
+            self._artifacts(),
+            self._list("artifacts.jsonl", dossier.artifacts(), self._artifact),
+            self._ending(),
+        ]
+
+    async def _list(
+        self, name: str, batches: AsyncGenerator[list[T]], row: Callable[[T], object]
+    ) -> AsyncGenerator[bytes]:
+        def write(batch: list[T]) -> bytes:
+            lines = (json.dumps(codec.dump(row(item))) + "\n" for item in batch)
+            return self._writer.write(name, "".join(lines).encode())
+
+        async for batch in batches:
+            yield await asyncio.to_thread(write, batch)
+        yield await asyncio.to_thread(self._writer.end_member)
+
+    def _event(self, event: Event) -> object:
+        self._chain.add(row := codec.dump(event))
+        self._gaps.of_event(event)
+        self._highlights.add_event(event)
+        return row
+
+    def _policy_after(self, event: Event) -> object:
+        """An event has the network or the secrets only if it sets them, and the rest if it holds."""
+        before = {"network": self._policy.get("network"), "secrets": self._policy.get("secrets")}
+        parts = {part: event.data.get(part, before.get(part)) for part in _POLICY_PARTS}
+        self._policy = {"event": event.seq, "at": event.at, "actor": event.actor, **parts}
+        self._highlights.add_policy(self._policy)
+        return self._policy
+
+    def _branching(self, event: Event) -> object:
+        return {"event": event.seq, "at": event.at, "type": event.type, **event.data}
+
+    def _connection(self, connection: Connection) -> object:
+        self._gaps.of_connection(connection)
+        self._highlights.add_connection(connection)
+        return connection
+
+    def _has_room(self, id: str) -> bool:
+        if not (has_room := len(self._writer.members) < _MAX_FILES):
+            self._gaps.add("too_many_members", id)
+        return has_room
+
+    def _held(self, name: str) -> str | None:
+        return name if name in self._writer.members else None
+
+    async def _logs(self) -> AsyncGenerator[bytes]:
+        async for batch in self._dossier.lives():
+            for life in batch:
+                excerpt = Excerpt()
+                if life.output_bytes and self._has_room(life.id):
+                    async for data in self._log(life, excerpt):
+                        yield data
+                self._highlights.add_command(life, excerpt)
+
+    async def _log(self, life: Life, excerpt: Excerpt) -> AsyncGenerator[bytes]:
+        def write(chunks: list[Chunk], stream: Stream) -> bytes:
+            if stream == Stream.STDOUT:
+                excerpt.add(chunks)
+            data = b"".join(chunk.data for chunk in chunks if chunk.stream == stream)
+            return data and self._writer.write(_log_name(life, stream), data)
+
+        for stream in Stream:  # a zip takes one member at a time, so stderr needs a second pass
+            if stream == Stream.STDOUT or excerpt.has_stderr:
+                try:
+                    async for chunks in self._dossier.output(life):
+                        yield await asyncio.to_thread(write, chunks, stream)
+                except (NotFound, ValueError):
+                    self._gaps.add("output_gone", life.id, count=stream == Stream.STDOUT)
+                yield self._writer.end_member()
+
+    def _command(self, life: Life) -> object:
+        self._gaps.of_life(life)
+        facts = {**vars(life.spec), **vars(life)}
+        del facts["spec"], facts["env"]
+        return {**facts, **{stream.value: self._held(_log_name(life, stream)) for stream in Stream}}
+
+    async def _artifacts(self) -> AsyncGenerator[bytes]:
+        async for batch in self._dossier.artifacts():
+            for artifact in batch:
+                if self._has_room(artifact.id):
+                    async with aclosing(self._content(artifact)) as pieces:
+                        async for data in pieces:
+                            yield data
+
+    async def _content(self, artifact: ArtifactInfo) -> AsyncGenerator[bytes]:
+        name, kept = _artifact_name(artifact), bytearray()
+        is_wanted = self._highlights.has_room_for_picture(artifact)
+        try:
+            async with aclosing(self._dossier.content(artifact)) as pieces:
+                async for piece in pieces:
+                    if is_wanted and len(kept) < artifact.size:
+                        kept += piece
+                    yield await asyncio.to_thread(self._writer.write, name, piece)
+        except NotFound:
+            self._gaps.add("artifact_gone", artifact.name)
+            yield self._writer.end_member()
+            return
+        yield self._writer.add(name, b"")
+        if self._writer.members[name] != (artifact.sha256, artifact.size):
+            self._gaps.add("artifact_damaged", artifact.name)
+        elif is_wanted:
+            self._highlights.add_picture(artifact, bytes(kept))
+
+    def _artifact(self, artifact: ArtifactInfo) -> object:
+        member = self._held(_artifact_name(artifact))
+        self._highlights.artifacts.add((artifact, member))
+        return {**vars(artifact), "member": member}
+
+    async def _ending(self) -> AsyncGenerator[bytes]:
+        names = await self._dossier.key_names(list(self._highlights.actors))
+        await self._dossier.check_still_there()
+        yield await asyncio.to_thread(self._close, names)
+
+    def _close(self, key_names: dict[str, str]) -> bytes:
+        cover, changes, sandbox = self._cover, self._changes, self._cover.sandbox
+        self._gaps.of_changes(changes)
+        if self._chain.is_broken:
+            self._gaps.add("chain_broken", f"event {self._chain.count + 1}")
+        gaps, signer = self._gaps.found(), dsse.key_id(self._key.public_key())
+        predicate = {
+            "sandbox_id": sandbox.id,
+            "state": sandbox.state,
+            "made_at": f"{cover.at:%Y-%m-%dT%H:%M:%S.%fZ}",
+            "sandlot": sandlot.__version__,
+            "events": {"count": cover.event_count, "head": cover.event_head},
+            "gaps": gaps,
+        }
+        summary = {
+            "format": bundle.FORMAT,
+            **predicate,
+            "project": cover.project,
+            "sandbox": sandbox,
+            "template": {
+                "name": sandbox.template,
+                "version": sandbox.template_version,
+                "sha256": cover.template_sha256,
+            },
+            "runsc": list(self._highlights.runsc),
+            "ancestors": cover.ancestors,
+            "usage": cover.usage,
+            "tombstone": sandbox.ended_at
+            and {"at": sandbox.ended_at, "reason": sandbox.end_reason},
+            "keys": key_names,
+            "sources": SOURCES,
+        }
+        listed = {name: value for name, value in vars(changes).items() if name != "patch"}
+        page = report.render(cover, self._highlights, changes, gaps, key_names, signer)
+        members = {
+            "changes.json": _document(listed),
+            "changes.patch": changes.patch.encode(errors="surrogateescape"),
+            "sandbox.json": _document(summary),
+            "report.html": page.encode(),
+        }
+        data = b"".join(self._writer.add(*member) for member in members.items())
+        return data + self._writer.seal(codec.dump(predicate), self._key)
 
 
 class Bundler:
     def __init__(self, lot: Lot, differ: Differ) -> None:
         self._lot, self._differ = lot, differ
+
+    async def _changes(self, caller: Caller, sandbox_id: str) -> Changes:
+        state = (await self._lot.sandboxes.get(caller, sandbox_id)).state
+        if state not in (State.RUNNING, State.ENDING, State.ENDED):
+            return Changes("/", [], "", unavailable=f"the sandbox is {state}, and was not woken")
+        try:
+            return await self._differ.changes(caller, sandbox_id, path="/", gitignore=False)
+        except SandlotError as error:  # a sandbox must not be able to withhold its evidence
+            return Changes("/", [], "", unavailable=error.message)
+
+    async def bundle(self, caller: Caller, sandbox_id: str) -> AsyncGenerator[bytes]:
+        """The zip. A failure midway raises, and what was sent by then has no signature."""
+        changes = await self._changes(caller, sandbox_id)
+        dossier = await self._lot.dossiers.open(caller, sandbox_id, self._lot.connections)
+        gathered = bytearray()
+        for part in _Bundling(dossier, changes, self._lot.signing_key).parts():
+            async with aclosing(part):
+                async for data in part:
+                    gathered += data
+                    if len(gathered) >= _SEND_BYTES:
+                        yield bytes(gathered)
+                        gathered.clear()
+        yield bytes(gathered)
