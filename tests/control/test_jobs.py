@@ -1,5 +1,6 @@
 import asyncio
 import itertools
+import json
 import os
 import time
 from datetime import UTC, datetime, timedelta
@@ -252,3 +253,23 @@ def test_a_job_outlasts_a_stop_and_a_crash_and_a_reboot_is_our_fault(new_server)
     assert (lost.fault, lost.result.status) == ("sandlot", "sandbox_ended")
     assert client.jobs.wait(third.id).fault is None
     assert len(client.sandboxes.list()) == 3
+
+
+def test_the_command_line_starts_a_job_and_waits_for_it(server, tmp_path):
+    def job(*arguments):
+        done = server.cli("job", *arguments)
+        return done.returncode, done.stdout
+
+    for name in "a", "b", "c":
+        (tmp_path / name).mkdir()
+        (tmp_path / name / f"{name}.in").write_text(name)
+    copies = [part for name in ("a", "b", "c/c.in") for part in ("--copy", tmp_path / name)]
+    cmd = "sh", "-c", "cat *.in | tee out; exit $CODE"
+    id = job("start", *copies, "-e", "CODE=7", "--collect", "out", "--", *cmd)[1].strip()
+    assert job("wait", id, "--out", tmp_path) == (7, "abc")
+    assert (tmp_path / "out").read_text() == "abc"
+    assert job("ls")[1].splitlines()[1].split()[:3] == [id, "ended", "command"]
+    assert job("wait", job("start", "no-such-program")[1].strip()) == (125, "")
+    saved = json.loads(job("save", "--name", "typed", "--json", "cat")[1])
+    assert saved["url"] == server.url + saved["path"] and saved["id"] in job("saved")[1]
+    assert job("rm", "typed") == (0, "")

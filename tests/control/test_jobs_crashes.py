@@ -9,9 +9,11 @@ from harness import eventually
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
 
-def test_a_command_runs_once_wherever_the_server_dies(server):  # noqa: F811
+def test_a_command_runs_once_wherever_the_server_dies(server, monkeypatch):  # noqa: F811
     client, keys = server.client, map(str, itertools.count())
     volume, job = client.volumes.create("runs"), {}
+    strays = server.stray_files  # which knows no volumes
+    monkeypatch.setattr(server, "stray_files", lambda: [n for n in strays() if "volumes/" not in n])
 
     def request():
         job.update(

@@ -119,7 +119,7 @@ async def list_outcomes(
     return Page(replies, page.next_cursor)
 
 
-@router.post("/job-archives", status_code=201, openapi_extra=routing.raw_body("application/x-tar"))
+@router.post("/job-archives", status_code=201, openapi_extra=routing.raw_body(streams.BYTES))
 async def send_archive(request: Request, caller: Caller, lot: Lot) -> ArchiveReply:
     """A tar for the `archives` of jobs. It goes when the last of them ends, or unused after a day."""
     return ArchiveReply(await lot.jobs.put_archive(caller, request.stream()))

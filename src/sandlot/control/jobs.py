@@ -59,7 +59,7 @@ class Jobs:
         sandboxes: Sandboxes,
         commands: Commands,
     ) -> None:
-        self._db, self._inputs = context.db, JobInputs(context)
+        self._db, self._inputs, self._keys = context.db, JobInputs(context), keys
         self._queue = JobQueue(context, JobRunner(context, self._inputs, keys, sandboxes, commands))
         self._intake = JobIntake(context, self._inputs, self._queue)
         self.saved = SavedJobs(context, self._inputs, self._intake, keys, projects)
@@ -113,6 +113,7 @@ class Jobs:
             if job.state == JobState.ENDED or time.monotonic() >= give_up:
                 return job
             await wait_for(news, give_up)
+            await self._keys.current(caller.key_id)  # it may have been revoked meanwhile
 
     async def page(
         self,
@@ -143,6 +144,7 @@ class Jobs:
             news = self._queue.next_end(project_id)
             if (page := await self._db.read(look)).items or not await wait_for(news, give_up):
                 return page
+            await self._keys.current(caller.key_id)
 
     async def cancel(self, caller: Caller, job_id: str) -> JobInfo:
         await self._cancel(caller, "job", "id", job_id)
