@@ -157,6 +157,7 @@ class Dossiers:
                 codec.moment(time.time()),
                 sandbox.project_id,
                 sandbox.info(),
+                sandbox.template.workdir,
                 digest,
                 usage.total(connection, sandbox=sandbox.id),
                 _ancestors(connection, sandbox),

@@ -47,6 +47,7 @@ class Cover:
     at: datetime
     project: str
     sandbox: SandboxInfo
+    workdir: str
     template_sha256: str | None
     usage: Usage
     ancestors: list[Ancestor]

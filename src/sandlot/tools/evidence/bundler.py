@@ -33,6 +33,7 @@ T = TypeVar("T")
 
 _MAX_FILES = bundle.MAX_MEMBERS - 100  # of logs and artifacts
 _SEND_BYTES = 1 << 16
+_CHANGES_SECONDS = 120
 _POLICY_PARTS = ("network", "secrets", "ingress", "header_rules")
 # Any other gets `.bin`, so that neither a double click nor a file manager's preview runs it.
 _INERT = re.compile(r"\.(txt|log|md|jsonl?|ya?ml|toml|patch|diff|png|jpe?g|gif|webp|bin)\Z", re.I)
@@ -206,6 +207,7 @@ class _Bundling:
             "template": {
                 "name": sandbox.template,
                 "version": sandbox.template_version,
+                "workdir": cover.workdir,
                 "sha256": cover.template_sha256,
             },
             "runsc": list(self._highlights.runsc),
@@ -220,7 +222,7 @@ class _Bundling:
         page = report.render(cover, self._highlights, changes, gaps, key_names, signer)
         members = {
             "changes.json": _document(listed),
-            "changes.patch": changes.patch.encode(errors="surrogateescape"),
+            "changes.patch": changes.patch.encode(),
             "sandbox.json": _document(summary),
             "report.html": page.encode(),
         }
@@ -237,9 +239,12 @@ class Bundler:
         if state not in (State.RUNNING, State.ENDING, State.ENDED):
             return Changes("/", [], "", unavailable=f"the sandbox is {state}, and was not woken")
         try:
-            return await self._differ.changes(caller, sandbox_id, path="/", gitignore=False)
+            async with asyncio.timeout(_CHANGES_SECONDS):
+                return await self._differ.changes(caller, sandbox_id, path="/", gitignore=False)
         except SandlotError as error:  # a sandbox must not be able to withhold its evidence
             return Changes("/", [], "", unavailable=error.message)
+        except TimeoutError:
+            return Changes("/", [], "", unavailable=f"they took over {_CHANGES_SECONDS} s to find")
 
     async def bundle(self, caller: Caller, sandbox_id: str) -> AsyncGenerator[bytes]:
         """The zip. A failure midway raises, and what was sent by then has no signature."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import itertools
 import re
 from collections.abc import Iterator
@@ -116,13 +115,13 @@ def cell(cell: Cell, is_open: bool) -> Html:
 def _file_patches(patch: str) -> Iterator[tuple[str, list[str], int]]:
     """Each file's first line, the start of the rest, and how many lines that leaves out."""
     title, lines, more = "", list[str](), 0
-    for line in io.StringIO(patch, newline="\n"):
+    for line in (match[1] for match in re.finditer("(.*)\n", patch)):
         if line.startswith("diff --git "):
             if title:
                 yield title, lines, more
-            title, lines, more = line.removesuffix("\n"), [], 0
+            title, lines, more = line, [], 0
         elif len(lines) < _DIFF_LINES:
-            lines.append(clip(line.removesuffix("\n").removesuffix("\r"), _LINE_CHARACTERS))
+            lines.append(clip(line.removesuffix("\r"), _LINE_CHARACTERS))
         else:
             more += 1
     if title:
@@ -130,9 +129,11 @@ def _file_patches(patch: str) -> Iterator[tuple[str, list[str], int]]:
 
 
 def _path_in(title: str) -> str:
-    """The line names it twice, as a/PATH and b/PATH, perhaps in quotes."""
+    """The line names it twice, as a/PATH and b/PATH, perhaps in quotes with octal escapes."""
     both = title.removeprefix("diff --git ")
-    return "/" + both[len(both) // 2 + 1 :].strip('"').removeprefix("b/")
+    name = both[len(both) // 2 + 1 :].strip('"').removeprefix("b/").encode()
+    name = re.sub(rb"\\([0-3][0-7]{2})", lambda match: bytes([int(match[1], 8)]), name)
+    return "/" + name.decode(errors="backslashreplace")
 
 
 def _diff(title: str, lines: list[str], more: int, is_open: bool) -> Html:
@@ -143,7 +144,7 @@ def _diff(title: str, lines: list[str], more: int, is_open: bool) -> Html:
         "details",
         tag(
             "summary",
-            tag("code", clip(_path_in(title), 300)),
+            tag("code", one_line(_path_in(title), 300)),
             tag("span.aside", None if more else f"+{added} -{removed}"),
         ),
         tag("pre.diff", (tag(f"span.{_LINE_KINDS.get(line[:1], '')}", line) for line in body)),
@@ -153,9 +154,9 @@ def _diff(title: str, lines: list[str], more: int, is_open: bool) -> Html:
     )
 
 
-def _is_work(path: str) -> bool:
+def _is_work(path: str, workdir: str) -> bool:
     """What a reviewer looks for comes before caches and installed packages."""
-    return path.lstrip("/").startswith("workspace/") and not re.search(
+    return path.startswith(workdir.rstrip("/") + "/") and not re.search(
         r"/(\.git|\.venv|node_modules|__pycache__)/", path
     )
 
@@ -164,7 +165,7 @@ def _change(file: FileChange) -> list[Content]:
     return [
         tag(f"span.badge.{_CHANGE_TONES[file.type]}", file.type),
         [
-            tag("code", one_line("/" + file.path.lstrip("/"), 300)),
+            tag("code", one_line("/" + file.path, 300)),
             tag("span.aside", f" not in the patch: {clip(file.omitted, 100)}")
             if file.omitted
             else None,
@@ -173,8 +174,8 @@ def _change(file: FileChange) -> list[Content]:
     ]
 
 
-def changes(changes: Changes) -> Iterator[Html]:
-    files = sorted(changes.files, key=lambda file: not _is_work(file.path))
+def changes(changes: Changes, workdir: str) -> Iterator[Html]:
+    files = sorted(changes.files, key=lambda file: not _is_work("/" + file.path, workdir))
     yield tag("div.files", table(("Change", "File", "Size"), map(_change, files[:_MAX_FILES])))
     if len(files) > _MAX_FILES:
         yield left_out(wording.counted(len(files) - _MAX_FILES, "file"), "changes.json")
@@ -183,7 +184,7 @@ def changes(changes: Changes) -> Iterator[Html]:
     for part in _file_patches(changes.patch):
         if any(line.startswith("@@") for line in part[1]):
             total += 1
-            if len(like := kept[_is_work(_path_in(part[0]))]) < _MAX_DIFFS:
+            if len(like := kept[_is_work(_path_in(part[0]), workdir)]) < _MAX_DIFFS:
                 like.append(part)
     for number, part in enumerate([*kept[True], *kept[False]][:_MAX_DIFFS]):
         yield _diff(*part, is_open=number < 6)

@@ -187,7 +187,7 @@ class _Report:
         if self.changes.unavailable:
             yield tag("p.aside", f"Not known: {clip(self.changes.unavailable, 300)}.")
         elif self.changes.files:
-            yield from listings.changes(self.changes)
+            yield from listings.changes(self.changes, self.cover.workdir)
         else:
             yield tag("p.aside", "No file differs from the template's.")
 
