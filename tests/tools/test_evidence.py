@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import hashlib
+import html
 import json
 import re
 import sqlite3
@@ -130,6 +131,8 @@ def test_it_says_where_it_is_incomplete(story):
     gaps, long = story.bundle.gaps, story.bundle.rows("commands")[3]
     assert gaps["output_truncated"]["examples"] == [long["id"]]
     assert len(story.bundle.members[long["stdout"]]) == 1 << 20
+    report = story.bundle.members["report.html"].decode()
+    assert len(report) < 100_000 and f"more in <code>logs/{long['id']}" in report
     assert gaps["connections_tallied"]["count"] >= 2
     assert "not_ended" not in gaps
 
@@ -217,6 +220,27 @@ def test_a_rollback_hides_nothing_and_a_fork_names_its_origin(sandbox, client, e
         ]
         snapshot.delete()
         assert evidence(child).gaps["ancestor_gone"]["examples"] == [snapshot.id]
+
+
+def test_changes_cover_the_whole_disk_before_and_after_the_end(sandbox, evidence):
+    sandbox.files.write("<b>é.html", f"{HTML}\n")
+    sandbox.run("echo '*' >.gitignore; sudo rm /etc/issue; head -c 2M /dev/zero >big", check=True)
+    running = evidence(sandbox)
+    sandbox.kill()
+    for made in running, evidence(sandbox):
+        files = {f["path"]: f["type"] for f in json.loads(made.members["changes.json"])["files"]}
+        assert (files["workspace/<b>é.html"], files["etc/issue"]) == ("added", "removed")
+        assert f"+{HTML}\n".encode() in made.members["changes.patch"]
+        assert made.gaps["patch_incomplete"]["examples"][0].startswith("workspace/big")
+        report = made.members["report.html"].decode()
+        assert f"+{html.escape(HTML)}" in report
+        assert "<summary><code>/workspace/&lt;b&gt;é.html" in report
+
+
+def test_asking_does_not_keep_an_idle_sandbox_alive(client, evidence):
+    with client.sandboxes.create(idle_timeout=2) as sandbox:
+        tombstone = eventually(lambda: evidence(sandbox).summary["tombstone"], 15)
+    assert tombstone["reason"] == "idle"
 
 
 def test_a_paused_sandbox_is_not_woken(sandbox, evidence):

@@ -15,6 +15,7 @@ from sandlot.tools.evidence.markup import Content, Html, clip, one_line, table, 
 
 _COLOURS = re.compile(r"\x1b\[[0-9;]*[mK]")
 _MAX_FILES, _MAX_DIFFS, _DIFF_LINES, _LINE_CHARACTERS = 200, 40, 200, 300
+_OPEN_DIFFS, _OPEN_LINES = 6, 60
 _LOG_LINES = 20  # at each end
 _DIFF_HEADERS = ("index ", "--- ", "+++ ")
 _LINE_KINDS = {"+": "add", "-": "del", "@": "hunk"}
@@ -61,7 +62,8 @@ def _output(life: Life, excerpt: Excerpt) -> Content:
 def _card(
     badge: Html, title: str, aside: str, *body: Content, is_open: bool, id: str | None = None
 ) -> Html:
-    first_line = clip(title.strip().partition("\n")[0], 140)
+    first, more, _ = title.strip().partition("\n")
+    first_line = clip(first + (" …" if more else ""), 140)
     summary = tag("summary", badge, tag("code", first_line), tag("span.aside", aside))
     whole = tag("pre.source", tag("span", title)) if first_line != title.strip() else None
     return tag("details", summary, whole, body, open="" if is_open else None, id=id)
@@ -145,7 +147,7 @@ def _diff(title: str, lines: list[str], more: int, is_open: bool) -> Html:
         tag(
             "summary",
             tag("code", one_line(_path_in(title), 300)),
-            tag("span.aside", None if more else f"+{added} -{removed}"),
+            tag("span.aside", f"{len(body) + more:,} lines" if more else f"+{added} -{removed}"),
         ),
         tag("pre.diff", (tag(f"span.{_LINE_KINDS.get(line[:1], '')}", line) for line in body)),
         left_out(wording.counted(more, "line"), "changes.patch") if more else None,
@@ -187,6 +189,6 @@ def changes(changes: Changes, workdir: str) -> Iterator[Html]:
             if len(like := kept[_is_work(_path_in(part[0]), workdir)]) < _MAX_DIFFS:
                 like.append(part)
     for number, part in enumerate([*kept[True], *kept[False]][:_MAX_DIFFS]):
-        yield _diff(*part, is_open=number < 6)
+        yield _diff(*part, is_open=number < _OPEN_DIFFS and len(part[1]) <= _OPEN_LINES)
     if total > _MAX_DIFFS:
         yield left_out(wording.counted(total - _MAX_DIFFS, "diff"), "changes.patch")

@@ -56,6 +56,7 @@ _WORDS: dict[str, tuple[str, ...]] = {
 }
 _ROUTINE = ("connection.closed", "command.input", "command.resized")
 _BAD = ("refused", "failed")
+_BAD_ENDS = ("exited", "timed_out", "out_of_memory")  # an exit with 0 is routine
 
 
 @dataclass(frozen=True)
@@ -97,6 +98,8 @@ def moment(event: Event) -> Moment | None:
     title, *facts = _WORDS.get(kind, (kind,))
     if kind == "command.started":
         detail = command_line(data["cmd"])
+    elif kind == "sandbox.created" and (origin := data.get("parent_id") or data.get("snapshot")):
+        detail = origin
     elif has_exited:
         title, detail = f"Command failed with exit code {data['exit_code']}", ""
     elif kind in _WORDS:
@@ -104,7 +107,7 @@ def moment(event: Event) -> Moment | None:
         detail = separator.join(_fact(data[name]) for name in facts if data.get(name))
     else:
         detail = _fact(data)
-    is_bad = kind.endswith(_BAD) or has_exited or data.get("error")
+    is_bad = kind.endswith(_BAD) or data.get("error") or data.get("status") in _BAD_ENDS
     tone = "bad" if is_bad else "life" if kind.startswith(("sandbox.", "snapshot.")) else ""
     detail = one_line(detail, _DETAIL_CHARACTERS)
     return Moment(event.seq, event.at, event.actor, title, detail, tone, data.get("id"))
