@@ -1,11 +1,14 @@
 """Each takes minutes to build, so these run only with `scripts/test -m slow`."""
 
+import functools
+
 import pytest
 
-from sandlot import Resources
+from sandlot import Network, Resources
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(3600)]
 
+AWKWARD = "a 'b' \"c\" \\n {0} é\n\tend"
 PROGRAMS = {
     "a.py": ("print(6 * 7)", "python3 a.py"),
     "a.ts": ("const n: number = 6 * 7; console.log(n);", "tsc a.ts && node a.js"),
@@ -29,13 +32,37 @@ def test_polyglot_compiles_and_runs_each_language(client):
             assert result.stdout.strip() == "42", result
 
 
-def test_code_has_its_kernels_and_libraries(client):
-    with client.sandboxes.create("code") as sandbox:
-        sandbox.files.write(
-            "cell.py", "import matplotlib.pyplot, numpy, pandas, sklearn; print(6 * 7)"
-        )
-        assert sandbox.run("jupyter run cell.py", check=True).stdout.strip() == "42"
-        assert "bash" in sandbox.run("jupyter kernelspec list").stdout
+@pytest.mark.parametrize(
+    ("language", "first", "endless", "value", "variable", "failing"),
+    [
+        ("r", "x <- 6", "repeat {}", "x * 7", "cat(Sys.getenv('V'))", "stop('no')"),
+        (
+            "java",
+            "int x = 6;",
+            "while (true) Thread.sleep(10);",
+            "x * 7",
+            'System.out.print(System.getProperty("V"))',
+            'throw new Exception("no");',
+        ),
+    ],
+)
+def test_polyglot_has_kernels(client, language, first, endless, value, variable, failing):
+    with client.sandboxes.create("polyglot", resources=Resources(memory_mib=2048)) as sandbox:
+        run = functools.partial(sandbox.run_code, language=language)
+        assert run(first).status == "ok"
+        assert run(endless, timeout=3).status == "timed_out"
+        assert run(value).text.endswith("42")
+        assert run(variable, env={"V": AWKWARD}).stdout == AWKWARD
+        assert "no" in run(failing).error.value
+
+
+def test_a_template_of_ones_own_gets_the_daemon_at_its_first_cell(client):
+    with client.sandboxes.create(network=Network(["@pypi"])) as sandbox:
+        sandbox.run("pip install ipykernel", check=True)
+        assert sandbox.run_code("[6 * 7]").outputs == [
+            {"text/plain": "[42]", "application/json": [42]}
+        ]
+        assert sandbox.run_code("!pip install -q inflection\nimport inflection").status == "ok"
 
 
 def test_browser_renders_a_page(client):

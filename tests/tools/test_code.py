@@ -39,6 +39,12 @@ def test_an_error_has_a_name_a_value_and_a_plain_traceback(sb):
     assert (result.status, result.stdout) == ("error", "before\n")
     assert (result.error.name, result.error.value) == ("KeyError", "'k'")
     assert "raise KeyError" in result.error.traceback and "\x1b" not in result.error.traceback
+    assert sb.run_code("raise ValueError('v' * 1_000_000)").error.value == "v" * 1_000_000
+
+
+def test_what_pip_installs_for_the_user_can_be_imported_at_once(sb):
+    code = "import site; print('n = 5', file=open(site.USER_SITE + '/added.py', 'w'), flush=True)"
+    assert sb.run_code(f"{code}; import added; added.n").text == "5"
 
 
 def test_output_comes_while_the_cell_runs(sb):

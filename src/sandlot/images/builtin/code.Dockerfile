@@ -11,8 +11,9 @@ RUN pip install --no-cache-dir 'ipykernel<7' jupyter-client bash-kernel numpy pa
         acorn@8 acorn-walk@8 sucrase@3 zeromq@6 \
     && rm -r /tmp/npm
 USER user
-# The first plot would otherwise spend seconds on the list of fonts.
-RUN python -c "import matplotlib.pyplot"
+# The first plot would otherwise spend seconds on the list of fonts, and a kernel would make these folders.
+RUN mkdir -p "$(python -m site --user-site)" \
+    && ipython --HistoryManager.hist_file=:memory: -c "import matplotlib.pyplot"
 USER root
 COPY images/builtin/node-kernel /opt/sandlot/node-kernel
 COPY tools/code/daemon /opt/sandlot/sandlot_code

@@ -6,6 +6,7 @@ import asyncio
 import contextlib
 import dataclasses
 import hashlib
+import itertools
 import json
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass
@@ -16,16 +17,15 @@ from pydantic import Field
 from sandlot.control.lot import Lot
 from sandlot.model import codec
 from sandlot.model.code import CellEnd, CellError, CellOutput, CellSpec, CellStart, CellStatus
-from sandlot.model.errors import NotFound, SandboxEnded, SandboxPaused
+from sandlot.model.errors import NotFound, SandboxEnded, SandboxPaused, Unavailable
 from sandlot.model.events import Caller
 from sandlot.model.sandbox import State, ended_error
 from sandlot.tools.code import daemon
 from sandlot.tools.code.link import Cut, Lines, Link, garbled, parse
 
 _BEAT_SECONDS = 5
-_PAUSE_POLL_SECONDS = 0.25
+_POLL_SECONDS = 0.2
 _OVERDUE_SECONDS = 180  # past the timeout; enough for a kernel's start
-_MAX_CUTS = 1000
 _LINES_PER_TURN = 200
 
 _Name = Annotated[str, Field(max_length=100)]
@@ -84,27 +84,25 @@ class Following:
 
     async def outputs(self, *, submit: bool) -> AsyncGenerator[CellStart | CellOutput | None]:
         """None comes whenever there has been nothing for a while."""
-        for _ in range(_MAX_CUTS):
+        while True:
+            is_new = submit and not self.start
             try:
-                async with contextlib.aclosing(
-                    self._connection(submit and not self.start)
-                ) as items:
+                async with contextlib.aclosing(self._connection(is_new)) as items:
                     async for item in items:
                         yield item
                 return
             except Cut:
-                continue
-            except (SandboxPaused, SandboxEnded):
-                if submit and not self.start:
+                pass
+            except (SandboxPaused, SandboxEnded, Unavailable):
+                if is_new and not self.start:
                     raise
             sandbox_id = self.link.errand.ref.sandbox_id
-            polls = 0
-            while (info := await self._lot.sandboxes.get(self._caller, sandbox_id)).state not in (
-                State.RUNNING,
-                State.ENDED,
-            ):
-                await asyncio.sleep(_PAUSE_POLL_SECONDS)
-                if (polls := polls + 1) * _PAUSE_POLL_SECONDS % _BEAT_SECONDS == 0:
+            for polls in itertools.count(1):
+                await asyncio.sleep(_POLL_SECONDS)
+                info = await self._lot.sandboxes.get(self._caller, sandbox_id)
+                if info.state in (State.RUNNING, State.ENDED):
+                    break
+                if polls % round(_BEAT_SECONDS / _POLL_SECONDS) == 0:
                     yield None
             if info.state == State.ENDED:
                 message = ended_error(sandbox_id, info.end_reason).message
@@ -112,13 +110,10 @@ class Following:
                 return
             with contextlib.suppress(SandboxPaused, SandboxEnded):
                 errand = await self._lot.errand(self._caller, sandbox_id)
-                if errand.ref == self.link.errand.ref:  # the node may know of its end first
-                    await asyncio.sleep(0.05)
                 self.link = Link(errand, self.link.defaults)
-        raise garbled("its output in too many pieces")
 
     async def _connection(self, submit: bool) -> AsyncGenerator[CellStart | CellOutput | None]:
-        spec, fields = self.spec, dict[str, object](self._names)
+        spec, fields = self.spec, dict[str, object](self._names, after=self._lines_read)
         if submit:
             fields.update(code=spec.code, timeout=spec.timeout, cell_env=spec.env)
             fields.update(language=spec.language, context=spec.context)
@@ -140,8 +135,7 @@ class Following:
                     yield output
 
     async def _read(self, lines: Lines) -> AsyncGenerator[CellOutput | None]:
-        """The daemon always sends from the beginning, which is no more than it holds."""
-        seq, timeout = 0, self.spec.timeout
+        timeout = self.spec.timeout
         while True:
             try:
                 if not (line := lines.ready()):
@@ -155,21 +149,20 @@ class Following:
                 yield None
                 continue
             if line.startswith(b'{"kind": "end"'):
-                if len(line) > 2 << 20 or not (end := parse(_End, line)):
+                if not (end := parse(_End, line)):
                     raise garbled("an end of the wrong shape")
                 self._conclude(end)
                 return
-            if (seq := seq + 1) % _LINES_PER_TURN == 0:
+            self._bytes_read += max(len(line), 16)
+            if self._bytes_read > daemon.MAX_OUTPUT_BYTES:
+                raise garbled("too much output")
+            self._lines_read += 1
+            if output := parse(CellOutput, line):
+                yield dataclasses.replace(output, seq=self._lines_read)
+            else:
+                self._dropped = True
+            if self._lines_read % _LINES_PER_TURN == 0:
                 await asyncio.sleep(0)
-            if seq > self._lines_read:
-                self._lines_read = seq
-                self._bytes_read += max(len(line), 16)
-                if self._bytes_read > daemon.MAX_OUTPUT_BYTES:
-                    raise garbled("too much output")
-                if output := parse(CellOutput, line):
-                    yield dataclasses.replace(output, seq=seq)
-                else:
-                    self._dropped = True
 
     def _conclude(self, end: _End) -> None:
         error, status = end.error, end.status

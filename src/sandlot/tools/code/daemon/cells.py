@@ -14,6 +14,7 @@ from . import MAX_LINE_BYTES, MAX_OUTPUT_BYTES
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _PIECE_CHARACTERS = 1 << 18
 _ERROR_CHARACTERS = 1 << 16
+_VALUE_BYTES = 6 << 20  # agents' frameworks pass whole results in an exception
 _KINDS = {"execute_result": "result", "display_data": "display", "update_display_data": "update"}
 TICK_SECONDS = 0.1
 
@@ -91,9 +92,10 @@ class Cell:
         elif kind == "clear_output":
             self._add(kind="clear")
         elif kind == "error":
+            value = str(content.get("evalue", ""))
             self.error = {
                 "name": _shortened(content.get("ename") or "Error"),
-                "value": _shortened(content.get("evalue", "")),
+                "value": value if len(line_of(value)) < _VALUE_BYTES else _shortened(value),
                 "traceback": _shortened("\n".join(map(str, content.get("traceback") or []))),
             }
 
@@ -104,8 +106,8 @@ class Cell:
     def forget_output(self) -> None:
         self.lines, self.size = [], 0
 
-    async def follow(self) -> AsyncIterator[bytes]:
-        lines, sent = self.lines, 0
+    async def follow(self, after: int) -> AsyncIterator[bytes]:
+        lines, sent = self.lines, after
         while True:
             if batch := lines[sent : sent + 64]:
                 sent += len(batch)

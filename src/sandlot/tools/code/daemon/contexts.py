@@ -13,7 +13,7 @@ from .kernels import Kernel
 
 _MAX_WAITING = 256
 # Python and its libraries read these as they load, which the spare kernel has behind it.
-_READ_AT_START = ("PYTHON", "IPYTHON", "JUPYTER", "LD_", "LANG", "LC_", "TZ", "HOME")
+_READ_AT_START = ("PYTHON", "IPYTHON", "JUPYTER", "LD_", "LANG", "LC_", "TZ", "HOME", "TMP")
 
 
 def check_folder(cwd: str) -> None:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
 import importlib.util
 import json
 import math
 import os
+import site
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -104,7 +106,17 @@ class _SavedImages:
         kind.save = save_and_show
 
 
+def _expect_user_packages() -> None:
+    """Python skips the user's folder if it is not there at its start, and with it a cell's `pip install`."""
+    if site.ENABLE_USER_SITE and (folder := site.getusersitepackages()) not in sys.path:
+        with contextlib.suppress(OSError):
+            os.makedirs(folder, exist_ok=True)
+            system = [at for at, path in enumerate(sys.path) if path.endswith("-packages")]
+            sys.path.insert(min(system, default=len(sys.path)), folder)
+
+
 def install() -> None:
+    _expect_user_packages()
     shell = importlib.import_module("IPython").get_ipython()
     _add_format(shell, "application/json", _json)
     _add_format(shell, "application/vnd.sandlot.table+json", _table)

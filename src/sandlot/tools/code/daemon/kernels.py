@@ -70,6 +70,7 @@ class Kernel:
                 await self.whisper(languages.PYTHON_SET_UP)
             if self.language == "java":
                 self.env = {}  # so that all become properties
+                await self.set_env(env, None)
         except (OSError, TimeoutError) as error:
             await self.stop()
             said = f"{error}\n{self._said}".strip()
@@ -187,7 +188,7 @@ class Kernel:
         """Runs code of our own, which shows nowhere and is not counted."""
         await self._execute(code, heeding, silent=True)
 
-    async def set_env(self, env: dict[str, str], heeding: Cell) -> None:
+    async def set_env(self, env: dict[str, str], heeding: Cell | None) -> None:
         changes = {n: env.get(n) for n in {**self.env, **env} if env.get(n) != self.env.get(n)}
         if changes and (code := languages.assignments(self.language, changes)):
             self.env = env

@@ -94,7 +94,8 @@ def assignments(language: str, changes: dict[str, str | None]) -> str | None:
     if language not in forms:
         return None
     assign, remove = forms[language]
-    return " ".join(
+    code = " ".join(
         remove.format(quote(name)) if value is None else assign.format(quote(name), quote(value))
         for name, value in changes.items()
     )
+    return f"{{ {code} }}" if language == "java" else code  # which compiles each statement apart

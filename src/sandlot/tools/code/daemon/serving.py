@@ -61,7 +61,7 @@ class Daemon:
             else:
                 writer.write(line_of({"value": value.head if isinstance(value, Cell) else value}))
                 if isinstance(value, Cell):
-                    async for lines in value.follow():
+                    async for lines in value.follow(request["after"]):
                         writer.write(lines)
                         await writer.drain()
             await writer.drain()
