@@ -37,13 +37,9 @@ int op_stat(struct call *call) {
     return call->in.malformed ? EPROTO : put_entry(&call->out, AT_FDCWD, path, follow);
 }
 
-// Replies with how many entries to skip for the next page (0 at the end), then the entries.
-int op_list(struct call *call) {
-    const char *path = get_text(&call->in);
-    uint64_t skip = get_number(&call->in), seen = 0;
-    if (call->in.malformed) return EPROTO;
-    DIR *folder = opendir(path);
-    if (!folder) return errno;
+// How many entries to skip for the next page (0 at the end), then the entries. It closes the folder.
+int put_listing(struct call *call, DIR *folder, uint64_t skip, size_t page_bytes) {
+    uint64_t seen = 0;
     size_t next_page_at = call->out.length;
     put_number(&call->out, 0);
     int error = 0;
@@ -51,12 +47,20 @@ int op_list(struct call *call) {
         if (seen++ < skip || !strcmp(entry->d_name, ".") || !strcmp(entry->d_name, "..")) continue;
         error = put_entry(&call->out, dirfd(folder), entry->d_name, false);
         if (error == ENOENT) error = 0;  // removed since it was listed
-        if (call->out.length < CHUNK_BYTES) continue;
+        if (call->out.length < page_bytes) continue;
         memcpy(call->out.data + next_page_at, &seen, sizeof seen);
         break;
     }
     closedir(folder);
     return error;
+}
+
+int op_list(struct call *call) {
+    const char *path = get_text(&call->in);
+    uint64_t skip = get_number(&call->in);
+    if (call->in.malformed) return EPROTO;
+    DIR *folder = opendir(path);
+    return folder ? put_listing(call, folder, skip, CHUNK_BYTES) : errno;
 }
 
 static int put_content(struct call *call, int file, uint64_t offset, size_t wanted) {

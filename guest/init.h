@@ -2,6 +2,7 @@
 // Each connection has a thread of its own, and answers its requests in order.
 #pragma once
 
+#include <dirent.h>
 #include <errno.h>
 #include <limits.h>
 #include <sys/stat.h>
@@ -75,6 +76,7 @@ struct process {
     int exit_event;  // readable once `exited`
 };
 void start_reaper(void);
+void close_for_good(void);
 int process_start(struct process *, const struct launch *, const char **step);
 void process_forget(struct process *);
 
@@ -98,6 +100,7 @@ operation op_spawn, op_signal, op_release, op_read_output, op_write_stdin, op_re
 
 // files.c, upload.c, watch.c
 int make_parents(const char *path);
+int put_listing(struct call *, DIR *, uint64_t skip, size_t page_bytes);
 int remove_tree(const char *path);
 int write_at(int file, const char *data, size_t length, off_t offset);
 uint64_t modified_ns(const struct stat *);
@@ -111,10 +114,10 @@ operation op_inspect, op_adopt;
 
 // layer.c
 void layer_begin(int upper);
-operation op_export_layer, op_import_layer;
+operation op_export_layer, op_import_layer, op_list_layer;
 
 // system.c
-operation op_status, op_kill_largest, op_kill_writers, op_set_stopped;
+operation op_status, op_kill_largest, op_kill_writers, op_set_stopped, op_retire;
 
 // ports.c
 void next_port_range(void);

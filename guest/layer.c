@@ -170,6 +170,19 @@ int op_export_layer(struct call *call) {
     return error;
 }
 
+// One folder of the layer: whether it hides the template's, and then its listing in small pages.
+int op_list_layer(struct call *call) {
+    const char *path = get_text(&call->in);
+    uint64_t skip = get_number(&call->in);
+    if (call->in.malformed) return EPROTO;
+    int file = openat(upper, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    TRY(file);
+    put_number(&call->out, fgetxattr(file, OVERLAY_XATTRS "opaque", &(char){0}, 1) == 1);
+    DIR *folder = fdopendir(file);
+    if (!folder) abort();
+    return put_listing(call, folder, skip, 32768);
+}
+
 static int clear(const char *path) {
     int error = remove_tree(path);
     return error == ENOENT ? 0 : error;

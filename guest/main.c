@@ -70,6 +70,7 @@ static const struct {
     [32] = {op_mount_volume, false}, [33] = {op_override_modes, true},
     [34] = {op_inspect, true},      [35] = {op_adopt, true},
     [36] = {op_look_up, false},     [37] = {op_poll_watch, false},
+    [38] = {op_list_layer, false},  [39] = {op_retire, false},
 };
 
 static int dispatch(struct call *call, uint64_t number) {

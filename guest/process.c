@@ -17,7 +17,13 @@
 static struct process *processes;
 static pthread_mutex_t processes_lock = PTHREAD_MUTEX_INITIALIZER;
 
+static _Atomic bool closed;
+
+// From now on nothing starts, and no exit is told: the host says that the whole sandbox has ended.
+void close_for_good(void) { closed = true; }
+
 static void note_exit(pid_t pid, int wait_status) {
+    if (closed) return;
     pthread_mutex_lock(&processes_lock);
     for (struct process *process = processes; process; process = process->next) {
         if (process->pid != pid || process->exited) continue;
@@ -109,6 +115,7 @@ static int child_main(void *argument) {
 }
 
 int process_start(struct process *process, const struct launch *launch, const char **step) {
+    while (closed) pause();
     *process = (struct process){.exit_event = eventfd(0, EFD_CLOEXEC)};
     TRY(process->exit_event);
     pthread_mutex_lock(&processes_lock);

@@ -123,3 +123,18 @@ int op_set_stopped(struct call *call) {
         if (!moving || monotonic_ms() > give_up) return 0;
     }
 }
+
+// Ends every process, and leaves the disk for the host to read before it ends the rest.
+int op_retire(struct call *call) {
+    (void)call;
+    close_for_good();
+    for (int64_t give_up = monotonic_ms() + DEATH_PATIENCE_MS; monotonic_ms() < give_up; usleep(500)) {
+        kill(-1, SIGKILL);
+        DIR *proc = opendir("/proc");
+        if (!proc) return errno;
+        pid_t left = next_process(proc);
+        closedir(proc);
+        if (!left) return 0;
+    }
+    return EBUSY;
+}

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import json
 import os
 import shutil
 import signal
@@ -185,7 +186,10 @@ class Server:
         ]
         for folder in self.cgroup_folders():
             found += [f"cgroup {child}" for child in folder.glob("*/") if child.name not in slots]
-        return found + [f"file {name}" for name in self.stray_files()]
+        found += [f"file {name}" for name in self.stray_files()]
+        rows = self.query("SELECT details FROM template_versions")
+        warm = [saved["id"] for (row,) in rows if (saved := json.loads(row)["saved"])]
+        return [leak for leak in found if not any(id in leak for id in warm)]
 
     def stray_children(self):
         """The server keeps a few confined workers warm, and nothing else."""

@@ -84,6 +84,7 @@ def test_the_readmes_command_and_example_work(server):
     assert run(sys.executable, "-c", example, env=server.env) == "b'hi'\n"
 
 
+@pytest.mark.timeout(FIRST_START_SECONDS)
 def test_the_manuals_examples_work(server):
     manual = "".join(page.read_text() for page in ROOT.glob("docs/*.md"))
     examples = re.findall(r"```python\n(.*?)```", manual, re.S)
@@ -100,6 +101,7 @@ def test_a_wheel_from_the_git_url_runs_outside_the_checkout(new_server, tmp_path
     with zipfile.ZipFile(wheel) as files:
         for machine, number in ELF_MACHINES.items():
             assert files.read(f"sandlot/node/bin/init-{machine}")[18] == number
+            assert files.read(f"sandlot/node/bin/scan-{machine}")[18] == number
 
     run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
     pins = ROOT / "requirements" / "runtime.txt"

@@ -3,21 +3,16 @@
 import contextlib
 
 import pytest
-from warm_server import WarmServer
 from world import ServerInWorld
 
 from sandlot import Resources
-
-
-class WarmServerInWorld(WarmServer, ServerInWorld):
-    pass
 
 
 @pytest.fixture(scope="module")
 def server(shared_server, world, tmp_path_factory):
     # It has the mirrors for a build, and with other sizes it saves no memory.
     shared_server.client.sandboxes.create("code", resources=Resources(memory_mib=512)).kill()
-    with contextlib.closing(WarmServerInWorld(world, tmp_path_factory.mktemp("home"))) as server:
+    with contextlib.closing(ServerInWorld(world, tmp_path_factory.mktemp("home"))) as server:
         yield server.start()
 
 

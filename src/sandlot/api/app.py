@@ -1,12 +1,11 @@
 """Puts the routes together."""
 
-from collections.abc import Awaitable, Callable
-
 from fastapi import FastAPI
 
 import sandlot
 from sandlot.api import (
     browser,
+    changes,
     code,
     commands,
     edits,
@@ -17,10 +16,10 @@ from sandlot.api import (
     git,
     jobs,
     network,
-    routing,
     sandboxes,
     search,
     secrets,
+    server,
     snapshots,
     teams,
     templates,
@@ -29,10 +28,14 @@ from sandlot.api import (
     volumes,
     webhooks,
 )
-from sandlot.api.inputs import Caller
 from sandlot.control.lot import Lot
-from sandlot.model.status import ServerStatus
 from sandlot.tools.toolbox import Toolbox
+
+# Routes are tried in order, so those that are called most come first.
+_PARTS = (
+    *(commands, sandboxes, files, code, edits, search, snapshots, network, terminal, git, browser),
+    *(changes, events, evidence, usage, jobs, webhooks, templates, volumes, secrets, teams),
+)
 
 
 def bare_app(lot: Lot, tools: Toolbox, openapi_url: str | None) -> FastAPI:
@@ -50,41 +53,10 @@ def bare_app(lot: Lot, tools: Toolbox, openapi_url: str | None) -> FastAPI:
     return app
 
 
-def create_app(lot: Lot, tools: Toolbox, status: Callable[[], Awaitable[ServerStatus]]) -> FastAPI:
+def create_app(lot: Lot, tools: Toolbox, facts: server.Facts) -> FastAPI:
     app = bare_app(lot, tools, "/openapi.json")
     errors.install(app)
-    server = routing.router("", "server")
-
-    @server.get("/health")
-    async def health() -> dict[str, str]:
-        return {"status": "ok"}
-
-    @server.get("/v1/status")
-    async def get_status(caller: Caller) -> ServerStatus:
-        return await status()
-
-    for door in (
-        commands,
-        sandboxes,
-        files,
-        snapshots,
-        network,
-        secrets,
-        terminal,
-        templates,
-        volumes,
-        evidence,
-        jobs,
-        webhooks,
-        events,
-        teams,
-        usage,
-        code,
-        edits,
-        search,
-        git,
-        browser,
-    ):
-        app.include_router(door.router)
-    app.include_router(server)
+    for part in _PARTS:
+        app.include_router(part.router)
+    app.include_router(server.router(facts))
     return app

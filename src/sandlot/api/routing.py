@@ -15,6 +15,7 @@ from sandlot.model.team import Scope
 
 MAX_BODY_BYTES = 8 << 20
 _SCOPE = "x-scope"
+OPEN = {_SCOPE: "none"}  # for `openapi_extra`, where a route takes no key
 
 
 async def bounded_body(request: Request) -> bytes:

@@ -40,7 +40,7 @@ def _log_event(end: int, text: str) -> bytes:
     return streams.event("log", {"end": end, "text": text}, end) if text else streams.KEEP_ALIVE
 
 
-@router.get("/public-templates")
+@router.get("/public-templates", openapi_extra=routing.OPEN)
 async def list_public_templates(lot: Lot) -> Page[PublicTemplate]:
     """The built-in ones. This needs no key."""
     return Page(lot.public_templates, None)

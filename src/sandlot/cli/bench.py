@@ -9,7 +9,7 @@ import click
 from sandlot.cli import options, show
 from sandlot.client.endpoint import require_linux
 
-_PARTS = ("starts", "saved", "network", "templates")
+_PARTS = ("starts", "saved", "network", "templates", "code", "edits", "search", "browser")
 
 
 @click.command("bench")

@@ -76,6 +76,24 @@ def stop_command(keep_running: bool) -> int:
     return 1 if left else 0
 
 
+@server_command.command("backup")
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+def backup_command(file: Path) -> None:
+    """Write all that the home holds, its keys included, to FILE. The server may be running."""
+    from sandlot.server import backup
+
+    backup.write(Home(), file, show.note)
+
+
+@server_command.command("restore")
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+def restore_command(file: Path) -> None:
+    """Fill an empty home from a backup."""
+    from sandlot.server.restore import restore
+
+    restore(file, Home())
+
+
 @server_command.command("status")
 @options.as_json
 def status_command(as_json: bool) -> int:

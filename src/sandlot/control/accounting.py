@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import time
+from dataclasses import dataclass
 from datetime import datetime
 
 from sqlalchemy import Connection
@@ -38,6 +39,12 @@ def _broke(connection: Connection) -> list[tuple[str, str]]:
         except OutOfCredit:
             found += [(project_id, id) for id in ids]
     return found
+
+
+@dataclass(frozen=True)
+class Overview:
+    sandboxes: dict[tuple[str, str], int]  # by project and state
+    usage: list[UsageRow]  # by project
 
 
 class Accounting:
@@ -100,6 +107,14 @@ class Accounting:
         }
         return UsageReport(
             **sums, start=codec.moment(first), end=codec.moment(last), by=by, rows=rows
+        )
+
+    async def overview(self) -> Overview:
+        """Of all projects."""
+        return await self._db.read(
+            lambda c: Overview(
+                projects.census(c), usage.rows(c, "project", 0, time.time(), _MAX_ROWS)
+            )
         )
 
     async def enforce(self) -> None:

@@ -20,6 +20,7 @@ from sandlot.images.reference import Reference
 from sandlot.images.shelf import Shelf
 from sandlot.model.build import Login
 from sandlot.model.errors import SandlotError
+from sandlot.model.team import DEFAULT_PROJECT
 from sandlot.model.template import Template
 from sandlot.store import templates
 from sandlot.store.templates import ImageRecord
@@ -33,7 +34,7 @@ class Images:
     def __init__(
         self, context: Context, shelf: Shelf, registries: Registries, room_bytes: int
     ) -> None:
-        self._db, self._shelf = context.db, shelf
+        self._db, self._node, self._shelf = context.db, context.node, shelf
         self._registries, self._room_bytes = registries, room_bytes
         self._changed = asyncio.Event()
 
@@ -58,7 +59,8 @@ class Images:
                 return dataclasses.replace(known, name=name)
         progress(f"Pulling {reference}")
         held.callback(self.sweep_soon)
-        image = await pull.locate(held, reference, login, self._registries, progress)
+        guard = None if project_id == DEFAULT_PROJECT else self._node.check_url
+        image = await pull.locate(held, reference, login, self._registries, progress, guard)
         pulled = await pull.unpack_image(self._shelf, held, project_id, image, name, progress)
         await self._db.write(
             lambda c: templates.put_image(c, *key, pulled.template.version, pulled.layers)

@@ -30,6 +30,7 @@ from sandlot.control.retention import Retention
 from sandlot.control.sandboxes import Sandboxes
 from sandlot.control.secrets import Secrets
 from sandlot.control.snapshots import Snapshots
+from sandlot.control.surveys import Surveys
 from sandlot.control.templates import Templates
 from sandlot.control.turns import Turns
 from sandlot.control.uploads import Uploads
@@ -84,8 +85,9 @@ class Lot:
             context, stock.shelf, images, stock.runsc_version, stock.base_pool
         )
         self.public_templates = builtin.listing()
+        self.surveys = Surveys(context, self.pausing, stock.shelf)
         self.sandboxes = Sandboxes(
-            context, recorder, turns, self.grants, self.pausing, self.templates
+            context, recorder, turns, self.grants, self.pausing, self.templates, self.surveys
         )
         self.previews = Previews(context, self.pausing, origins)
         self.commands = Commands(context, recorder, self.pausing)
@@ -166,6 +168,7 @@ class Lot:
         await self.builds.stop()
         await self._tasks.stop()
         await self.connections.catch_up_all()
+        await self.surveys.stop()
         await self.pausing.stop()
         await self.commands.stop()
         await self._recorder.stop()

@@ -55,7 +55,7 @@ class Pass:
     origin: str
     has_own_port: bool
     token: str
-    _record: PreviewRecord
+    record: PreviewRecord
     _revoked: asyncio.Event
     host: str | None = None  # that its server sees, if not its own
 
@@ -64,7 +64,7 @@ class Pass:
 
     async def ended(self) -> None:
         """Raises NotFound at its revocation or expiry."""
-        at = self._record.expires_at
+        at = self.record.expires_at
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self._revoked.wait(), at and at - time.time())
         raise _gone()
@@ -213,7 +213,7 @@ class Previews:
     @contextlib.asynccontextmanager
     async def dial(self, preview: Pass) -> AsyncIterator[Duplex]:
         """For a request that has been admitted. It wakes the sandbox."""
-        record = preview._record
+        record = preview.record
         caller = Caller(record.project_id, record.id)
         async with contextlib.AsyncExitStack() as stack:
             while True:

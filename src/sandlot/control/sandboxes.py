@@ -17,6 +17,7 @@ from sandlot.control.context import Context, require_running, running_sandbox
 from sandlot.control.grants import Grants
 from sandlot.control.pausing import Pausing
 from sandlot.control.recorder import Recorder
+from sandlot.control.surveys import Surveys
 from sandlot.control.templates import Templates
 from sandlot.control.turns import Turns
 from sandlot.model import codec
@@ -99,10 +100,11 @@ class Sandboxes:
         grants: Grants,
         pausing: Pausing,
         templates: Templates,
+        surveys: Surveys,
     ) -> None:
         self._context, self._db, self._node = context, context.db, context.node
         self._recorder, self._turns, self._pausing = recorder, turns, pausing
-        self._grants, self._templates = grants, templates
+        self._grants, self._templates, self._surveys = grants, templates, surveys
 
     async def create(
         self,
@@ -132,7 +134,7 @@ class Sandboxes:
         options: Options | None = None,
     ) -> SandboxInfo:
         """Without `options` it is Sandlot's own, for a build, and may be larger than the project's."""
-        record = _intended(caller, spec, origin, options or Options())
+        record = _intended(caller, spec, origin, options or Options(keeps_changes=False))
 
         def intend(connection: Connection) -> str | None:
             if not (earlier := idempotency.find(connection, attempt)):
@@ -290,7 +292,7 @@ class Sandboxes:
 
     async def finish(self, record: SandboxRecord, ending: Ending | None) -> None:
         """Writes the tombstone, for whoever has the turn. An `ending` overrides the node's."""
-        stopped = await self._node.end(record.ref, EndReason.KILLED)
+        stopped = await self._node.retire(record.ref, EndReason.KILLED)
         end = ending or (Ending(EndReason.KILLED, time.time()) if record.pause else stopped)
         await self._recorder.drain(record)
 
@@ -310,11 +312,10 @@ class Sandboxes:
             usage.end(connection, record.id, end.at)
             events.append(connection, record, SYSTEM, "sandbox.ended", reason=end.reason)
 
-        await self._db.write(bury)
-        self._recorder.announce(record.id)
-        await self._node.forget(record.ref)
-        if record.pause:
-            await self._node.delete_checkpoint(record.pause.checkpoint.id)
+        with self._surveys.ending(record):
+            await self._db.write(bury)
+            self._recorder.announce(record.id)
+            await self._node.forget(record.ref)
 
     async def wait_for_port(
         self, caller: Caller, sandbox_id: str, port: int, timeout: float

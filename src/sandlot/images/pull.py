@@ -15,7 +15,7 @@ from sandlot.images import logins, manifests, unpack
 from sandlot.images.layers import Layer, LayerWriter
 from sandlot.images.manifests import Descriptor, Manifest
 from sandlot.images.reference import HUB, Reference, registry_name
-from sandlot.images.registry import Repository, Unreachable, is_local
+from sandlot.images.registry import Guard, Repository, Unreachable, is_local
 from sandlot.images.shelf import Shelf, digest
 from sandlot.images.tree import Tree
 from sandlot.model.build import Login
@@ -127,18 +127,24 @@ async def locate(
     login: Login | None,
     registries: Registries,
     progress: Progress,
+    guard: Guard | None,
 ) -> Image:
-    """A mirror that fails is passed over, and is never given the registry's own login."""
+    """A mirror that fails is passed over, and is never given the registry's own login.
 
-    async def ask(url: str, given: Login | None) -> Image:
-        known = given or await asyncio.to_thread(logins.find, registry_name(url))
-        repository = Repository(url, reference.repository, known, progress)
+    `guard` is for a project that is not the operator's. Beyond the mirrors, it gets none of the host's logins.
+    """
+
+    async def ask(url: str, given: Login | None, guard: Guard | None) -> Image:
+        known = (
+            given if given or guard else await asyncio.to_thread(logins.find, registry_name(url))
+        )
+        repository = Repository(url, reference.repository, known, progress, guard)
         held.push_async_callback(repository.close)
         return await describe(repository, reference.digest or reference.tag)
 
     for mirror in registries.mirrors.get(reference.registry, ()):
         try:
-            return await ask(mirror, None)
+            return await ask(mirror, None, None)
         except (PullFailed, NotFound) as error:
             progress(f"Passing over a mirror: {error.message}")
     if login and login.registry and registry_name(login.registry) != reference.registry:
@@ -146,5 +152,5 @@ async def locate(
     *first, last = _base_urls(reference.registry, registries)
     for url in first:
         with contextlib.suppress(Unreachable):
-            return await ask(url, login)
-    return await ask(last, login)
+            return await ask(url, login, guard)
+    return await ask(last, login, guard)

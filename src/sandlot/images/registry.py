@@ -53,6 +53,9 @@ def check_digest(content: bytes, expected: str) -> None:
         raise PullFailed(f"the content of {expected} does not match that digest")
 
 
+Guard = Callable[[str], Awaitable[None]]  # raises for a URL that must not be asked
+
+
 async def _refuse_metadata(url: httpx2.URL) -> None:
     """Otherwise a user, or a registry's redirect, could make the server ask its cloud for keys."""
     with contextlib.suppress(socket.gaierror, UnicodeError):
@@ -71,7 +74,14 @@ async def _bounded(reply: httpx2.Response) -> bytes:
 
 
 class Repository:
-    def __init__(self, base_url: str, name: str, login: Login | None, progress: Progress) -> None:
+    def __init__(
+        self,
+        base_url: str,
+        name: str,
+        login: Login | None,
+        progress: Progress,
+        guard: Guard | None = None,
+    ) -> None:
         try:
             self._url = httpx2.URL(f"{base_url.rstrip('/')}/v2/{name}/")
         except httpx2.InvalidURL as error:
@@ -80,6 +90,7 @@ class Repository:
             ) from None
         self._name, self._login, self._progress = name, login, progress
         self._host = self._url.netloc.decode()
+        self._guard = guard
         self._authorization: str | None = None
         self._http = httpx2.AsyncClient(
             timeout=httpx2.Timeout(60, connect=10),
@@ -91,9 +102,14 @@ class Repository:
     async def close(self) -> None:
         await self._http.aclose()
 
+    async def _approve(self, url: httpx2.URL) -> None:
+        await _refuse_metadata(url)
+        if self._guard:
+            await self._guard(f"{url.scheme}://{url.netloc.decode()}")
+
     async def _send(self, url: httpx2.URL, headers: Mapping[str, str]) -> httpx2.Response:
         for _ in range(_MAX_REDIRECTS):
-            await _refuse_metadata(url)
+            await self._approve(url)
             ours = (url.scheme, url.netloc) == (self._url.scheme, self._url.netloc)
             login = {"Authorization": self._authorization} if ours and self._authorization else {}
             request = self._http.build_request("GET", url, headers={**headers, **login})
@@ -124,7 +140,7 @@ class Repository:
             and not is_local(realm.host)
         ):
             raise PullFailed(f"{self._host} asks for the login to be sent without TLS")
-        await _refuse_metadata(realm)
+        await self._approve(realm)
         asked = {"service": fields.get("service", ""), "scope": f"repository:{self._name}:pull"}
         if login and login.username == IDENTITY_TOKEN:
             asked.update(

@@ -57,3 +57,8 @@ class Survey:
     differences: list[Difference]
     truncated: bool
     ignore_files: dict[str, bytes] = field(default_factory=dict)
+
+
+def lies_in(path: str, folder: str) -> bool:
+    """Or is it."""
+    return f"{path}/".startswith(folder.rstrip("/") + "/")

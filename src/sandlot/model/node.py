@@ -13,6 +13,7 @@ from enum import StrEnum
 from typing import Protocol
 
 from sandlot.model.access import Access
+from sandlot.model.changes import Difference
 from sandlot.model.command import Pty
 from sandlot.model.duplex import Duplex
 from sandlot.model.files import Account, FileEvent, FileInfo, Inspection
@@ -156,12 +157,36 @@ class SandboxFiles(Files, Protocol):
         """`user` is a name or a number, and perhaps `:GROUP`."""
 
 
+class Disk(Protocol):
+    """A sandbox's files against its template's. Paths are absolute, and go through no link."""
+
+    async def differences(self, below: str) -> tuple[list[Difference], bool]:
+        """Perhaps without their contents, and whether there were too many."""
+
+    async def fill(self, differences: Sequence[Difference]) -> list[Difference]:
+        """With the contents that can be had."""
+
+    async def read(self, paths: Sequence[str], most_bytes: int) -> dict[str, bytes]:
+        """The beginnings of those that are there."""
+
+
 class Node(Protocol):
     async def start(self, ref: Ref, placement: Placement) -> Holding:
         """Returns when the sandbox is ready. A failure leaves nothing."""
 
     async def end(self, ref: Ref, reason: EndReason) -> Ending:
         """Returns when nothing of it is left, with the earlier ending if it had one."""
+
+    async def retire(self, ref: Ref, reason: EndReason) -> Ending:
+        """As `end`, but if it can be had, its disk stays for a minute or until `dismiss`. So does an expiry."""
+
+    async def dismiss(self, ref: Ref) -> None: ...
+
+    def examine(self, ref: Ref, template: Template) -> AbstractAsyncContextManager[Disk]:
+        """Of one that runs, or is retired."""
+
+    def examine_saved(self, placement: Placement) -> AbstractAsyncContextManager[Disk]:
+        """Of its checkpoint, whose processes run for a moment, without a network."""
 
     async def forget(self, ref: Ref) -> None:
         """The ending is stored, so the node need not report it again."""

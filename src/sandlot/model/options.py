@@ -77,6 +77,7 @@ class Options:
     ingress: Ingress | None = None
     quiet_refusals: bool = False  # a refused connection is reset, with no explanation
     rules: SealedRules | None = None
+    keeps_changes: bool = True  # at its end
 
     def __post_init__(self) -> None:
         check_seconds("the retention", self.paused_retention)

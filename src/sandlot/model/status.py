@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from sandlot.model.sandbox import Resources
+
 
 @dataclass(frozen=True)
 class ServerStatus:
@@ -16,3 +18,17 @@ class ServerStatus:
     pool_ready: int
     pool_size: int
     warnings: list[str]
+
+
+@dataclass(frozen=True)
+class Discovery:
+    """`limits` are the server's, and a project's may be lower. `price` is in dollars for a unit and an hour."""
+
+    version: str
+    isolation: str
+    abilities: list[str]
+    templates: list[str]
+    default_resources: Resources
+    limits: dict[str, float]
+    price: float
+    evidence_key: str  # Ed25519, in PEM

@@ -63,7 +63,8 @@ class Guest:
         self.motion = Motion.MOVING
         self.replaced = False
         self.former_name: str | None = None  # if it is a copy
-        self.gone = asyncio.Event()
+        self.stopped, self.gone = asyncio.Event(), asyncio.Event()  # its processes; all of it
+        self.last_link: Link | None = None  # between the two
         self.streams_in = 0
         self.stdin_offsets: dict[str, int] = {}
         self.stdin_locks: dict[str, asyncio.Lock] = {}
@@ -109,7 +110,7 @@ class Guest:
         try:
             return await self._keeper.call(op, slot=self.slot, **arguments)
         except SandboxEnded:
-            await self.gone.wait()
+            await self.stopped.wait()
             raise self.ended_error() from None
 
     def tell_keeper(self, op: str, **arguments: object) -> None:
@@ -232,7 +233,7 @@ class Guest:
         elif self.motion == Motion.SUSPENDED:  # a save is no time to end it
             self._set_timer("idle", self.claim.idle_timeout, self._on_idle)
         else:
-            self.end(EndReason.IDLE)
+            self.retire(EndReason.IDLE)
 
     def set_frozen(self, frozen: bool) -> None:
         self._frozen = frozen
@@ -269,16 +270,29 @@ class Guest:
     def end(self, reason: EndReason) -> None:
         self.tell_keeper("end", reason=reason)
 
+    def retire(self, reason: EndReason) -> None:
+        self.tell_keeper("retire", reason=reason)
+
     def ended_error(self) -> SandboxEnded:
         if self.replaced:
             return SandboxEnded(f"sandbox {self.name} was rolled back meanwhile")
         return ended_error(self.name, self.ending.reason if self.ending else None)
 
-    def mark_gone(self, ending: Ending | None) -> None:
-        """Without an ending, the keeper itself is gone."""
-        self.ending = ending or Ending(EndReason.CRASHED, time.time())
+    def _mark_stopped(self, ending: Ending | None) -> None:
+        self.ending = self.ending or ending or Ending(EndReason.CRASHED, time.time())
         self._cancel_timers()
         self.link.close(self.ended_error)
-        if self.gate:
+        if self.gate and not self.stopped.is_set():
             self.gate.close("the sandbox ended")
+        self.stopped.set()
+
+    def mark_retired(self, ending: Ending) -> None:
+        self._mark_stopped(ending)
+        self.last_link = Link(self._new_socket, self.link.token)
+
+    def mark_gone(self, ending: Ending | None) -> None:
+        """Without an ending, the keeper itself is gone."""
+        self._mark_stopped(ending)
+        if self.last_link:
+            self.last_link.close(self.ended_error)
         self.gone.set()

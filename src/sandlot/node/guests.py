@@ -43,9 +43,10 @@ class Guests:
         self.admission = Admission(capacity, folder, self._evict_one)
         self.by_slot: dict[str, Guest] = {}
         self.by_ref: dict[Ref, Guest] = {}
+        self.retired: dict[Ref, Guest] = {}
         self.news = asyncio.Event()
         self._keeper = KeeperClient(
-            folder, self._on_gone, self._on_keeper_lost, use_cgroups=use_cgroups
+            folder, self._on_gone, self._on_retired, self._on_keeper_lost, use_cgroups=use_cgroups
         )
         self._on_unclaimed_gone, self._most_parked = on_unclaimed_gone, capacity.paused_in_memory
         self._boots = asyncio.Semaphore(2 * len(os.sched_getaffinity(0)))
@@ -80,7 +81,9 @@ class Guests:
         """Running sandboxes stay with the keeper. The pool goes, and so does what is parked."""
         await self._tasks.stop()
         self._keeper.close()
-        if not any(g.claim and g.motion != Motion.PARKED for g in self.by_slot.values()):
+        if not any(
+            g.claim and not g.ending and g.motion != Motion.PARKED for g in self.by_slot.values()
+        ):
             await self._keeper.wait_until_gone()
 
     async def cut_all_connections(self) -> None:
@@ -149,12 +152,24 @@ class Guests:
             if not (self._parked and self.admission.memory_is_tight() and await self._evict_one()):
                 await asyncio.sleep(_MEMORY_CHECK_SECONDS)
 
+    def _on_retired(self, slot: str, ending: Ending) -> None:
+        if (guest := self.by_slot.get(slot)) and guest.claim:
+            guest.mark_retired(ending)
+            self.retired[guest.claim.ref] = guest
+            self.admission.leave(guest.plan.resources)
+            if ending.reason != EndReason.KILLED:
+                self.news.set()
+
     def _on_gone(self, slot: str, ending: Ending | None) -> None:
         if not (guest := self.by_slot.pop(slot, None)):
             return
         guest.mark_gone(ending)
         if not guest.claim:
             self._on_unclaimed_gone()
+            return
+        if self.retired.pop(guest.claim.ref, None):
+            if guest.claim.ref not in self.by_ref:  # the keeper had nothing to forget until now
+                guest.tell_keeper("forget")
             return
         self.admission.leave(guest.plan.resources)
         if guest.motion == Motion.PARKED:

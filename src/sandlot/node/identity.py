@@ -15,6 +15,7 @@ from sandlot.node.wire import CHUNK_BYTES, Op, Reply
 
 _REQUESTS_AT_ONCE = 512
 _AS_ROOT = wire.request(Op.ACT_AS, "0:0")
+_RESOLVER = {"/etc/resolv.conf": f"nameserver {GATEWAY}\n".encode()}
 _NAMING_FILES = ("/etc/hosts", "/etc/hostname")
 
 
@@ -22,9 +23,17 @@ def _put(path: str, content: bytes, *, replace: bool = True) -> bytes:
     return wire.request(Op.PUT_FILE, path, replace, 0o644 if replace else None, None, content)
 
 
-def _naming(name: str) -> list[bytes]:
+def _naming_files(name: str) -> dict[str, bytes]:
     hosts = f"127.0.0.1 localhost\n::1 localhost ip6-localhost ip6-loopback\n127.0.1.1 {name}\n"
-    return list(map(_put, _NAMING_FILES, (hosts.encode(), f"{name}\n".encode())))
+    return dict(zip(_NAMING_FILES, (hosts.encode(), f"{name}\n".encode()), strict=True))
+
+
+def _naming(name: str) -> list[bytes]:
+    return [_put(*file) for file in _naming_files(name).items()]
+
+
+def own_files(name: str) -> dict[str, bytes]:
+    return {**_naming_files(name), **_RESOLVER}
 
 
 def _check(replies: Sequence[Reply]) -> None:
@@ -47,7 +56,7 @@ async def prepare(link: Link, template: Template, files: Mapping[str, bytes] | N
             wire.request(Op.SET_ATTRIBUTES, owner.path, owner.mode, None, owner.uid, owner.gid)
             for owner in template.owners
         ]
-        steps.append(_put("/etc/resolv.conf", f"nameserver {GATEWAY}\n".encode()))
+        steps += [_put(*file) for file in _RESOLVER.items()]
         steps += _naming("sandbox")  # a claim then only overwrites, which is several times quicker
     if template.sudo_gid is not None:
         steps.append(wire.request(Op.SERVE_SUDO, template.sudo_gid))

@@ -25,6 +25,7 @@ MS_BIND = 0x1000
 MS_REC = 0x4000
 MS_PRIVATE = 0x40000
 _SYS_OPENAT2, _RESOLVE_NO_MAGICLINKS, _RESOLVE_BENEATH = 437, 0x2, 0x8
+_RESOLVE_NO_SYMLINKS = 0x04
 _RACES = 20
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -49,9 +50,10 @@ def mount(source: str, target: str, kind: str = "", flags: int = 0) -> None:
     _check(_libc.mount(*paths, kind.encode(), ctypes.c_ulong(flags), None), f"mount {target}")
 
 
-def open_beneath(folder: int, path: str, flags: int) -> int:
+def open_beneath(folder: int, path: str, flags: int, *, links: bool = True) -> int:
     """openat2. It fails with EXDEV where a link or `..` leads out of the folder."""
-    how = struct.pack("QQQ", flags | os.O_CLOEXEC, 0, _RESOLVE_BENEATH | _RESOLVE_NO_MAGICLINKS)
+    rules = _RESOLVE_BENEATH | (_RESOLVE_NO_MAGICLINKS if links else _RESOLVE_NO_SYMLINKS)
+    how = struct.pack("QQQ", flags | os.O_CLOEXEC, 0, rules)
     for _ in range(_RACES):  # a rename at that moment leaves the kernel in doubt
         result = _libc.syscall(
             _SYS_OPENAT2, folder, os.fsencode(path), how, ctypes.c_size_t(len(how))

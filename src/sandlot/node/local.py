@@ -7,7 +7,7 @@ import contextlib
 import dataclasses
 import os
 import time
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 
@@ -15,26 +15,29 @@ from sandlot.model import codec
 from sandlot.model.access import Access
 from sandlot.model.command import Pty
 from sandlot.model.duplex import Duplex
-from sandlot.model.errors import Unavailable
+from sandlot.model.errors import NoCapacity, Unavailable
 from sandlot.model.network import Connection, Mirrors, Network
 from sandlot.model.node import Batch, Ending, Holding, Launch, Motion, Placement, Ref
 from sandlot.model.runtime import BootPlan
 from sandlot.model.sandbox import EndReason, Metrics, Resources
 from sandlot.model.snapshot import Checkpoint
 from sandlot.model.template import Template
-from sandlot.node import digests, layer, parts, ports, processes
+from sandlot.node import digests, identity, layer, parts, ports, processes
 from sandlot.node.admission import Capacity
 from sandlot.node.checkpoints import Checkpoints
 from sandlot.node.egress.proxy import EgressSettings, Proxy
 from sandlot.node.guest import Guest, Visit
 from sandlot.node.guests import Guests
 from sandlot.node.keeper.protocol import Claim
+from sandlot.node.link import Link
 from sandlot.node.parts import Parts
 from sandlot.node.pools import Pools
 from sandlot.node.saving import Saving
+from sandlot.node.survey import LayerDisk
 from sandlot.node.trees import GuestFiles
 from sandlot.node.volume_files import VolumeFiles
 from sandlot.node.volumes import Volumes
+from sandlot.node.wire import Op
 
 
 class LocalNode:
@@ -198,6 +201,45 @@ class LocalNode:
             await guest.gone.wait()
             await guest.cut_connections("the sandbox ended")  # and waits for their records
         return (guest and guest.ending) or Ending(reason, time.time())
+
+    async def retire(self, ref: Ref, reason: EndReason) -> Ending:
+        if not (guest := self.guests.by_ref.get(ref)) or guest.motion != Motion.MOVING:
+            return await self.end(ref, reason)
+        guest.retire(reason)
+        await guest.stopped.wait()
+        await guest.cut_connections("the sandbox ended")
+        assert guest.ending
+        return guest.ending
+
+    async def dismiss(self, ref: Ref) -> None:
+        if guest := self.guests.retired.get(ref):
+            guest.end(EndReason.KILLED)
+            await guest.gone.wait()
+
+    def _disk(self, link: Link, name: str, template: Template) -> LayerDisk:
+        furnished = self._files_for(template) | identity.own_files(name)
+        return LayerDisk(link, self._parts.template_root(template), furnished)
+
+    @contextlib.asynccontextmanager
+    async def examine(self, ref: Ref, template: Template) -> AsyncIterator[LayerDisk]:
+        if (guest := self.guests.retired.get(ref)) and guest.last_link:
+            yield self._disk(guest.last_link, guest.name, template)
+        else:
+            with (guest := self._guest(ref)).visit(Visit.LOOK):
+                yield self._disk(guest.link, guest.name, template)
+
+    @contextlib.asynccontextmanager
+    async def examine_saved(self, placement: Placement) -> AsyncIterator[LayerDisk]:
+        if shortage := self.guests.admission.host_shortage():
+            raise NoCapacity(f"this machine has no room: {shortage}")
+        guest = await self._make(placement)
+        try:
+            if (await guest.link.call(Op.RETIRE)).error:
+                raise Unavailable("the saved processes could not be ended")
+            yield self._disk(guest.link, guest.former_name or "", placement.template)
+        finally:
+            guest.end(EndReason.KILLED)
+            await guest.gone.wait()
 
     async def forget(self, ref: Ref) -> None:
         self.guests.forget(ref)

@@ -57,6 +57,8 @@ class Op(enum.IntEnum):
     ADOPT = 35
     LOOK_UP = 36
     POLL_WATCH = 37
+    LIST_LAYER = 38
+    RETIRE = 39
 
 
 class Cause(enum.IntEnum):

@@ -22,6 +22,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 import sandlot
 from sandlot.api.app import create_app
+from sandlot.api.server import Facts
 from sandlot.control import keys
 from sandlot.control.context import Context, Quotas
 from sandlot.control.lot import Lot, Stock
@@ -45,7 +46,7 @@ from sandlot.node.egress.authority import Authority
 from sandlot.node.egress.proxy import EgressSettings
 from sandlot.node.local import LocalNode
 from sandlot.previews.door import PreviewDoor
-from sandlot.server import listener, runsc, settings
+from sandlot.server import discovery, listener, observing, runsc, settings
 from sandlot.server.http import Http, tls_context
 from sandlot.server.origins import Origins
 from sandlot.server.settings import Settings
@@ -142,6 +143,8 @@ class _Server:
             task.cancel()
 
     async def run(self, config: Settings) -> None:
+        if config.log_format == "json":
+            observing.log_as_json()
         task = asyncio.current_task()
         assert task
         for number in signal.SIGTERM, signal.SIGINT, PAUSE_AND_STOP:
@@ -252,8 +255,16 @@ class _Server:
         e2b = E2BTerms(
             config.e2b_internet, config.e2b_public_traffic, config.e2b_templates, origins.domain
         )
-        doors = E2BDoor(lot, tools, e2b, create_app(lot, tools, status))
-        http = Http(PreviewDoor(lot.previews, origins.owners.get, doors))
+        observer = observing.Observer(log_requests=config.log_requests)
+
+        async def metrics() -> bytes:
+            return observer.metrics(await status(), await lot.accounting.overview())
+
+        about = discovery.describe(
+            config, home.public_key.read_text(), rootless=node.guests.rootless
+        )
+        doors = E2BDoor(lot, tools, e2b, create_app(lot, tools, Facts(status, about, metrics)))
+        http = Http(observer.around(PreviewDoor(lot.previews, origins.owners.get, doors)))
         origins.serve = lambda endpoint: http.listen(endpoint, tls)
         parts.callback(origins.close_all)
         await lot.open()
@@ -265,6 +276,7 @@ class _Server:
         await lot.templates.fill_pools()
         await self._listen(http, plain, port, tls, parts)
         await lot.builds.stop()
+        await lot.jobs.stop()
         if self._pause_at_stop:
             self._progress("Pausing the running sandboxes")
             self.publish(left_running=await lot.pausing.pause_all())

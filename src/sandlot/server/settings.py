@@ -64,6 +64,8 @@ class Settings(BaseModel):
     artifact_limit_mib: int = Field(2048, ge=1, le=1 << 30)
     retention: float = Field(30 * 86400, gt=0)
     paused_retention: float = Field(30 * 86400, gt=0, le=MAX_SECONDS)
+    log_format: Literal["text", "json"] = "text"
+    log_requests: bool = False
     price: float = Field(0.12, ge=0, le=1e9)
     paused_in_memory: int = Field(100, ge=0)
     tls_cert: Path | None = None

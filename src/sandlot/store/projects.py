@@ -10,6 +10,7 @@ from sandlot.model import codec
 from sandlot.model.errors import NotFound
 from sandlot.model.sandbox import MIB, State
 from sandlot.model.team import Limits
+from sandlot.store.sandboxes import NOT_ENDED
 from sandlot.store.schema import (
     artifacts,
     commands,
@@ -74,3 +75,10 @@ def storage_bytes(connection: Connection, project_id: str) -> int:
         ),
     )
     return sum(int(connection.execute(query).scalar() or 0) for query in sums)
+
+
+def census(connection: Connection) -> dict[tuple[str, str], int]:
+    """Of the sandboxes that have not ended, by project and state."""
+    kinds = sandboxes.c.project_id, sandboxes.c.state
+    query = select(*kinds, func.count()).where(NOT_ENDED).group_by(*kinds)
+    return {(project, state): count for project, state, count in connection.execute(query)}

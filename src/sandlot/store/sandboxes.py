@@ -31,6 +31,8 @@ from sandlot.model.volume import mounts
 from sandlot.store import database
 from sandlot.store.schema import sandbox_metadata, sandboxes
 
+# By naming the states that are wanted, it lets the index skip the many that have ended.
+NOT_ENDED = sandboxes.c.state.in_([state for state in State if state != State.ENDED])
 _GET = select(sandboxes).where(sandboxes.c.id == bindparam("id"))
 _INSERT = sandboxes.insert()
 _UPDATE = sandboxes.update().where(

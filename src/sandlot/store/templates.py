@@ -10,9 +10,9 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Table, select
 
 from sandlot.model import codec
-from sandlot.model.sandbox import State
 from sandlot.model.snapshot import Checkpoint
 from sandlot.model.template import TemplateVersion
+from sandlot.store.sandboxes import NOT_ENDED
 from sandlot.store.schema import images, sandboxes, snapshots, template_pools, template_versions
 
 
@@ -120,9 +120,8 @@ def delete_image(connection: Connection, record: ImageRecord) -> None:
 
 def versions_in_use(connection: Connection) -> set[str]:
     """By a sandbox that has not ended, or a snapshot."""
-    alive = sandboxes.c.state.in_([state for state in State if state != State.ENDED])
     queries = (
-        select(sandboxes.c.template["version"].as_string()).where(alive),
+        select(sandboxes.c.template["version"].as_string()).where(NOT_ENDED),
         select(snapshots.c.template["version"].as_string()),
     )
     return {version for query in queries for version in connection.execute(query).scalars()}

@@ -10,9 +10,9 @@ from sqlalchemy import Connection, Row, select
 from sandlot.model import codec
 from sandlot.model.errors import Conflict, NotFound
 from sandlot.model.paging import Page
-from sandlot.model.sandbox import State
 from sandlot.model.volume import VolumeInfo, VolumeSpec, mounts
 from sandlot.store import database
+from sandlot.store.sandboxes import NOT_ENDED
 from sandlot.store.schema import sandboxes, volumes
 
 
@@ -47,9 +47,10 @@ def get(connection: Connection, project_id: str, name: str) -> VolumeInfo:
 
 def delete(connection: Connection, project_id: str, name: str) -> None:
     get(connection, project_id, name)
-    alive = sandboxes.c.state.in_([state for state in State if state != State.ENDED])
     for row in connection.execute(
-        select(sandboxes.c.id, sandboxes.c.spec).where(alive, sandboxes.c.project_id == project_id)
+        select(sandboxes.c.id, sandboxes.c.spec).where(
+            NOT_ENDED, sandboxes.c.project_id == project_id
+        )
     ):
         if any(mount.volume == name for mount in mounts(row.spec.get("volumes") or {})):
             raise Conflict(f"sandbox {row.id} has the volume {name!r}", f"sandlot kill {row.id}")

@@ -27,4 +27,5 @@ class Toolbox:
         self.browsers = Browsers(lot)
 
     async def close(self) -> None:
+        await self.code.close()
         await self._workers.close()

@@ -10,7 +10,6 @@ from sandlot.client.aio.calls import AsyncCalls
 from sandlot.client.aio.flavour import aclosing
 from sandlot.client.aio.transport import AsyncTransport
 from sandlot.model import codec
-from sandlot.model import egress as egress  # so that its error is known by its code
 from sandlot.model.browser import (
     BrowserFrame,
     BrowserPage,

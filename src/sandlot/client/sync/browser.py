@@ -11,7 +11,6 @@ from sandlot.client.sync.calls import Calls
 from sandlot.client.sync.flavour import closing
 from sandlot.client.sync.transport import Transport
 from sandlot.model import codec
-from sandlot.model import egress as egress  # so that its error is known by its code
 from sandlot.model.browser import (
     BrowserFrame,
     BrowserPage,

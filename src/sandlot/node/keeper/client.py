@@ -44,12 +44,13 @@ class KeeperClient:
         self,
         folder: Path,
         on_gone: Callable[[str, Ending], None],
+        on_retired: Callable[[str, Ending], None],
         on_lost: Callable[[], None],
         *,
         use_cgroups: bool,
     ) -> None:
         self._folder, self._on_gone, self._on_lost = folder, on_gone, on_lost
-        self._use_cgroups = use_cgroups
+        self._on_retired, self._use_cgroups = on_retired, use_cgroups
         self._channel: Channel | None = None
         self._greeted = False
         self._ids = itertools.count()
@@ -117,9 +118,10 @@ class KeeperClient:
         return await reply
 
     def _receive(self, message: Message, passenger: socket.socket | None) -> None:
-        if "gone" in message:
-            self._on_gone(message["gone"], codec.load(Ending, message["ending"]))
-            return
+        for notice, take in ("gone", self._on_gone), ("retired", self._on_retired):
+            if notice in message:
+                take(message[notice], codec.load(Ending, message["ending"]))
+                return
         reply = self._waiting.pop(message["id"])
         if reply.cancelled():
             if passenger:

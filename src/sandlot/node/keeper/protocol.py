@@ -3,6 +3,7 @@
     request:  {"id": 7, "op": "boot", "arguments": {...}}      without an id, no reply
     reply:    {"id": 7, "result": ...} or {"id": 7, "error": {...}}, perhaps with a socket
     notice:   {"gone": "SLOT", "ending": {...}}                nothing is left of a sandbox
+              {"retired": "SLOT", "ending": {...}}             before that: only init and its disk are
 
 A keeper outlives upgrades of the server, so a new server must speak every older VERSION.
 """

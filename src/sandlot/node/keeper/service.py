@@ -109,15 +109,25 @@ class Keeper:
             self._server = None
         for slot in self._slots.values():
             # The pool is the server's, and goes with it. What is parked is on disk too.
-            if not slot.claim or slot.motion == Motion.PARKED:
+            if not slot.claim or slot.motion == Motion.PARKED or slot.lingers:
                 slot.end(EndReason.KILLED)
             else:
                 self._tasks.start(self._look_after(slot))
         self._leave_if_unneeded()
 
     def _on_due(self, slot: Slot) -> None:
-        if not self._server:
+        assert slot.claim
+        if not slot.claim.pauses:
+            self._tasks.start(self._retire(slot, EndReason.EXPIRED))
+        elif not self._server:
             self._tasks.start(self._look_after(slot))
+
+    async def _retire(self, slot: Slot, reason: EndReason) -> None:
+        """Without a server, nobody would read its disk."""
+        if not self._server:
+            slot.end(reason)
+        elif await slot.retire(reason) and self._server:
+            self._server.send({"retired": slot.id, "ending": codec.dump(slot.ending)})
 
     async def _look_after(self, slot: Slot) -> None:
         """Without a server: a save is off, and one that is due to be paused waits frozen."""
@@ -159,7 +169,11 @@ class Keeper:
             channel.send(reply, passenger)
 
     def _moving(self) -> list[Slot]:
-        return [s for s in self._slots.values() if s.claim and not s.frozen and not s.ending]
+        return [
+            s
+            for s in self._slots.values()
+            if s.claim and not s.frozen and (s.lingers or not s.ending)
+        ]
 
     async def _watch_memory(self) -> None:
         for tick in itertools.count():
@@ -180,10 +194,11 @@ class Keeper:
             self._server.send({"gone": slot.id, "ending": codec.dump(slot.ending)})
         self._leave_if_unneeded()
 
-    def _live(self, slot: str) -> Slot:
-        if slot not in self._slots or self._slots[slot].ending:
+    def _live(self, slot: str, *, or_lingering: bool = False) -> Slot:
+        found = self._slots.get(slot)
+        if not found or (found.ending and not (or_lingering and found.lingers)):
             raise SandboxEnded("the sandbox has ended")
-        return self._slots[slot]
+        return found
 
     def _choose_cpus(self, count: int) -> list[int]:
         """Under a CPU quota a sandbox may use any core. Without one, its affinity is the limit."""
@@ -253,7 +268,7 @@ class Keeper:
         return self._live(slot).instance.disk_bytes()
 
     def op_socket(self, slot: str, kind: int) -> socket.socket:
-        return self._live(slot).network.new_socket(kind)
+        return self._live(slot, or_lingering=True).network.new_socket(kind)
 
     def op_claim(self, slot: str, claim: Any) -> None:
         self._live(slot).take(codec.load(Claim, claim))
@@ -273,7 +288,10 @@ class Keeper:
         return self._live(slot).instance.memory_bytes()
 
     def op_end(self, slot: str, reason: str) -> None:
-        self._live(slot).end(EndReason(reason))
+        self._live(slot, or_lingering=True).end(EndReason(reason))
+
+    async def op_retire(self, slot: str, reason: str) -> None:
+        await self._retire(self._live(slot), EndReason(reason))
 
     def op_forget(self, slot: str) -> None:
         self._ended.pop(slot, None)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import dataclasses
 import logging
 import shutil
@@ -32,6 +33,7 @@ _RECLAIM_SECONDS = 1.0
 _INIT_PATIENCE = 30.0
 _SAVING_FACTOR = 4
 _TIMER_SLACK = 0.01
+_RETIRING_SECONDS, _LINGER_SECONDS = 1.0, 60.0
 
 
 def hard_limit(memory_bytes: int) -> int:
@@ -58,6 +60,7 @@ class Slot:
         self.cpus = cpus
         self.claim: Claim | None = None
         self.ending: Ending | None = None
+        self.lingers = False  # after its ending
         self.frozen = False
         self.motion = Motion.MOVING
         self.turn = asyncio.Lock()  # held by whoever changes the motion, or saves
@@ -135,13 +138,30 @@ class Slot:
         log.error("the cgroup of %s is still in use", self.id)
 
     def end(self, reason: EndReason) -> None:
-        if self.ending:
+        if self.ending and not self.lingers:
             return
-        self.ending = Ending(reason, time.time())
+        self.ending, self.lingers = self.ending or Ending(reason, time.time()), False
         self.instance.kill()
         self._link.close(lambda: SandboxEnded("the sandbox has ended"))
         for timer in self._timers.values():
             timer.cancel()
+
+    async def retire(self, reason: EndReason) -> bool:
+        """Ends its processes, and leaves its disk for a while. If that fails, all of it ends."""
+        if not self.ending and self.motion == Motion.MOVING:
+            self.set_frozen(False)
+            for name in list(self._timers):
+                self._set_timer(name, None, self._expire)
+            self._set_timer("", time.time() + _LINGER_SECONDS, lambda: self.end(reason))
+            self.ending, self.lingers = Ending(reason, time.time()), True
+            with contextlib.suppress(SandlotError, TimeoutError):
+                async with asyncio.timeout(_RETIRING_SECONDS):
+                    if not (await self._link.call(Op.RETIRE)).error:
+                        return self.lingers
+        elif self.lingers:
+            return False
+        self.end(reason)
+        return False
 
     def set_frozen(self, frozen: bool) -> None:
         self.frozen = frozen
@@ -169,10 +189,8 @@ class Slot:
 
     def _expire(self) -> None:
         assert self.claim
-        if self.claim.pauses:
+        if self.claim.pauses or self.motion == Motion.MOVING:  # otherwise `proceed` looks again
             self._on_due(self)
-        elif self.motion == Motion.MOVING:  # otherwise `proceed` looks again
-            self.end(EndReason.EXPIRED)
 
     async def suspend(self, *, by_init: bool = False) -> None:
         """`by_init` stops the processes with a signal, so that init itself goes on answering."""

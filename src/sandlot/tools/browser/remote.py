@@ -90,7 +90,7 @@ async def relay(lot: Lot, sandbox_id: str, token: str, visitor: Visitor) -> None
         )
     except NotFound:
         raise refusal from None
-    record = preview._record
+    record = preview.record
     if not preview.accepts(token) or (record.sandbox_id, record.port) != (
         sandbox_id,
         devtools.PORT,

@@ -2,10 +2,30 @@
 
 from __future__ import annotations
 
+import os
+import posixpath
+from collections.abc import Mapping, Sequence
+
 from sandlot.control.lot import Lot
-from sandlot.model.changes import Changes
+from sandlot.control.surveys import NotKept
+from sandlot.model.changes import MAX_CONTENT_BYTES, Changes, Difference, FileChange
+from sandlot.model.files import printable
 from sandlot.model.team import Caller
 from sandlot.tools.confined.workers import Workers
+
+_MODULE = "sandlot.tools.changes.work"
+_SECONDS = 120
+
+
+def _why_omitted(difference: Difference) -> str | None:
+    versions = [version for version in (difference.old, difference.new) if version]
+    if ".git" in difference.path.lower().split("/"):
+        return "it lies in .git"
+    if any(version.size > MAX_CONTENT_BYTES for version in versions):
+        return f"it has more than {MAX_CONTENT_BYTES} bytes"
+    return (
+        "its content was not read" if any(version.content is None for version in versions) else None
+    )
 
 
 class Differ:
@@ -21,4 +41,51 @@ class Differ:
         path: str | None = None,
         gitignore: bool = True,
     ) -> Changes:
-        return Changes(path or "/", [], "", unavailable="changes are not kept")
+        async def unignored(paths: Sequence[str], rules: Mapping[str, bytes]) -> list[str]:
+            paths = [path for path in paths if "/.git/" not in path]
+            if not rules or not paths:
+                return paths
+            async with self._workers.lease(caller.project_id, _MODULE) as worker:
+                _, marks = await worker.call(
+                    "ignored",
+                    [paths, list(rules)],
+                    list(rules.values()),
+                    returns=bool,
+                    seconds=_SECONDS,
+                )
+            return [
+                path for path, ignored in zip(paths, b"".join(marks), strict=False) if not ignored
+            ]
+
+        try:
+            folder, survey = await self._lot.surveys.take(
+                caller, sandbox_id, since, path, unignored if gitignore else None
+            )
+        except NotKept as error:
+            return Changes(path or ".", [], "", unavailable=error.message)
+        files, described, contents, patch = [], [], [], b""
+        for difference in survey.differences:
+            old, new, omitted = difference.old, difference.new, _why_omitted(difference)
+            name = difference.path[len(folder) :].lstrip("/") or posixpath.basename(folder)
+            size = next(version.size for version in (new, old) if version)
+            files.append(
+                FileChange(
+                    printable(name),
+                    "modified" if old and new else "added" if new else "removed",
+                    size,
+                    omitted,
+                )
+            )
+            if not omitted:
+                described.append([os.fsencode(name).hex(), old and old.mode, new and new.mode])
+                contents += [(version and version.content) or b"" for version in (old, new)]
+        if described:
+            async with self._workers.lease(caller.project_id, _MODULE) as worker:
+                patch = b"".join(
+                    (
+                        await worker.call(
+                            "patch", described, contents, returns=bool, seconds=_SECONDS
+                        )
+                    )[1]
+                )
+        return Changes(printable(folder), files, patch.decode(errors="replace"), survey.truncated)

@@ -1,0 +1,50 @@
+"""This server's abilities and limits, for clients that have no key yet."""
+
+from __future__ import annotations
+
+import os
+
+import sandlot
+from sandlot.api.routing import MAX_BODY_BYTES
+from sandlot.images import builtin
+from sandlot.model.sandbox import MIB, Resources
+from sandlot.model.snapshot import MAX_FORKS
+from sandlot.model.status import Discovery
+from sandlot.node import linux
+from sandlot.server.settings import Settings
+
+_ALWAYS = (
+    *("commands", "files", "pause", "snapshots", "fork", "network", "secrets", "previews"),
+    *("templates", "volumes", "code", "edit", "search", "git", "browser", "changes", "evidence"),
+    *("jobs", "webhooks", "usage", "e2b"),
+)
+_SETTINGS = (
+    *("max_sandboxes", "output_limit_mib", "artifact_limit_mib", "retention", "paused_retention"),
+    *("max_connections", "max_template_mib"),
+)
+
+
+def describe(config: Settings, evidence_key: str, *, rootless: bool) -> Discovery:
+    """The version of runsc is left out, since it would tell a stranger which flaws to try."""
+    abilities = [
+        *_ALWAYS,
+        *["writable_volumes"] * (not rootless),
+        *["preview_domain"] * bool(config.preview_domain),
+    ]
+    limits = {
+        "cpus": len(os.sched_getaffinity(0)),
+        "memory_mib": linux.meminfo_bytes("MemTotal") // MIB,
+        "forks": MAX_FORKS,
+        "body_bytes": MAX_BODY_BYTES,
+        **{name: getattr(config, name) for name in _SETTINGS},
+    }
+    return Discovery(
+        sandlot.__version__,
+        "gvisor",
+        abilities,
+        list(builtin.NAMES),
+        Resources(),
+        limits,
+        config.price,
+        evidence_key,
+    )

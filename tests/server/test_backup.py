@@ -1,0 +1,68 @@
+import contextlib
+import io
+import tarfile
+
+import pytest
+import zstandard
+from harness import Server
+
+
+def test_a_backup_restores_into_an_empty_home(new_server, tmp_path):
+    old = new_server().start()
+    old.client.secrets.set("TOKEN", "hush", hosts=["api.test"])
+    old.client.volumes.create("data").files.write("deep/file", "kept")
+    with (
+        old.client.sandboxes.create(secrets=["TOKEN"]) as paused,
+        old.client.sandboxes.create() as running,
+    ):
+        counter = paused.start("n=41; read; echo $((n + 1))", stdin=True)
+        artifact = running.run("echo made > out", collect=["out"]).artifacts[0]
+        paused.pause()
+        made = old.cli("server", "backup", tmp_path / "backup", timeout=170)
+    assert made.returncode == 0 and "1 sandboxes are running" in made.stderr
+    assert (tmp_path / "backup").stat().st_mode & 0o777 == 0o600
+    assert "not empty" in old.cli("server", "restore", tmp_path / "backup").stderr
+
+    new = new_server()
+    assert new.cli("server", "restore", tmp_path / "backup").returncode == 0
+    client = new.start().client
+    assert (new.key, new.home.public_key.read_text()) == (old.key, old.home.public_key.read_text())
+    assert client.volumes.get("data").files.read_text("deep/file") == "kept"
+    assert client.sandboxes.get(running.id).info().end_reason == "crashed"
+    assert [(a.id, a.read_bytes()) for a in client.sandboxes.get(running.id).artifacts()] == [
+        (artifact.id, b"made\n")
+    ]
+    resumed = client.sandboxes.get(paused.id)
+    resumed.set_secrets(["TOKEN"])  # which decrypts it
+    resumed.command(counter.id).write("\n")
+    assert resumed.command(counter.id).wait().stdout == "42\n"
+    resumed.kill()
+
+
+def packed(*members, label=b'{"format": 1}'):
+    with tarfile.open(fileobj=(raw := io.BytesIO()), mode="w") as archive:
+        (info := tarfile.TarInfo("backup.json")).size = len(label)
+        archive.addfile(info, io.BytesIO(label))
+        for name, _, target in (member.partition(" -> ") for member in members):
+            info = tarfile.TarInfo(name)
+            info.type, info.linkname = tarfile.SYMTYPE if target else tarfile.REGTYPE, target
+            archive.addfile(info)
+    return zstandard.compress(raw.getvalue())
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"not a backup", "cannot be restored"),
+        (packed("sandlot.db"), "ends too early"),
+        (packed("../outside", "backup.end"), "outside the home"),
+        (packed("link -> ../..", "link/outside", "backup.end"), "File exists"),
+        (packed(label=b'{"format": 2}'), "newer version"),
+    ],
+    ids=range(5),
+)
+def test_a_bad_backup_leaves_nothing(tmp_path, content, cause):
+    (tmp_path / "backup").write_bytes(content)
+    with contextlib.closing(Server(tmp_path / "home")) as server:
+        assert cause in server.cli("server", "restore", tmp_path / "backup").stderr
+    assert sorted(path.name for path in tmp_path.rglob("*")) == ["backup", "home"]

@@ -1,0 +1,127 @@
+"""git is the oracle: a patch, applied to the files as they were, must give the files as they are."""
+
+import os
+import stat
+import subprocess
+
+import pytest
+from harness import eventually
+
+import sandlot
+
+BEFORE = r"""
+mkdir -p src gone/deep becomes-file; seq 100 > src/long; printf 'no end' > src/open; echo a > gone/deep/x
+printf 'a\r\nb\r\n' > crlf; printf '\0\1\2' > binary; printf '\351\n' > latin; echo x > script; : > empty
+echo x > becomes-link; echo x > becomes-folder; echo x > becomes-file/x; ln -s crlf link; echo same > touched
+echo 12345 > forged
+"""
+CHANGE = r"""
+sed -i 's/^5$/five/; /^90$/d' src/long; printf ', still' >> src/open; rm -r gone empty
+printf 'a\r\nc\r\n' > crlf; printf '\3' >> binary; printf '\350\n' > latin; chmod +x script; : > new-empty
+rm -r becomes-*; ln -s script becomes-link; mkdir becomes-folder; echo y > becomes-folder/y; echo z > becomes-file
+ln -sf binary link; echo same > touched; echo 1 > 'a "b" é\'; echo 2 > "$(printf 'line\nbreak')"; echo 3 > 'two words'
+echo 4 > "$(printf 'not\377utf8')"
+"""
+
+
+def tree(root):
+    found = {}
+    for folder, _, names in os.walk(root):
+        for path in (os.path.join(folder, name) for name in names):
+            mode = os.lstat(path).st_mode
+            with open(os.devnull if stat.S_ISLNK(mode) else path, "rb") as file:
+                content = os.readlink(path) if stat.S_ISLNK(mode) else (mode & 0o100, file.read())
+            found[os.path.relpath(path, root)] = content
+    return found
+
+
+def assert_leads_to_the_change(changes, folder):
+    for name, script in ("patched", BEFORE), ("wanted", BEFORE + CHANGE):
+        (folder / name).mkdir(parents=True)
+        subprocess.run(["sh", "-ec", script], cwd=folder / name, check=True)
+    subprocess.run(
+        ["git", "apply"], input=changes.patch.encode(), cwd=folder / "patched", check=True
+    )
+    assert tree(folder / "patched") == tree(folder / "wanted")
+    assert "touched" not in [file.path for file in changes.files]
+
+
+def listed(changes):
+    return [(file.type, file.path) for file in changes.files]
+
+
+def test_since_a_template_running_and_ended(client, tmp_path):
+    (tmp_path / "context").mkdir()
+    (tmp_path / "context/before").write_text(BEFORE)
+    (tmp_path / "context/Dockerfile").write_text("FROM base\nCOPY before /\nRUN sh -e /before")
+    client.templates.build("project", tmp_path / "context")
+    with client.sandboxes.create("project") as sandbox:
+        assert sandbox.changes(path="/").files == []
+        sandbox.run(CHANGE, check=True)
+        assert_leads_to_the_change(sandbox.changes(), tmp_path / "running")
+    with client.sandboxes.create("project") as forger:
+        forger.run("cp -p forged /tmp/old; echo 54321 > forged; touch -r /tmp/old forged")
+        forger.run("echo '1.2.3.4 a' >> /etc/hosts", user="root")
+        assert listed(forger.changes(path="/")) == [
+            ("modified", "etc/hosts"),
+            ("added", "tmp/old"),
+            ("modified", "workspace/forged"),
+        ]
+    client.templates.delete("project")
+    assert_leads_to_the_change(sandbox.changes(), tmp_path / "ended")
+
+
+def test_since_a_snapshot(sandbox, tmp_path):
+    sandbox.run(BEFORE, check=True)
+    sandbox.snapshot("before")
+    assert sandbox.changes(since="before").files == []
+    sandbox.run(CHANGE, check=True)
+    assert_leads_to_the_change(sandbox.changes(since="before"), tmp_path / "running")
+    assert listed(sandbox.changes(since="before", path="src")) == [
+        ("modified", "long"),
+        ("modified", "open"),
+    ]
+    sandbox.kill()
+    assert_leads_to_the_change(sandbox.changes(since="before"), tmp_path / "ended")
+    with pytest.raises(sandlot.NotFound, match="snapshot"):
+        sandbox.changes(since="never")
+
+
+def test_gitignore_is_read_as_git_does(sandbox):
+    sandbox.files.write(".gitignore", "*.log\r\n!keep.log\nbuild/\n/top\n!build/back\n[\n")
+    sandbox.files.write("sub/.gitignore", "!*.log\nlocal\n")
+    sandbox.run(
+        "git init -q; mkdir build; touch a.log keep.log top local build/back sub/{b.log,top,local}"
+    )
+    by_git = sandbox.run("git ls-files --others --exclude-standard").stdout.split()
+    assert [file.path for file in sandbox.changes().files] == by_git and len(by_git) == 6
+    everything = {file.path: file.omitted for file in sandbox.changes(gitignore=False).files}
+    assert (everything["a.log"], everything[".git/HEAD"]) == (None, "it lies in .git")
+
+
+def test_a_large_file_is_listed_and_not_in_the_patch(sandbox):
+    sandbox.run("truncate -s 2M large")
+    changes = sandbox.changes()
+    assert (changes.files[0].size, changes.patch) == (2 << 20, "")
+    assert "more than" in changes.files[0].omitted
+
+
+@pytest.mark.parametrize("end", ["expired", "idle", "paused", "paused without memory"])
+def test_the_last_list_is_kept_however_it_ends(client, end):
+    sandbox = client.sandboxes.create(
+        idle_timeout=0.5 if end == "idle" else None, ttl=3 if end == "expired" else 60
+    )
+    sandbox.files.write("note", "hello\n")
+    if end.startswith("paused"):
+        sandbox.pause(memory=end == "paused")
+        sandbox.kill()
+    assert eventually(lambda: sandbox.info().end_reason) in (end, "killed")
+    assert "+hello\n" in sandbox.changes().patch
+
+
+def test_a_kill_leaves_no_process_to_change_anything(sandbox):
+    sandbox.start("trap '' TERM; while :; do echo x >> counter; done")
+    eventually(lambda: sandbox.changes().files)
+    sandbox.kill()
+    assert listed(sandbox.changes()) == [("added", "counter")]
+    assert sandbox.commands()[0].wait().status == "sandbox_ended"
