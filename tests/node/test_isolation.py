@@ -77,6 +77,7 @@ def test_a_sandbox_is_frozen_only_while_nothing_runs_in_it(new_server):
     with server.client.sandboxes.create() as sandbox:
         (sentry,) = server.sentries()
         eventually(lambda: state_of(sentry) == "T")
+        assert sandbox.metrics().memory_used_bytes and state_of(sentry) == "T"
         assert abs(float(sandbox.run("date +%s").stdout) - time.time()) < 30
         sandbox.run("(sleep 3; touch woke; sleep 600) > /dev/null 2>&1 &")
         time.sleep(4)

@@ -37,7 +37,7 @@ async def create_sandbox(
 async def list_sandboxes(
     caller: Caller,
     lot: Lot,
-    state: State | None = None,
+    state: Annotated[list[State] | None, Query(description="Any of these.")] = None,
     metadata: Annotated[list[str] | None, Query(description="`KEY=VALUE`; all must match.")] = None,
     cursor: Cursor = None,
     limit: PageSize = 100,
@@ -46,8 +46,16 @@ async def list_sandboxes(
     if not all("=" in pair for pair in metadata or ()):
         raise InvalidRequest("metadata must have the form KEY=VALUE")
     wanted = dict(pair.split("=", 1) for pair in metadata or ())
-    query = SandboxQuery([state] if state else [], wanted)
+    query = SandboxQuery(state or [], wanted)
     return (await lot.sandboxes.page(caller, query, cursor, limit)).map(lambda view: view.info)
+
+
+@router.get("/metrics")
+async def get_metrics_of_many(
+    caller: Caller, lot: Lot, id: Annotated[list[str], Query(max_length=100)]
+) -> dict[str, Metrics]:
+    """By id. Those that do not run, or do not answer at once, are left out."""
+    return await lot.meters.of_many(caller, id)
 
 
 @router.get("/{sandbox_id}")
@@ -86,6 +94,12 @@ async def tether_sandbox(sandbox_id: str, caller: Caller, lot: Lot) -> Response:
 @router.get("/{sandbox_id}/metrics")
 async def get_metrics(sandbox_id: str, caller: Caller, lot: Lot) -> Metrics:
     return await lot.meters.now(caller, sandbox_id)
+
+
+@router.get("/{sandbox_id}/metrics/history")
+async def get_past_metrics(sandbox_id: str, caller: Caller, lot: Lot) -> Page[Metrics]:
+    """The last readings that anybody asked this server for, oldest first and on one page."""
+    return Page(await lot.meters.remembered(caller, sandbox_id), None)
 
 
 @router.get("/{sandbox_id}/ports/{port}", status_code=204)

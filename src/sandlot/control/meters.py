@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import asyncio
 import collections
 import contextlib
 import time
+from collections.abc import Sequence
 
 from sandlot.control.context import Context, require_alive
-from sandlot.model.errors import SandboxPaused
+from sandlot.model.errors import SandboxPaused, SandlotError
 from sandlot.model.events import Caller
 from sandlot.model.sandbox import Metrics
 
 _SANDBOXES_REMEMBERED, _READINGS_REMEMBERED = 1000, 720
-_APART_SECONDS = 1.0
+_APART_SECONDS, _PATIENCE_SECONDS = 1.0, 2.0
 
 
 class Meters:
@@ -30,6 +32,22 @@ class Meters:
         if len(self._readings) > _SANDBOXES_REMEMBERED:
             del self._readings[next(iter(self._readings))]
         return reading
+
+    async def of_many(self, caller: Caller, sandbox_ids: Sequence[str]) -> dict[str, Metrics]:
+        found = {}
+
+        async def read(sandbox_id: str) -> None:
+            with contextlib.suppress(SandlotError, TimeoutError):
+                found[sandbox_id] = await asyncio.wait_for(
+                    self.now(caller, sandbox_id), _PATIENCE_SECONDS
+                )
+
+        await asyncio.gather(*map(read, set(sandbox_ids)))
+        return found
+
+    async def remembered(self, caller: Caller, sandbox_id: str) -> list[Metrics]:
+        await self._context.sandbox(caller, sandbox_id)
+        return list(self._readings.get(sandbox_id, ()))
 
     async def history(self, caller: Caller, sandbox_id: str) -> list[Metrics]:
         """The readings that this server has taken, oldest first."""

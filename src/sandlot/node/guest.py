@@ -72,6 +72,7 @@ class Guest:
         self._keeper, self._on_due = keeper, on_due
         self._tasks = Tasks()
         self._frozen = False
+        self._status_at_freeze: GuestStatus | None = None
         self._idle = False
         self._visitors: collections.Counter[Visit] = collections.Counter()
         self._visitor_left = asyncio.Event()
@@ -161,6 +162,14 @@ class Guest:
             raise Unavailable(f"the sandbox gave no status: {os.strerror(reply.error)}")
         return GuestStatus(reply.number(1 << 32), reply.number() / 1e9, reply.number(1 << 62))
 
+    async def glance(self) -> GuestStatus:
+        """A frozen sandbox cannot have changed, and stays frozen."""
+        undisturbed = self._frozen and self.motion == Motion.MOVING and not self.ending
+        if undisturbed and self._status_at_freeze:
+            return self._status_at_freeze
+        with self.visit(Visit.LOOK):
+            return await self.status()
+
     def unwatch(self, watcher: int | None) -> None:
         self._dead_watches.append(watcher)
         self._tasks.start(self._drop_dead_watches())
@@ -236,7 +245,7 @@ class Guest:
             self.retire(EndReason.IDLE)
 
     def set_frozen(self, frozen: bool) -> None:
-        self._frozen = frozen
+        self._frozen, self._status_at_freeze = frozen, None
         self._cancel_timers("freeze")
         self.tell_keeper("set_frozen", frozen=frozen)
 
@@ -256,6 +265,7 @@ class Guest:
                 self._freeze_later(_FREEZE_RECHECK)
             else:
                 self.set_frozen(True)
+                self._status_at_freeze = status
 
     def _set_timer(self, name: str, delay: float | None, act: Callable[[], object]) -> None:
         self._cancel_timers(name)

@@ -303,8 +303,7 @@ class LocalNode:
 
     async def metrics(self, ref: Ref) -> Metrics:
         guest = self._guest(ref)
-        with guest.visit(Visit.LOOK):
-            status, memory = await guest.status(), await guest.ask_keeper("memory")
+        status, memory = await guest.glance(), await guest.ask_keeper("memory")
         now = codec.moment(time.time())
         return Metrics(now, status.cpu_seconds, memory, status.disk_used_bytes, status.processes)
 
