@@ -12,10 +12,14 @@ from starlette.requests import HTTPConnection
 from sandlot.api import routing
 from sandlot.api.streams import LAPSE
 from sandlot.control import lot
+from sandlot.control.sessions import SESSION_PREFIX
 from sandlot.model import events
+from sandlot.model.errors import Forbidden
 from sandlot.tools.toolbox import Toolbox
 
 CALLER = "sandlot.caller"  # in a request's scope
+# A browser cannot give a WebSocket a header, so it offers this, and this with `.TOKEN`.
+SUBPROTOCOL = "sandlot"
 
 
 def _lot_of(connection: HTTPConnection) -> lot.Lot:
@@ -33,8 +37,25 @@ async def _tools(connection: HTTPConnection) -> Toolbox:
 
 
 def bearer(connection: HTTPConnection) -> str | None:
+    for offered in connection.scope.get("subprotocols", ()):
+        if offered.startswith(f"{SUBPROTOCOL}."):
+            return str(offered).partition(".")[2]
     scheme, _, token = connection.headers.get("authorization", "").partition(" ")
     return token.strip() if scheme.lower() == "bearer" else None
+
+
+def check_origin(connection: HTTPConnection, origin: str) -> None:
+    """A browser leaves `Origin` out of a GET to the page's own origin."""
+    headers = connection.headers
+    if (
+        headers.get("host", "").lower() != origin.partition("://")[2]
+        or headers.get("origin", origin) != origin
+        or headers.get("sec-fetch-site", "same-origin") != "same-origin"
+    ):
+        raise Forbidden(
+            f"this is only for the console's own pages, at {origin}",
+            "a reverse proxy must pass Host on, and needs the setting console_url",
+        )
 
 
 async def admit(
@@ -50,9 +71,14 @@ class _Bearer(HTTPBearer):
     """FastAPI's own takes no WebSocket, and refuses in a format of its own."""
 
     async def __call__(self, connection: HTTPConnection) -> events.Caller:  # type: ignore[override]
-        return await admit(
-            connection, await _lot_of(connection).keys.authenticate(bearer(connection))
-        )
+        lot, token = _lot_of(connection), bearer(connection)
+        if not token or not token.startswith(SESSION_PREFIX):
+            return await admit(connection, await lot.keys.authenticate(token))
+        caller, origin = await lot.sessions.authenticate(token)
+        check_origin(connection, origin)
+        await admit(connection, caller)
+        connection.scope[LAPSE] = partial(lot.sessions.lapse, token)
+        return caller
 
 
 Lot = Annotated[lot.Lot, Depends(_lot)]

@@ -11,7 +11,7 @@ from collections.abc import AsyncGenerator
 
 from fastapi import APIRouter, WebSocket, WebSocketDisconnect
 
-from sandlot.api.inputs import Caller, Lot
+from sandlot.api.inputs import SUBPROTOCOL, Caller, Lot
 from sandlot.api.streams import until_key_lapses
 from sandlot.model import codec
 from sandlot.model.command import Chunk, CommandInfo, Pty
@@ -56,7 +56,7 @@ async def terminal(
 
     output = lot.commands.output(caller, sandbox_id, command_id, after=after)
     await anext(output)  # an unknown command is refused before the handshake
-    await socket.accept()
+    await socket.accept(SUBPROTOCOL if SUBPROTOCOL in socket.scope["subprotocols"] else None)
     sides = [
         asyncio.create_task(take_input()),
         asyncio.create_task(_send_output(socket, output)),

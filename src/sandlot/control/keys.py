@@ -141,7 +141,10 @@ class Keys:
             projects.limits(connection, project_id)
             if spec.sandbox_id:
                 sandboxes.get(connection, project_id, spec.sandbox_id)
-            elif keys.get(connection, None, caller.key_id).spending_cap is not None:
+            elif (
+                caller.key_id != SYSTEM
+                and keys.get(connection, None, caller.key_id).spending_cap is not None
+            ):
                 raise Forbidden("a key with a spending cap can make keys only for one sandbox")
             _insert(connection, record, caller.key_id)
 

@@ -29,6 +29,7 @@ from sandlot.control.repair import Repair
 from sandlot.control.retention import Retention
 from sandlot.control.sandboxes import Sandboxes
 from sandlot.control.secrets import Secrets
+from sandlot.control.sessions import Sessions
 from sandlot.control.snapshots import Snapshots
 from sandlot.control.surveys import Surveys
 from sandlot.control.templates import Templates
@@ -69,6 +70,7 @@ class Lot:
         turns = Turns(context)
         self._tasks = Tasks()
         self.keys = Keys(context.db, context.vault)
+        self.sessions = Sessions(context.db, self.keys)
         self.projects = Projects(context.db)
         self.audit = Audit(context)
         self.retention = Retention(context)

@@ -20,7 +20,7 @@ from sqlalchemy import (
     UniqueConstraint,
 )
 
-REVISION = "0007"
+REVISION = "0008"
 
 metadata = MetaData()
 
@@ -64,6 +64,15 @@ api_keys = Table(
     Column("spending_cap", Double),
     Column("expires_at", Double),
     Column("revoked_at", Double),
+)
+
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("key_id", Text, nullable=False),
+    Column("origin", Text, nullable=False),
+    Column("expires_at", Double, nullable=False),
 )
 
 sandboxes = Table(
