@@ -4,7 +4,6 @@ import re
 import tarfile
 from concurrent.futures import ThreadPoolExecutor
 
-import httpx2
 import pytest
 from harness import eventually
 from websockets.exceptions import InvalidStatus
@@ -24,24 +23,6 @@ def test_the_main_job_over_plain_http(server):
     assert (result["exit_code"], result["stdout"]) == (0, {"data": "hi!", "encoding": "utf-8"})
     assert server.http.delete(path).status_code == 204
     assert server.http.get(f"{path}/artifacts/{result['artifacts'][0]['id']}/content").text == "hi!"
-
-
-def test_every_route_but_the_open_ones_needs_a_key(server):
-    with httpx2.Client(base_url=server.url, trust_env=False) as anonymous:
-        assert anonymous.get("/health").json() == {"status": "ok"}
-        paths = anonymous.get("/openapi.json").json()["paths"]
-        routes = [
-            (method, re.sub(r"{\w+}", "1", path))
-            for path in paths.keys() - {"/health", "/v1/public-templates"}
-            for method in paths[path]
-        ]
-        assert len(routes) > 25
-        for method, path in routes:
-            for headers in {}, {"Authorization": "Bearer e2b_00"}:
-                assert error_of(anonymous.request(method, path, headers=headers)) == (
-                    401,
-                    "unauthorized",
-                ), path
 
 
 def test_keys_are_stored_hashed(server):

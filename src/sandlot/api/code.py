@@ -35,7 +35,7 @@ async def run_cell(
     return await tools.code.run(caller, sandbox_id, spec, idempotency_key)
 
 
-@router.post("/cells/stream", response_class=Response)
+@router.post("/cells/stream", **routing.gives(streams.EVENTS))
 async def stream_cell(
     sandbox_id: str,
     spec: CellSpec,

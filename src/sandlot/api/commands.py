@@ -85,7 +85,7 @@ async def get_command(sandbox_id: str, command_id: str, caller: Caller, lot: Lot
     return await lot.commands.get(caller, sandbox_id, command_id)
 
 
-@router.get("/{command_id}/output", response_class=Response)
+@router.get("/{command_id}/output", **routing.gives(streams.EVENTS))
 async def read_output(
     sandbox_id: str,
     command_id: str,

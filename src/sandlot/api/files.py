@@ -48,7 +48,7 @@ def add_routes(
     """For a sandbox's files, and a volume's."""
     source = Depends(holder)
 
-    @router.get(f"{prefix}/files/content", response_class=Response)
+    @router.get(f"{prefix}/files/content", **routing.gives(streams.BYTES))
     async def read_file(path: str, files: Annotated[ManagedFiles, source]) -> Response:
         return streams.Streamed(files.read(path), streams.BYTES)
 
@@ -87,7 +87,7 @@ def add_routes(
     async def move_file(body: MoveRequest, files: Annotated[ManagedFiles, source]) -> None:
         await files.move(body.source, body.target)
 
-    @router.get(f"{prefix}/files/archive", response_class=Response)
+    @router.get(f"{prefix}/files/archive", **routing.gives(TAR))
     async def download_folder(path: str, files: Annotated[ManagedFiles, source]) -> Response:
         """The folder's contents as a tar."""
         return streams.Streamed(files.pack(path), TAR, on_error=tar.failure)
@@ -103,7 +103,7 @@ def add_routes(
 add_routes(router, "", _files)
 
 
-@router.get("/files/watch", response_class=Response)
+@router.get("/files/watch", **routing.gives(streams.EVENTS))
 async def watch_files(files: Files, path: str = ".", recursive: bool = False) -> Response:
     """Server-sent events: `ready`, then a `change` for each."""
 
@@ -124,7 +124,7 @@ async def list_artifacts(
     return await lot.artifacts.page(caller, sandbox_id, cursor, limit)
 
 
-@router.get("/artifacts/{artifact_id}/content", response_class=Response)
+@router.get("/artifacts/{artifact_id}/content", **routing.gives(streams.BYTES))
 async def read_artifact(sandbox_id: str, artifact_id: str, caller: Caller, lot: Lot) -> Response:
     info, content = await lot.artifacts.open(caller, sandbox_id, artifact_id)
     disposition = f"attachment; filename*=UTF-8''{quote(info.name.rpartition('/')[2], safe='')}"

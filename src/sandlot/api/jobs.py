@@ -160,7 +160,7 @@ async def delete_saved_job(name: str, caller: Caller, lot: Lot) -> None:
 @router.post(
     "/hooks/{saved_id}",
     status_code=202,
-    openapi_extra={**routing.raw_body(streams.BYTES), **routing.needs(None)},
+    openapi_extra={**routing.raw_body(streams.BYTES), **routing.OPEN},
 )
 async def start_saved_job(
     saved_id: str,

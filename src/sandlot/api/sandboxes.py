@@ -77,7 +77,7 @@ async def extend_sandbox(
     return await lot.sandboxes.extend(caller, sandbox_id, body.ttl)
 
 
-@router.post("/{sandbox_id}/tether", response_class=Response)
+@router.post("/{sandbox_id}/tether", **routing.gives(streams.EVENTS))
 async def tether_sandbox(sandbox_id: str, caller: Caller, lot: Lot) -> Response:
     """The sandbox does not expire while this stream is open, and is killed when the client closes it."""
 

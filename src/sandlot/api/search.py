@@ -11,8 +11,9 @@ from sandlot.model.search import (
     SearchSpec,
     SymbolSpec,
 )
+from sandlot.model.team import Scope
 
-router = routing.router("/v1/sandboxes/{sandbox_id}", "search")
+router = routing.router("/v1/sandboxes/{sandbox_id}", "search", changes=Scope.READ)
 
 
 @router.post("/grep")

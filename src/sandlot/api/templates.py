@@ -73,7 +73,9 @@ async def set_pool(name: str, body: PoolRequest, caller: Caller, lot: Lot) -> Te
     return await lot.templates.set_pool(caller, name, body.size)
 
 
-@router.post("/preparations", response_class=Response, openapi_extra=routing.needs(Scope.MANAGE))
+@router.post(
+    "/preparations", openapi_extra=routing.needs(Scope.MANAGE), **routing.gives(streams.EVENTS)
+)
 async def prepare(body: PrepareRequest, caller: Caller, lot: Lot) -> Response:
     """Pulls or builds what a create would, and tells of it in `log` events."""
 
@@ -119,7 +121,7 @@ async def cancel_build(build_id: str, caller: Caller, lot: Lot) -> BuildInfo:
     return await lot.builds.cancel(caller, build_id)
 
 
-@router.get("/builds/{build_id}/log", response_class=Response)
+@router.get("/builds/{build_id}/log", **routing.gives(streams.EVENTS))
 async def follow_build(
     build_id: str,
     caller: Caller,

@@ -25,7 +25,7 @@ from sandlot.model.node import Placement
 from sandlot.model.sandbox import SandboxSpec
 from sandlot.model.snapshot import Checkpoint
 from sandlot.model.template import LATEST, Template, TemplateInfo, TemplateVersion, check_tag
-from sandlot.store import templates
+from sandlot.store import events, templates
 from sandlot.store.templates import VersionRecord
 
 log = logging.getLogger(__name__)
@@ -34,6 +34,10 @@ log = logging.getLogger(__name__)
 BuiltIn = Callable[[Caller | None, str, Progress], Awaitable[Template | None]]
 # Saves a sandbox in which the start command is ready. It queues for at most so many seconds.
 WarmUp = Callable[[Caller, Template, float], Awaitable[Checkpoint]]
+
+
+def _note(connection: Connection, caller: Caller, kind: str, **facts: object) -> None:
+    events.append_to_project(connection, caller.project_id, caller.key_id, kind, **facts)
 
 
 def _split(reference: str) -> tuple[str, str | None]:
@@ -230,6 +234,7 @@ class Templates:
             record = _choose(templates.versions(connection, caller.project_id, name), reference)
             info = dataclasses.replace(record.info, tags=sorted({*record.info.tags, tag}))
             templates.put(connection, dataclasses.replace(record, info=info))
+            _note(connection, caller, "template.tagged", name=name, version=info.version, tag=tag)
 
         check_tag(tag)
         refuse_built_in(name := _split(reference)[0])
@@ -252,12 +257,17 @@ class Templates:
                     )
                 else:
                     templates.delete(connection, record)
+            _note(connection, caller, "template.deleted", reference=reference)
 
         name, selector = _split(reference)
         refuse_built_in(name)
         await self._change(caller.project_id, name, write)
 
     async def set_pool(self, caller: Caller, name: str, size: int) -> TemplateInfo:
+        def write(connection: Connection) -> None:
+            templates.set_pool(connection, caller.project_id, name, size)
+            _note(connection, caller, "template.pool_set", name=name, size=size)
+
         check_whole("pool_size", size, 0, MAX_POOL_SIZE)
         if name == "base":
             raise InvalidRequest("the pool of base is the server's setting pool_size")
@@ -265,9 +275,7 @@ class Templates:
         if size and name in builtin.NAMES:
             async with self.lend(caller, SandboxSpec(template=name)):
                 pass
-        await self._change(
-            caller.project_id, name, lambda c: templates.set_pool(c, caller.project_id, name, size)
-        )
+        await self._change(caller.project_id, name, write)
         return (await self.describe(caller, name))[0]
 
     async def fill_pools(self) -> None:
