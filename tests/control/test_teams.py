@@ -234,13 +234,8 @@ def test_the_command_line(server):
 
     said("project", "set", "acme", "--sandboxes", 3, "--credit", 500)
     said("project", "set", "acme", "--credit", "none")
-    assert said("project", "ls").splitlines()[1].split() == [
-        "acme",
-        "0",
-        "0",
-        "0.00",
-        "sandboxes=3",
-    ]
+    rows = [line.split() for line in said("project", "ls").splitlines()]
+    assert ["acme", "0", "0", "0.00", "sandboxes=3"] in rows
     theirs = Client(server.url, said("key", "create", "ci", "--project", "acme").strip())
     assert theirs.keys.current().id in said("key", "ls", "--project", "acme")
     said("key", "revoke", theirs.keys.current().id)

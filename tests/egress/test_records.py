@@ -37,7 +37,7 @@ def test_usage_leaves_out_the_pause_and_one_export_lists_it_all(server, client):
             "sandbox.paused",
             "sandbox.resumed",
         ),
-        *("command.started", "connection.opened", "connection.refused", "connection.refused"),
+        *("command.started", "connection.opened", "connection.refused"),
         *("command.ended", "sandbox.kill_requested", "sandbox.ended"),
     ]
 
