@@ -1,4 +1,4 @@
-"""The `Node` for this machine, inside the server's process."""
+"""The `Node` for this machine: the life of its sandboxes, and what it stores."""
 
 from __future__ import annotations
 
@@ -7,25 +7,18 @@ import contextlib
 import dataclasses
 import os
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncGenerator, AsyncIterator
 from pathlib import Path
 
-from sandlot.model import codec
-from sandlot.model.access import Access
-from sandlot.model.command import Pty
-from sandlot.model.duplex import Duplex
 from sandlot.model.errors import NoCapacity, Unavailable
-from sandlot.model.network import Connection, Mirrors, Network
-from sandlot.model.node import Batch, Ending, Holding, Launch, Motion, Placement, Ref
+from sandlot.model.node import Ending, Holding, Motion, Placement, Ref
 from sandlot.model.runtime import BootPlan
-from sandlot.model.sandbox import EndReason, Metrics, Resources
+from sandlot.model.sandbox import EndReason, Resources
 from sandlot.model.snapshot import Checkpoint
 from sandlot.model.template import Template
-from sandlot.node import digests, identity, layer, parts, ports, processes
+from sandlot.node import digests, identity, layer, parts
 from sandlot.node.admission import Capacity
 from sandlot.node.checkpoints import Checkpoints
-from sandlot.node.egress.proxy import EgressSettings, Proxy
 from sandlot.node.guest import Guest, Visit
 from sandlot.node.guests import Guests
 from sandlot.node.keeper.protocol import Claim
@@ -34,13 +27,13 @@ from sandlot.node.parts import Parts
 from sandlot.node.pools import Pools
 from sandlot.node.saving import Saving
 from sandlot.node.survey import LayerDisk
-from sandlot.node.trees import GuestFiles
+from sandlot.node.visits import Visits
 from sandlot.node.volume_files import VolumeFiles
 from sandlot.node.volumes import Volumes
 from sandlot.node.wire import Op
 
 
-class LocalNode:
+class LocalNode(Visits):
     _runsc: Path
 
     def __init__(
@@ -51,21 +44,21 @@ class LocalNode:
         capacity: Capacity,
         *,
         use_cgroups: bool,
+        volumes: Path | None = None,
     ) -> None:
-        self.guests = Guests(folder, capacity, self._on_unclaimed_gone, use_cgroups=use_cgroups)
-        self.pools = Pools(self.guests)
-        self._proxy: Proxy | None = None
-        self._folder, self._guest = folder, self.guests.get
-        self._parts = Parts(folder / "parts", cached_templates, own_templates)
-        self._volumes = Volumes(folder)
-        self._checkpoints = Checkpoints(folder / "checkpoints", self._parts)
+        guests = Guests(folder, capacity, self._on_unclaimed_gone, use_cgroups=use_cgroups)
+        super().__init__(folder, guests)
+        self.pools = Pools(guests)
+        self.parts = Parts(folder / "parts", cached_templates, own_templates)
+        self.volumes = Volumes(volumes or folder)
+        self.checkpoints = Checkpoints(folder / "checkpoints", self.parts)
         self._saving = Saving(
-            self.guests, self.pools, self._checkpoints, self._parts, capacity.min_free_disk_mib
+            self.guests, self.pools, self.checkpoints, self.parts, capacity.min_free_disk_mib
         )
 
     async def open(self) -> None:
         await self.guests.open()
-        self._tools = await self._parts.hold_init()
+        self._tools = await self.parts.hold_init()
 
     async def close(self) -> None:
         await self.pools.close()
@@ -75,25 +68,17 @@ class LocalNode:
 
     async def use_runsc(self, program: Path, version: str) -> None:
         """Before the first start."""
-        self._runsc = await self._parts.hold_runsc(program, version)
-
-    def start_proxy(self, settings: EgressSettings, mirrors: Mirrors) -> None:
-        """Sandboxes that start before this get neither certificates nor mirrors."""
-        self._proxy = Proxy(self._folder, settings, mirrors)
-
-    def set_mirrors(self, mirrors: Mirrors) -> None:
-        assert self._proxy
-        self._proxy.set_mirrors(mirrors)
+        self._runsc = await self.parts.hold_runsc(program, version)
 
     def _files_for(self, template: Template) -> dict[str, bytes]:
-        root = self._parts.template_root(template)
+        root = self.parts.template_root(template)
         return self._proxy.files_for(template, root) if self._proxy else {}
 
     async def furnishings(self, template: Template) -> dict[str, bytes]:
         return self._files_for(template)
 
     async def template_digest(self, template: Template) -> str | None:
-        return await asyncio.to_thread(digests.of_template, self._parts.template_root(template))
+        return await asyncio.to_thread(digests.of_template, self.parts.template_root(template))
 
     async def keep_warm(self, pool: str, like: Placement | None, size: int) -> None:
         if not like or not size:
@@ -114,14 +99,14 @@ class LocalNode:
 
     async def remove_unused_parts(self, current: Template | None) -> None:
         """While nothing is being started or saved."""
-        await asyncio.to_thread(self._volumes.empty_bin)
-        if (wanted := await asyncio.to_thread(self._checkpoints.needed_parts)) is None:
+        await asyncio.to_thread(self.volumes.empty_bin)
+        if (wanted := await asyncio.to_thread(self.checkpoints.needed_parts)) is None:
             return
         wanted |= {current.version if current else "", self._runsc.parent.name, self._tools.name}
         for plan in (guest.plan for guest in self.guests.by_slot.values()):
             wanted |= {Path(plan.runtime).parent.name, Path(plan.root).parent.name}
             wanted.add(Path(plan.tools).name)
-        await asyncio.to_thread(self._parts.remove_all_but, wanted)
+        await asyncio.to_thread(self.parts.remove_all_but, wanted)
 
     async def try_runtime(self, runsc: Path, template: Template) -> None:
         """Raises unless `runsc` can boot a sandbox, stop it and checkpoint it."""
@@ -138,12 +123,12 @@ class LocalNode:
     def _plan(
         self, template: Template, resources: Resources, runsc: Path | None = None
     ) -> BootPlan:
-        root = self._parts.template_root(template)
+        root = self.parts.template_root(template)
         return BootPlan(str(runsc or self._runsc), str(self._tools), str(root), resources)
 
     def _plan_for(self, placement: Placement) -> BootPlan:
         binds = [
-            self._volumes.bind(mount, rootless=self.guests.rootless) for mount in placement.mounts
+            self.volumes.bind(mount, rootless=self.guests.rootless) for mount in placement.mounts
         ]
         return dataclasses.replace(self._plan(placement.template, placement.resources), binds=binds)
 
@@ -154,7 +139,7 @@ class LocalNode:
         template, plan = placement.template, self._plan_for(placement)
         if not placement.checkpoint_id:
             return await self.pools.boot(plan, template, self._files_for(template), ahead=ahead)
-        with self._checkpoints.open(placement.checkpoint_id) as opened:
+        with self.checkpoints.open(placement.checkpoint_id) as opened:
             guest = await self._saving.restore(opened, plan, template)
         guest.former_name = opened.manifest.hostname
         return guest
@@ -218,7 +203,7 @@ class LocalNode:
 
     def _disk(self, link: Link, name: str, template: Template) -> LayerDisk:
         furnished = self._files_for(template) | identity.own_files(name)
-        return LayerDisk(link, self._parts.template_root(template), furnished)
+        return LayerDisk(link, self.parts.template_root(template), furnished)
 
     @contextlib.asynccontextmanager
     async def examine(self, ref: Ref, template: Template) -> AsyncIterator[LayerDisk]:
@@ -264,7 +249,7 @@ class LocalNode:
         await self._saving.save(self._guest(ref), checkpoint_id, memory=memory, grace=grace)
 
     async def seal(self, checkpoint_id: str) -> Checkpoint:
-        return await self._checkpoints.seal(checkpoint_id)
+        return await self.checkpoints.seal(checkpoint_id)
 
     async def park(self, ref: Ref, *, keep: bool) -> None:
         await self.guests.park(ref, keep=keep)
@@ -273,13 +258,13 @@ class LocalNode:
         return await self.guests.proceed(ref)
 
     async def copy_checkpoint(self, source_id: str, target_id: str) -> None:
-        await self._checkpoints.copy(source_id, target_id)
+        await self.checkpoints.copy(source_id, target_id)
 
     async def delete_checkpoint(self, checkpoint_id: str) -> None:
-        await self._checkpoints.delete(checkpoint_id)
+        await self.checkpoints.delete(checkpoint_id)
 
     async def checkpoint_ids(self) -> list[str]:
-        return await asyncio.to_thread(self._checkpoints.ids)
+        return await asyncio.to_thread(self.checkpoints.ids)
 
     async def read_disk(self, ref: Ref) -> AsyncGenerator[bytes]:
         await (guest := self._guest(ref)).suspend(by_init=True)
@@ -290,86 +275,13 @@ class LocalNode:
                 yield batch
 
     async def make_volume(self, volume: str, size_mib: int) -> None:
-        await self._volumes.make(volume, size_mib)
+        await self.volumes.make(volume, size_mib)
 
     async def delete_volume(self, volume: str) -> None:
-        await self._volumes.delete(volume)
+        await self.volumes.delete(volume)
 
     async def volume_usage(self, volume: str) -> int:
-        return await asyncio.to_thread(self._volumes.used, volume, fresh=True)
+        return await asyncio.to_thread(self.volumes.used, volume, fresh=True)
 
     def volume_files(self, volume: str) -> VolumeFiles:
-        return VolumeFiles(self._volumes, volume)
-
-    async def metrics(self, ref: Ref) -> Metrics:
-        guest = self._guest(ref)
-        status, memory = await guest.glance(), await guest.ask_keeper("memory")
-        now = codec.moment(time.time())
-        return Metrics(now, status.cpu_seconds, memory, status.disk_used_bytes, status.processes)
-
-    async def port_is_open(self, ref: Ref, port: int) -> bool:
-        return await ports.is_open(self._guest(ref), port)
-
-    def dial(self, ref: Ref, port: int) -> AbstractAsyncContextManager[Duplex]:
-        return ports.dial(self._guest(ref), port)
-
-    async def check_network(self, network: Network) -> None:
-        assert self._proxy
-        self._proxy.bounds.check_presets(network)
-
-    async def check_url(self, url: str) -> None:
-        assert self._proxy
-        await self._proxy.courier().check(url)
-
-    async def post(self, url: str, headers: Mapping[str, str], body: bytes) -> int:
-        assert self._proxy
-        return await self._proxy.courier().post(url, headers, body)
-
-    async def set_access(self, ref: Ref, access: Access) -> None:
-        assert self._proxy
-        if (guest := self.guests.by_ref.get(ref)) and guest.gate and guest.motion != Motion.PARKED:
-            await self._proxy.apply(guest.gate, ref.sandbox_id, access)
-
-    async def next_connections(self) -> dict[str, list[Connection]]:
-        assert self._proxy
-        await self._proxy.journal.wait()
-        return self._proxy.journal.take_settled()
-
-    async def take_connections(self, ref: Ref) -> list[Connection]:
-        assert self._proxy
-        if (guest := self.guests.by_ref.get(ref)) and guest.gate:
-            guest.gate.report()
-        return self._proxy.journal.take(ref.sandbox_id)
-
-    def files(self, ref: Ref, user: str, *, override_modes: bool = False) -> GuestFiles:
-        return GuestFiles(self._guest(ref), user, override_modes=override_modes)
-
-    async def spawn(self, ref: Ref, launch: Launch, input: bytes | None = None) -> int:
-        if self._proxy:
-            launch = dataclasses.replace(launch, env={**self._proxy.env, **launch.env})
-        with (guest := self._guest(ref)).visit():
-            return await processes.spawn(guest, launch, input)
-
-    async def set_deadline(self, ref: Ref, command_id: str, at: float) -> None:
-        self._guest(ref).tell_keeper("set_deadline", command_id=command_id, at=at)
-
-    def follow(self, ref: Ref, command_id: str, start: int, limit: int) -> AsyncGenerator[Batch]:
-        return processes.follow(self._guest(ref), command_id, start, limit)
-
-    async def release(self, ref: Ref, command_id: str) -> None:
-        with (guest := self._guest(ref)).visit():
-            await processes.release(guest, command_id)
-
-    async def write_stdin(
-        self, ref: Ref, command_id: str, data: bytes, *, offset: int | None, close: bool
-    ) -> None:
-        with (guest := self._guest(ref)).visit(Visit.WAIT):
-            await processes.write_stdin(guest, command_id, data, offset, close)
-
-    async def resize(self, ref: Ref, command_id: str, size: Pty) -> None:
-        with (guest := self._guest(ref)).visit():
-            await processes.resize(guest, command_id, size)
-
-    async def signal(self, ref: Ref, command_id: str, signal: int) -> None:
-        with (guest := self._guest(ref)).visit():
-            await processes.signal(guest, command_id, signal)
+        return VolumeFiles(self.volumes, volume)

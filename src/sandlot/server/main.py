@@ -14,40 +14,31 @@ import signal
 import socket
 import ssl
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import uvloop
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
-import sandlot
 from sandlot.api.app import create_app
 from sandlot.api.server import Facts
 from sandlot.control import keys
 from sandlot.control.context import Context, Quotas
-from sandlot.control.lot import Lot, Stock
+from sandlot.control.lot import Lot
 from sandlot.control.vault import Vault, new_master_key
 from sandlot.e2b.door import E2BDoor
 from sandlot.e2b.terms import Terms as E2BTerms
-from sandlot.home import PAUSE_AND_STOP, Home, ServerState, cache_folder, keep_secret
-from sandlot.images import base, mirrors, templates
-from sandlot.images.layers import Terms
-from sandlot.images.pull import Registries
-from sandlot.images.shelf import Shelf, can_keep_owners
-from sandlot.model.errors import Conflict, HostNotReady, SandlotError
+from sandlot.home import PAUSE_AND_STOP, Home, ServerState, keep_secret
+from sandlot.model.errors import Conflict, SandlotError
 from sandlot.model.events import SYSTEM, Caller
-from sandlot.model.network import LOCAL_DOMAIN, Mirrors
-from sandlot.model.node import Motion
+from sandlot.model.network import LOCAL_DOMAIN
 from sandlot.model.sandbox import MIB
-from sandlot.model.status import ServerStatus
 from sandlot.model.team import DEFAULT_PROJECT
-from sandlot.node.admission import Capacity
 from sandlot.node.egress.authority import Authority
-from sandlot.node.egress.proxy import EgressSettings
-from sandlot.node.local import LocalNode
 from sandlot.previews.door import PreviewDoor
-from sandlot.server import discovery, listener, observing, runsc, settings
+from sandlot.server import discovery, listener, observing, settings
+from sandlot.server.host import private_folder
 from sandlot.server.http import Http, tls_context
+from sandlot.server.machine import OneMachine
 from sandlot.server.origins import Origins
 from sandlot.server.settings import Settings
 from sandlot.store.blobs import FolderBlobs
@@ -78,18 +69,9 @@ def serve(**flags: object) -> None:
             raise
 
 
-def _private_folder(folder: Path) -> Path:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        folder.chmod(0o700)
-    except OSError as error:
-        raise HostNotReady(f"{folder} cannot be used as a folder: {error.strerror}") from None
-    return folder
-
-
 @contextlib.contextmanager
 def _locked(home: Home) -> Iterator[None]:
-    _private_folder(home.folder)
+    private_folder(home.folder)
     with home.lock.open("ab") as lock:
         try:
             fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -109,12 +91,6 @@ def _owner_key(home: Home) -> str:
     home.key.touch(mode=0o600)
     home.key.write_text(key + "\n")
     return key
-
-
-async def _find_mirrors(config: Settings, built_in: Path) -> Mirrors:
-    roots = sorted(built_in.glob("*/*/root"))
-    more_hosts = {str(name): hosts for name, hosts in config.presets.items()}
-    return await asyncio.to_thread(mirrors.discover, os.environ, roots, more_hosts)
 
 
 class _Server:
@@ -159,8 +135,8 @@ class _Server:
     async def _serve(
         self, config: Settings, port: socket.socket, parts: contextlib.AsyncExitStack
     ) -> None:
-        home, cache = self._home, _private_folder(cache_folder())
-        tls, company_proxy = tls_context(config), settings.company_proxy(config, os.environ)
+        home = self._home
+        tls = tls_context(config)
         # Clients on this machine know no name that the certificate has.
         plain = parts.enter_context(listener.bind("127.0.0.1", 0, None)) if tls else port
         main_ports = [endpoint.getsockname()[1] for endpoint in (port, plain)]
@@ -169,36 +145,12 @@ class _Server:
         await db.open()
         parts.push_async_callback(db.close)
 
-        capacity = Capacity(
-            config.max_sandboxes,
-            config.overcommit,
-            config.min_free_memory_mib,
-            config.min_free_disk_mib,
-            config.paused_in_memory,
-        )
-        built_in, own = cache / "templates", home.folder / "templates"
-        node = LocalNode(
-            home.node, built_in, own / "versions", capacity, use_cgroups=config.cgroups
-        )
-        node.pools.standby_size = config.pool_size
-        parts.push_async_callback(node.close)
-        await node.open()
+        def own_ports() -> list[int]:
+            return main_ports + origins.open_ports()
 
-        async def try_out(path: Path) -> None:
-            await node.try_runtime(path, await templates.empty(built_in))
-
-        runtime = await runsc.obtain(config, cache, try_out, self._progress)
-        self._warn_or_refuse(runtime, config, port)
-        await node.use_runsc(runtime.path, runtime.version)
-        image = base.image_to_use(config.base_image, mirror_only=config.mirror_only)
-        template = None if image else await base.ensure(built_in, node, self._progress)
-        egress = EgressSettings(
-            config.egress_private,
-            company_proxy,
-            config.max_connections,
-            lambda: main_ports + origins.open_ports(),
-        )
-        node.start_proxy(egress, await _find_mirrors(config, built_in))
+        exposed = None if listener.is_loopback(port) else config.host
+        machines = await OneMachine.open(config, home, parts, exposed, own_ports, self._progress)
+        self.publish(warnings=machines.warnings)
 
         quotas = Quotas(
             config.output_limit_mib * MIB,
@@ -209,24 +161,10 @@ class _Server:
             config.price,
         )
         vault = Vault(keep_secret(home.master_key, new_master_key))
-        context = Context(db, FolderBlobs(home.folder / "blobs"), node, quotas, vault)
-        terms = Terms(
-            config.max_template_mib * MIB,
-            config.max_template_files,
-            config.min_free_disk_mib * MIB,
-            keeps_owners=not node.guests.rootless and can_keep_owners(home.folder),
-        )
-        stock = Stock(
-            Shelf(own, built_in, terms),
-            Registries(config.registry_mirrors, config.insecure_registries),
-            config.image_cache_mib * MIB,
-            template or image or "",
-            config.pool_size,
-            runtime.version,
-        )
-        lot = Lot(context, stock, origins)
+        context = Context(db, FolderBlobs(home.folder / "blobs"), machines.node, quotas, vault)
+        lot = Lot(context, machines.stock, origins)
         parts.push_async_callback(lot.close)
-        parts.push_async_callback(node.guests.cut_all_connections)  # first, for their records
+        parts.push_async_callback(machines.let_go)
         tools = Toolbox(lot)
         parts.push_async_callback(tools.close)
         public_key = lot.signing_key.public_key()
@@ -235,22 +173,8 @@ class _Server:
         )
         await lot.keys.set_owner_key(_owner_key(home))
         await lot.take_over()
-        await node.remove_unused_parts(template)
-
-        async def status() -> ServerStatus:
-            return ServerStatus(
-                version=sandlot.__version__,
-                runsc_version=runtime.version,
-                rootless=node.guests.rootless,
-                cgroup_version=node.guests.cgroups.version,
-                cgroup_controllers=sorted(node.guests.cgroups.folders),
-                running=sum(
-                    not h.ending and h.motion != Motion.PARKED for h in await node.holdings()
-                ),
-                pool_ready=sum(pool.ready for pool in node.pools.all),
-                pool_size=sum(pool.size for pool in node.pools.all),
-                warnings=self._state.warnings,
-            )
+        await machines.take_over(lot)
+        status = machines.status
 
         e2b = E2BTerms(
             config.e2b_internet, config.e2b_public_traffic, config.e2b_templates, origins.domain
@@ -261,18 +185,16 @@ class _Server:
             return observer.metrics(await status(), await lot.accounting.overview())
 
         about = discovery.describe(
-            config, home.public_key.read_text(), rootless=node.guests.rootless
+            config, home.public_key.read_text(), rootless=(await status()).rootless
         )
         doors = E2BDoor(lot, tools, e2b, create_app(lot, tools, Facts(status, about, metrics)))
         http = Http(observer.around(PreviewDoor(lot.previews, origins.owners.get, doors)))
         origins.serve = lambda endpoint: http.listen(endpoint, tls)
         parts.callback(origins.close_all)
         await lot.open()
-        if image:
+        if isinstance(machines.stock.base, str):
             await lot.templates.built_in(Caller(DEFAULT_PROJECT, SYSTEM), "base", self._progress)
-            node.set_mirrors(
-                await _find_mirrors(config, built_in)
-            )  # base has pip's and npm's defaults
+            await machines.note_base()
         await lot.templates.fill_pools()
         await self._listen(http, plain, port, tls, parts)
         await lot.builds.stop()
@@ -280,17 +202,6 @@ class _Server:
         if self._pause_at_stop:
             self._progress("Pausing the running sandboxes")
             self.publish(left_running=await lot.pausing.pause_all())
-
-    def _warn_or_refuse(self, runtime: runsc.Runsc, config: Settings, port: socket.socket) -> None:
-        if not runtime.warning:
-            return
-        if not listener.is_loopback(port) and not config.allow_outdated_runsc:
-            raise HostNotReady(
-                f"refusing to listen on {config.host}, beyond loopback: {runtime.warning}",
-                "SANDLOT_ALLOW_OUTDATED_RUNSC=1 accepts the risk",
-            )
-        log.warning(runtime.warning)
-        self.publish(warnings=[runtime.warning])
 
     async def _listen(
         self,

@@ -1,0 +1,92 @@
+"""Sets this machine up to run sandboxes, for a server or as a node of a cluster."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import logging
+import os
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
+
+from sandlot.cache import Progress
+from sandlot.home import Home, cache_folder
+from sandlot.images import mirrors, templates
+from sandlot.model.errors import HostNotReady
+from sandlot.model.network import Mirrors
+from sandlot.node.admission import Capacity
+from sandlot.node.egress.proxy import EgressSettings
+from sandlot.node.local import LocalNode
+from sandlot.server import runsc, settings
+from sandlot.server.settings import Settings
+
+log = logging.getLogger("sandlot")
+
+
+def private_folder(folder: Path) -> Path:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        folder.chmod(0o700)
+    except OSError as error:
+        raise HostNotReady(f"{folder} cannot be used as a folder: {error.strerror}") from None
+    return folder
+
+
+def capacity(config: Settings) -> Capacity:
+    return Capacity(
+        config.max_sandboxes,
+        config.overcommit,
+        config.min_free_memory_mib,
+        config.min_free_disk_mib,
+        config.paused_in_memory,
+    )
+
+
+class Host:
+    runtime: runsc.Runsc
+
+    def __init__(self, config: Settings, home: Home, volumes: Path | None = None) -> None:
+        self._config, self._cache = config, private_folder(cache_folder())
+        self._company_proxy = settings.company_proxy(config, os.environ)
+        self.built_in = self._cache / "templates"
+        places = home.node, self.built_in, home.folder / "templates/versions"
+        self.node = LocalNode(
+            *places, capacity(config), use_cgroups=config.cgroups, volumes=volumes
+        )
+        self.node.pools.standby_size = config.pool_size
+
+    async def open(
+        self, parts: contextlib.AsyncExitStack, exposed: str | None, progress: Progress
+    ) -> None:
+        """`exposed` is the address beyond loopback at which others will ask for sandboxes."""
+
+        async def try_out(path: Path) -> None:
+            await self.node.try_runtime(path, await templates.empty(self.built_in))
+
+        parts.push_async_callback(self.node.close)
+        await self.node.open()
+        self.runtime = await runsc.obtain(self._config, self._cache, try_out, progress)
+        if warning := self.runtime.warning:
+            if exposed and not self._config.allow_outdated_runsc:
+                raise HostNotReady(
+                    f"refusing to listen on {exposed}, beyond loopback: {warning}",
+                    "SANDLOT_ALLOW_OUTDATED_RUNSC=1 accepts the risk",
+                )
+            log.warning(warning)
+        await self.node.use_runsc(self.runtime.path, self.runtime.version)
+
+    async def start_proxy(self, own_ports: Callable[[], Collection[int]]) -> None:
+        config = self._config
+        egress = EgressSettings(
+            config.egress_private, self._company_proxy, config.max_connections, own_ports
+        )
+        self.node.start_proxy(egress, await self._find_mirrors(()))
+
+    async def note_base(self, roots: Sequence[Path] = ()) -> None:
+        """`base` has pip's and npm's defaults. `roots` are its files, if not in the cache."""
+        self.node.set_mirrors(await self._find_mirrors(roots))
+
+    async def _find_mirrors(self, more_roots: Sequence[Path]) -> Mirrors:
+        roots = [*sorted(self.built_in.glob("*/*/root")), *more_roots]
+        more_hosts = {str(name): hosts for name, hosts in self._config.presets.items()}
+        return await asyncio.to_thread(mirrors.discover, os.environ, roots, more_hosts)

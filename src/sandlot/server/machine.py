@@ -1,0 +1,103 @@
+"""Where a server's sandboxes run. By default, that is its own machine."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Collection
+from typing import Protocol
+
+import sandlot
+from sandlot.cache import Progress
+from sandlot.control.lot import Lot, Stock
+from sandlot.home import Home
+from sandlot.images import base
+from sandlot.images.layers import Terms
+from sandlot.images.pull import Registries
+from sandlot.images.shelf import Shelf, can_keep_owners
+from sandlot.model.node import Motion, Node
+from sandlot.model.sandbox import MIB
+from sandlot.model.status import ServerStatus
+from sandlot.model.template import Template
+from sandlot.server.host import Host
+from sandlot.server.settings import Settings
+
+
+class Machines(Protocol):
+    node: Node
+    stock: Stock
+    warnings: list[str]
+
+    async def take_over(self, lot: Lot) -> None:
+        """Before the first request."""
+
+    async def note_base(self) -> None:
+        """`base` has just been built from an image."""
+
+    async def status(self) -> ServerStatus: ...
+
+    async def let_go(self) -> None:
+        """At the stop, while records can still be stored."""
+
+
+def terms(config: Settings, home: Home, *, rootless: bool) -> Terms:
+    return Terms(
+        config.max_template_mib * MIB,
+        config.max_template_files,
+        config.min_free_disk_mib * MIB,
+        keeps_owners=not rootless and can_keep_owners(home.folder),
+    )
+
+
+def stock(config: Settings, shelf: Shelf, made_of: Template | str, runsc_version: str) -> Stock:
+    registries = Registries(config.registry_mirrors, config.insecure_registries)
+    room = config.image_cache_mib * MIB
+    return Stock(shelf, registries, room, made_of, config.pool_size, runsc_version)
+
+
+class OneMachine:
+    def __init__(self, host: Host, stock: Stock) -> None:
+        self._host, self.stock = host, stock
+        self.node: Node = host.node
+        self.warnings = [host.runtime.warning] if host.runtime.warning else []
+
+    @staticmethod
+    async def open(
+        config: Settings,
+        home: Home,
+        parts: contextlib.AsyncExitStack,
+        exposed: str | None,
+        own_ports: Callable[[], Collection[int]],
+        progress: Progress,
+    ) -> Machines:
+        host = Host(config, home)
+        await host.open(parts, exposed, progress)
+        image = base.image_to_use(config.base_image, mirror_only=config.mirror_only)
+        made_of = image or await base.ensure(host.built_in, host.node, progress)
+        await host.start_proxy(own_ports)
+        limits = terms(config, home, rootless=host.node.guests.rootless)
+        shelf = Shelf(home.folder / "templates", host.built_in, limits)
+        return OneMachine(host, stock(config, shelf, made_of, host.runtime.version))
+
+    async def take_over(self, lot: Lot) -> None:
+        current = self.stock.base
+        await self._host.node.remove_unused_parts(None if isinstance(current, str) else current)
+
+    async def note_base(self) -> None:
+        await self._host.note_base()
+
+    async def status(self) -> ServerStatus:
+        node = self._host.node
+        return ServerStatus(
+            version=sandlot.__version__,
+            runsc_version=self._host.runtime.version,
+            rootless=node.guests.rootless,
+            cgroup_version=node.guests.cgroups.version,
+            cgroup_controllers=sorted(node.guests.cgroups.folders),
+            running=sum(not h.ending and h.motion != Motion.PARKED for h in await node.holdings()),
+            pool_ready=sum(pool.ready for pool in node.pools.all),
+            pool_size=sum(pool.size for pool in node.pools.all),
+            warnings=self.warnings,
+        )
+
+    async def let_go(self) -> None:
+        await self._host.node.guests.cut_all_connections()
