@@ -65,6 +65,22 @@ def new_server(shared_server, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def postgres():
+    from services import Postgres
+
+    with contextlib.closing(Postgres()) as service:
+        yield service.start()
+
+
+@pytest.fixture(scope="session")
+def s3():
+    from services import S3
+
+    with contextlib.closing(S3()) as service:
+        yield service.start()
+
+
+@pytest.fixture(scope="session")
 def world(shared_server, tmp_path_factory):
     with contextlib.closing(World(tmp_path_factory.mktemp("world"))) as world:
         world.stand_ins = StandIns(world, tmp_path_factory.mktemp("authorities"))

@@ -44,7 +44,6 @@ def test_a_file_as_windows_saves_it(config, encoding):
         ("pool_size = ", {}, "line 1|end of document"),
         ("", {"SANDLOT_POOL_SIZE": "many"}, "SANDLOT_POOL_SIZE is 'many'"),
         ("", {"SANDLOT_MIRRORONLY": "1"}, "did you mean mirror_only"),
-        ("", {"SANDLOT_DATABASE_URL": "postgresql://"}, "not provided"),
         ("", {"SANDLOT_EGRESS_PRIVATE": "10.0.0.0/8, 10.0.0.0/33"}, "'10.0.0.0/33' is not a host"),
         ("presets = {pip = ['a.test']}", {}, "'presets' in .*'pypi'"),
         ("", {"SANDLOT_PRESETS": "{"}, "SANDLOT_PRESETS"),

@@ -1,6 +1,4 @@
 import asyncio
-import contextlib
-import sqlite3
 
 import pytest
 import sqlalchemy
@@ -9,14 +7,26 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from sandlot import HostNotReady, Network
+from sandlot.model.events import EventQuery
+from sandlot.model.options import Options
+from sandlot.model.sandbox import Resources, SandboxQuery, SandboxSpec
 from sandlot.model.team import Limits
-from sandlot.store import commands, projects, sandboxes, schema
-from sandlot.store.database import Database
+from sandlot.model.template import Template
+from sandlot.store import commands, events, projects, sandboxes, schema, usage
+from sandlot.store.postgres.database import PostgresDatabase
+from sandlot.store.sandboxes import SandboxRecord
+from sandlot.store.sqlite import SqliteDatabase
 
 
-def in_database(path, work):
+def connect(place):
+    if str(place).startswith("postgresql:"):
+        return PostgresDatabase(place, "fingerprint", pytest.fail, alone=True)
+    return SqliteDatabase(place)
+
+
+def in_database(place, work):
     async def run():
-        database = Database(path)
+        database = connect(place)
         await database.open()
         try:
             return await database.write(work)
@@ -26,30 +36,57 @@ def in_database(path, work):
     return asyncio.run(run())
 
 
-def test_the_migrations_lead_to_the_schema(tmp_path):
+@pytest.fixture(params=["sqlite", "postgres"])
+def place(request, tmp_path):
+    if request.param == "postgres":
+        return request.getfixturevalue("postgres").new_database()
+    return tmp_path / "a?b#c.db"
+
+
+def test_the_migrations_lead_to_the_schema(place):
     def compare(connection):
         context = MigrationContext.configure(connection)
         return context.get_current_revision(), compare_metadata(context, schema.metadata)
 
-    assert in_database(tmp_path / "a?b#c.db", compare) == (schema.REVISION, [])
+    assert in_database(place, compare) == (schema.REVISION, [])
 
 
-def test_a_transaction_that_fails_changes_nothing(tmp_path):
+def test_a_transaction_that_fails_changes_nothing(place):
     def fail(connection):
         projects.put(connection, "project", Limits())
         raise KeyError
 
     with pytest.raises(KeyError):
-        in_database(tmp_path / "db", fail)
-    assert in_database(tmp_path / "db", projects.all_limits) == {}
+        in_database(place, fail)
+    assert in_database(place, projects.all_limits) == {}
 
 
-def test_a_database_from_a_newer_version_is_refused(tmp_path):
-    in_database(tmp_path / "db", print)
-    with contextlib.closing(sqlite3.connect(tmp_path / "db")) as raw, raw:
-        raw.execute("UPDATE alembic_version SET version_num = '9999'")
+def test_a_database_from_a_newer_version_is_refused(place):
+    in_database(place, lambda c: c.exec_driver_sql("UPDATE alembic_version SET version_num = '99'"))
     with pytest.raises(HostNotReady, match="newer version"):
-        in_database(tmp_path / "db", print)
+        in_database(place, print)
+
+
+def test_odd_text_comes_back_as_it_went_in(place):
+    spec = SandboxSpec(resources=Resources(), metadata={"k'%s": "é😀\\"})
+    template = Template("a%b", "v", "u", "/", "sh", {"ODD": "\udc80"})
+    record = SandboxRecord.new("p", spec, template, Options())
+
+    def write(connection):
+        projects.put(connection, "p", Limits())
+        sandboxes.insert(connection, record)
+        events.append(connection, record, "key", "command.ended", message="\0 \udc80", n=1e-7)
+
+    def look(connection):
+        wanted = SandboxQuery(metadata=spec.metadata)
+        assert sandboxes.page(connection, "p", wanted, None, 9).items == [record]
+        assert not sandboxes.find(connection, "nul\0")
+        assert projects.storage_bytes(connection, "p") == usage.total(connection).cost == 0
+        return events.page(connection, "p", EventQuery(types=["command.*"]), None, 9).items
+
+    in_database(place, write)
+    (event,) = in_database(place, look)
+    assert event.data == {"message": "\0 \udc80", "n": 1e-7}
 
 
 def test_a_damaged_database_is_refused_and_left_as_it_is(tmp_path):

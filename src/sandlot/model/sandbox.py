@@ -50,6 +50,7 @@ class EndReason(StrEnum):
     IDLE = "idle"
     OUT_OF_MEMORY = "out_of_memory"
     CRASHED = "crashed"
+    NODE_LOST = "node_lost"
     VOLUME_FULL = "volume_full"
     OUT_OF_CREDIT = "out_of_credit"
 

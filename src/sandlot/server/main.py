@@ -24,10 +24,9 @@ from sandlot.api.server import Facts
 from sandlot.control import keys
 from sandlot.control.context import Context, Quotas
 from sandlot.control.lot import Lot
-from sandlot.control.vault import Vault, new_master_key
 from sandlot.e2b.door import E2BDoor
 from sandlot.e2b.terms import Terms as E2BTerms
-from sandlot.home import PAUSE_AND_STOP, Home, ServerState, keep_secret
+from sandlot.home import PAUSE_AND_STOP, Home, ServerState
 from sandlot.model.errors import Conflict, SandlotError
 from sandlot.model.events import SYSTEM, Caller
 from sandlot.model.network import LOCAL_DOMAIN
@@ -35,14 +34,12 @@ from sandlot.model.sandbox import MIB
 from sandlot.model.team import DEFAULT_PROJECT
 from sandlot.node.egress.authority import Authority
 from sandlot.previews.door import PreviewDoor
-from sandlot.server import discovery, listener, observing, settings
+from sandlot.server import discovery, listener, observing, settings, storage
 from sandlot.server.host import private_folder
 from sandlot.server.http import Http, tls_context
 from sandlot.server.machine import OneMachine
 from sandlot.server.origins import Origins
 from sandlot.server.settings import Settings
-from sandlot.store.blobs import FolderBlobs
-from sandlot.store.database import Database
 from sandlot.tools.toolbox import Toolbox
 
 log = logging.getLogger("sandlot")
@@ -141,9 +138,7 @@ class _Server:
         plain = parts.enter_context(listener.bind("127.0.0.1", 0, None)) if tls else port
         main_ports = [endpoint.getsockname()[1] for endpoint in (port, plain)]
         origins = Origins(config, main_ports[0])
-        db = Database(home.folder / "sandlot.db")
-        await db.open()
-        parts.push_async_callback(db.close)
+        stored = await storage.connect(config, home, parts, alone=True)
 
         def own_ports() -> list[int]:
             return main_ports + origins.open_ports()
@@ -160,8 +155,7 @@ class _Server:
             config.recorded_connections,
             config.price,
         )
-        vault = Vault(keep_secret(home.master_key, new_master_key))
-        context = Context(db, FolderBlobs(home.folder / "blobs"), machines.node, quotas, vault)
+        context = Context(stored.db, stored.blobs, machines.node, quotas, stored.vault)
         lot = Lot(context, machines.stock, origins)
         parts.push_async_callback(lot.close)
         parts.push_async_callback(machines.let_go)

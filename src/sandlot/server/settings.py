@@ -22,8 +22,6 @@ from sandlot.node.egress.dialer import CompanyProxy
 
 _PREFIX = "SANDLOT_"
 _CLIENTS_VARIABLES = ("url", "api_key", "home", "cache")
-# Ignoring one of these would put data, or draw a boundary, somewhere other than the operator meant.
-_NOT_PROVIDED = ("database_url", "blob_url")
 
 
 def _as_hosts(value: object) -> object:
@@ -86,6 +84,8 @@ class Settings(BaseModel):
     image_cache_mib: int = Field(20480, ge=0)
     max_template_mib: int = Field(32768, ge=1)
     max_template_files: int = Field(2_000_000, ge=1)
+    database_url: str | None = Field(None, repr=False)
+    blob_url: str | None = Field(None, repr=False)
 
     @field_validator("presets", "registry_mirrors", "e2b_templates", mode="before")
     @classmethod
@@ -134,8 +134,6 @@ def _read_config(path: Path) -> dict[str, Any]:
 
 
 def _refuse_unknown(name: str, place: str, *, only_near_misses: bool) -> None:
-    if name in _NOT_PROVIDED:
-        raise InvalidSetting(f"{place} is not provided by this version of Sandlot")
     known = [*Settings.model_fields, *(_CLIENTS_VARIABLES if only_near_misses else ())]
     near = difflib.get_close_matches(name.lower(), known, 1, 0.8)
     if name not in known and (near or not only_near_misses):

@@ -142,7 +142,8 @@ def delete_if_running(connection: Connection, record: CommandRecord) -> bool:
 
 
 def running(connection: Connection, sandbox_id: str) -> list[CommandRecord]:
-    return [_record(row) for row in connection.execute(_RUNNING_IN, {"sandbox_id": sandbox_id})]
+    rows = connection.execute(_RUNNING_IN, {"sandbox_id": sandbox_id})
+    return [_record(row) for row in sorted(rows, key=lambda row: row.number)]
 
 
 def running_ids(connection: Connection) -> list[tuple[str, str]]:

@@ -1,110 +1,65 @@
-"""SQLite in WAL mode, on a thread of its own so that the event loop never waits for the disk."""
+"""What SQLite and PostgreSQL have in common. Queries are plain functions of a connection."""
 
 from __future__ import annotations
 
+import abc
 import asyncio
-import sqlite3
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any, TypeVar
 
 import sqlalchemy
 from sqlalchemy import Connection, Row, Select
 
-from sandlot.model.errors import HostNotReady, InvalidRequest, Unavailable
+from sandlot.model.errors import HostNotReady, InvalidRequest
 from sandlot.model.paging import Page
 from sandlot.store import schema
+from sandlot.store.peers import Peers
 
 T = TypeVar("T")
 
+WRITTEN = "written"
 
-class Database:
-    _connection: Connection
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._thread = ThreadPoolExecutor(1, "database")
-        self._synchronous = ""
-        self._written: asyncio.Event | None = None
+class Database(abc.ABC):
+    """A failure to reach it raises Unavailable, and then nothing was written."""
 
-    async def open(self) -> None:
-        try:
-            await asyncio.wrap_future(self._thread.submit(self._connect))
-            await self.write(_migrate)
-        except (sqlalchemy.exc.DatabaseError, Unavailable) as error:
-            raise HostNotReady(
-                f"{self._path} cannot be opened: {getattr(error, 'orig', error)}"
-            ) from None
+    def __init__(self, peers: Peers) -> None:
+        self.peers = peers
 
-    def _connect(self) -> None:
-        url = sqlalchemy.URL.create("sqlite", database=str(self._path))
-        # The driver's own transactions leave out changes to the schema, so `_transact` begins ours.
-        engine = sqlalchemy.create_engine(url, connect_args={"isolation_level": None})
-        self._connection = engine.connect()
-        self._driver: Any = self._connection.connection.driver_connection
-        for pragma in (
-            "journal_mode = WAL",
-            "foreign_keys = ON",
-            "busy_timeout = 10000",
-            "secure_delete = ON",
-        ):
-            self._connection.exec_driver_sql(f"PRAGMA {pragma}")
-        self._connection.commit()
+    @abc.abstractmethod
+    async def open(self) -> None: ...
 
-    async def close(self) -> None:
-        def disconnect() -> None:
-            self._connection.close()
-            self._connection.engine.dispose()
+    @abc.abstractmethod
+    async def close(self) -> None: ...
 
-        await asyncio.wrap_future(self._thread.submit(disconnect))
-        self._thread.shutdown()
-
+    @abc.abstractmethod
     async def read(self, work: Callable[[Connection], T]) -> T:
-        return await self._run(work, "BEGIN", self._synchronous)
+        """It sees the state of one moment."""
 
     async def write(self, work: Callable[[Connection], T], *, flush: bool = True) -> T:
-        """One transaction. Any commit survives a crash of the server.
+        """One transaction, during which no server writes another. Any commit survives a crash of the server.
 
         A power cut can take what was committed with `flush=False`. That is for what nobody has been
         told yet, and for what is worthless once the sandboxes are gone.
         """
         try:
-            return await self._run(work, "BEGIN IMMEDIATE", "FULL" if flush else "NORMAL")
+            return await self._write(work, flush)
         finally:
-            if self._written:
-                self._written.set()
-                self._written = None
+            self.peers.hear(WRITTEN, "")
+
+    @abc.abstractmethod
+    async def _write(self, work: Callable[[Connection], T], flush: bool) -> T: ...
 
     def next_write(self) -> asyncio.Event:
         """Set once something may have changed. Take it before you read."""
-        self._written = self._written or asyncio.Event()
-        return self._written
+        return self.peers.next_news(WRITTEN)
 
+    @abc.abstractmethod
     async def scrub(self) -> None:
-        """Deleted rows are overwritten in the file, and this takes their old pages out of the log."""
-        statement = "PRAGMA wal_checkpoint(TRUNCATE)"
-        await asyncio.wrap_future(
-            self._thread.submit(lambda: self._driver.execute(statement).fetchall())
-        )
-
-    async def _run(self, work: Callable[[Connection], T], begin: str, synchronous: str) -> T:
-        loop = asyncio.get_running_loop()
-        return await loop.run_in_executor(self._thread, self._transact, work, begin, synchronous)
-
-    def _transact(self, work: Callable[[Connection], T], begin: str, synchronous: str) -> T:
-        try:
-            if synchronous != self._synchronous:
-                self._driver.execute(f"PRAGMA synchronous = {synchronous}")
-                self._synchronous = synchronous
-            with self._connection.begin():
-                self._driver.execute(begin)
-                return work(self._connection)
-        except (sqlalchemy.exc.OperationalError, sqlite3.OperationalError) as error:
-            raise Unavailable(f"the database failed: {getattr(error, 'orig', error)}") from error
+        """Takes what was deleted off the disk, as far as that is ours to do."""
 
 
-def _migrate(connection: Connection) -> None:
+def migrate(connection: Connection) -> None:
     if sqlalchemy.inspect(connection).has_table("alembic_version"):
         revision = connection.exec_driver_sql(
             "SELECT version_num FROM alembic_version"
@@ -113,7 +68,7 @@ def _migrate(connection: Connection) -> None:
             return
         if revision > schema.REVISION:
             raise HostNotReady(
-                "this home was written by a newer version of Sandlot", "upgrade Sandlot"
+                "this database was written by a newer version of Sandlot", "upgrade Sandlot"
             )
 
     from alembic import command, config  # slow to import, and seldom needed

@@ -156,7 +156,7 @@ def under_way(connection: Connection) -> list[JobRecord]:
 def withdrawn(connection: Connection, limit: int) -> list[JobRecord]:
     """Those that were cancelled in the queue."""
     query = _ALL.where(jobs.c.state == JobState.CANCELLING, jobs.c.started_at.is_(None))
-    return [_record(row) for row in connection.execute(query.limit(limit))]
+    return [_record(row) for row in connection.execute(query.order_by(jobs.c.number).limit(limit))]
 
 
 def lines(connection: Connection) -> list[tuple[str, str | None]]:

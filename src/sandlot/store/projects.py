@@ -32,7 +32,8 @@ def limits(connection: Connection, project_id: str) -> Limits:
 
 
 def all_limits(connection: Connection) -> dict[str, Limits]:
-    rows = connection.execute(select(projects).order_by(projects.c.id))
+    # Sorted here, since PostgreSQL's order of text depends on its locale.
+    rows = sorted(connection.execute(select(projects)), key=lambda row: row.id)
     return {row.id: codec.load(Limits, row.limits) for row in rows}
 
 

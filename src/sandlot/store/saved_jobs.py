@@ -55,8 +55,8 @@ def by_name(connection: Connection, project_id: str, name: str) -> SavedJobRecor
 
 
 def of_project(connection: Connection, project_id: str) -> list[SavedJobRecord]:
-    query = _ALL.where(saved_jobs.c.project_id == project_id).order_by(saved_jobs.c.name)
-    return [SavedJobRecord(**row._asdict()) for row in connection.execute(query)]
+    rows = connection.execute(_ALL.where(saved_jobs.c.project_id == project_id))
+    return [SavedJobRecord(**row._asdict()) for row in sorted(rows, key=lambda row: row.name)]
 
 
 def sealed_spec(connection: Connection, saved_id: str) -> bytes:

@@ -20,14 +20,16 @@ from sqlalchemy import (
     UniqueConstraint,
 )
 
-REVISION = "0008"
+REVISION = "0009"
 
 metadata = MetaData()
+
+_WIDE = BigInteger().with_variant(Integer, "sqlite")  # which is as wide
 
 
 def _number() -> Column[int]:
     """The order of creation, and the cursor of listings."""
-    return Column("number", BigInteger().with_variant(Integer, "sqlite"), primary_key=True)
+    return Column("number", _WIDE, primary_key=True)
 
 
 def _project() -> Column[str]:
@@ -118,8 +120,8 @@ commands = Table(
     Column("id", Text, nullable=False),
     Column("spec", JSON, nullable=False),
     Column("status", Text, nullable=False),
-    Column("exit_code", Integer),
-    Column("signal", Integer),
+    Column("exit_code", _WIDE),
+    Column("signal", _WIDE),
     Column("message", Text),
     Column("truncated", Boolean, nullable=False),
     Column("output_bytes", BigInteger, nullable=False),
@@ -128,7 +130,7 @@ commands = Table(
     Column("started_at", Double, nullable=False),
     Column("ended_at", Double),
     Column("paused_seconds", Double, nullable=False, server_default="0"),
-    Column("pid", Integer),
+    Column("pid", _WIDE),
     UniqueConstraint("sandbox_id", "id", "generation", name="commands_by_id"),
     Index("commands_by_sandbox", "sandbox_id", "number"),
     Index("commands_by_status", "status", "sandbox_id"),
@@ -460,3 +462,24 @@ deliveries = Table(
     Index("deliveries_by_state", "webhook_id", "state", "number"),
     Index("deliveries_by_time", "webhook_id", "next_attempt_at"),
 )
+
+# The rest is for PostgreSQL alone. `beats` rises while a server lives, and `writes` with each commit.
+servers = Table(
+    "servers",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("host", Text, nullable=False),
+    Column("alone", Boolean, nullable=False),
+    Column("beats", BigInteger, nullable=False),
+    Column("writes", BigInteger, nullable=False),
+)
+
+locks = Table(
+    "locks",
+    metadata,
+    Column("name", Text().with_variant(Text(collation="C"), "postgresql"), primary_key=True),
+    Column("server_id", Text, ForeignKey("servers.id", ondelete="CASCADE"), nullable=False),
+)
+
+# One row, by which a server tells whether its master key is the right one.
+master_key = Table("master_key", metadata, Column("fingerprint", Text, primary_key=True))

@@ -39,7 +39,7 @@ def end(connection: Connection, sandbox_id: str, at: float) -> None:
 
 def payer(connection: Connection, sandbox_id: str) -> str | None:
     """The key that made it."""
-    query = select(usage.c.key_id).where(_OF_SANDBOX).limit(1)
+    query = select(usage.c.key_id).where(_OF_SANDBOX).order_by(usage.c.number).limit(1)
     return connection.execute(query, {"which": sandbox_id}).scalar()
 
 

@@ -149,7 +149,8 @@ def due(connection: Connection, webhook_id: str, limit: int) -> list[Delivery]:
     query = select(deliveries).where(
         deliveries.c.webhook_id == webhook_id, deliveries.c.next_attempt_at <= time.time()
     )
-    rows = connection.execute(query.order_by(deliveries.c.next_attempt_at).limit(limit))
+    order = deliveries.c.next_attempt_at, deliveries.c.number
+    rows = connection.execute(query.order_by(*order).limit(limit))
     return [_delivery(row) for row in rows]
 
 
