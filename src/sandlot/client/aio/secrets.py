@@ -5,15 +5,14 @@ from __future__ import annotations
 import builtins
 from collections.abc import Sequence
 
-from sandlot.client.aio.transport import AsyncTransport
+from sandlot.client.aio.transport import AsyncTransport, segment
 from sandlot.model import codec
 from sandlot.model.checks import check_texts
 from sandlot.model.secret import MAX_HOSTS, SecretInfo, SecretSpec, check_name
 
 
 def _path(name: str) -> str:
-    check_name(name)
-    return f"/secrets/{name}"
+    return f"/secrets/{segment(name)}"
 
 
 class AsyncSecrets:
@@ -29,6 +28,7 @@ class AsyncSecrets:
         query: str | None = None,
     ) -> SecretInfo:
         """Creates or rotates it. It goes in `header`, by default Authorization, or else in `query`."""
+        check_name(name)
         spec = SecretSpec(value, check_texts("hosts", hosts, MAX_HOSTS), header, query)
         return codec.load(
             SecretInfo, await self._transport.call("PUT", _path(name), codec.dump(spec))

@@ -6,15 +6,14 @@ from __future__ import annotations
 import builtins
 from collections.abc import Sequence
 
-from sandlot.client.sync.transport import Transport
+from sandlot.client.sync.transport import Transport, segment
 from sandlot.model import codec
 from sandlot.model.checks import check_texts
 from sandlot.model.secret import MAX_HOSTS, SecretInfo, SecretSpec, check_name
 
 
 def _path(name: str) -> str:
-    check_name(name)
-    return f"/secrets/{name}"
+    return f"/secrets/{segment(name)}"
 
 
 class Secrets:
@@ -30,6 +29,7 @@ class Secrets:
         query: str | None = None,
     ) -> SecretInfo:
         """Creates or rotates it. It goes in `header`, by default Authorization, or else in `query`."""
+        check_name(name)
         spec = SecretSpec(value, check_texts("hosts", hosts, MAX_HOSTS), header, query)
         return codec.load(SecretInfo, self._transport.call("PUT", _path(name), codec.dump(spec)))
 

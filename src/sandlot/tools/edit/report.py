@@ -5,10 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from sandlot.tools.changes.git_format import Change, hunks
 from sandlot.tools.edit.document import NEW, Document
-
-_CONTEXT = 3
-_Change = tuple[int, int, int, int]  # from and to in the old lines, then in the new
 
 
 def _name(side: str, path: str) -> str:
@@ -17,7 +15,7 @@ def _name(side: str, path: str) -> str:
     return name if escaped == name else f'"{escaped}"'
 
 
-def _changes(old: list[str], new: list[str], origins: list[int]) -> Iterator[_Change]:
+def _changes(old: list[str], new: list[str], origins: list[int]) -> Iterator[Change]:
     i = j = 0
     for at, origin in enumerate([*origins, len(old)]):
         if origin != NEW and (at == len(new) or old[origin] == new[at]):
@@ -26,29 +24,9 @@ def _changes(old: list[str], new: list[str], origins: list[int]) -> Iterator[_Ch
             i, j = origin + 1, at + 1
 
 
-def _range(start: int, end: int) -> str:
-    return f"{start + 1}" if end - start == 1 else f"{start + (end > start)},{end - start}"
-
-
 def body(document: Document) -> str:
     old, new = document.before, document.whole_lines()
-    groups: list[list[_Change]] = []
-    for change in _changes(old, new, document.origins):
-        if not groups or change[0] - groups[-1][-1][1] > 2 * _CONTEXT:
-            groups.append([])
-        groups[-1].append(change)
-    out = []
-    for group in groups:
-        (first, _, new_first, _), (_, last, _, new_last) = group[0], group[-1]
-        at, end = max(first - _CONTEXT, 0), min(last + _CONTEXT, len(old))
-        ranges = _range(at, end), _range(new_first - first + at, new_last + end - last)
-        out.append("@@ -{} +{} @@\n".format(*ranges))
-        for i, j, k, m in group:
-            out += [" " + line for line in old[at:i]] + ["-" + line for line in old[i:j]]
-            out += ["+" + line for line in new[k:m]]
-            at = j
-        out += [" " + line for line in old[at:end]]
-    return "".join(x if x[-1] == "\n" else x + "\n\\ No newline at end of file\n" for x in out)
+    return hunks(old, new, _changes(old, new, document.origins))
 
 
 def header(old: str | None, new: str | None, executable: bool | None, has_body: bool) -> str:
