@@ -61,6 +61,7 @@ class Project:
             "key_id": self.new_key(["read"]).id,
             "build_id": build,
             "build_uuid": build_uuid(build),
+            "agent_id": "agt_none",  # there is no model here: tests/agent tries a real one
             "context_id": "python",
             "port": 8000,
             "digest": "0" * 64,

@@ -4,6 +4,7 @@ from fastapi import FastAPI
 
 import sandlot
 from sandlot.api import (
+    agents,
     browser,
     changes,
     code,
@@ -15,6 +16,7 @@ from sandlot.api import (
     files,
     git,
     jobs,
+    mcp,
     network,
     sandboxes,
     search,
@@ -35,6 +37,7 @@ from sandlot.tools.toolbox import Toolbox
 _PARTS = (
     *(commands, sandboxes, files, code, edits, search, snapshots, network, terminal, git, browser),
     *(changes, events, evidence, usage, jobs, webhooks, templates, volumes, secrets, teams),
+    *(agents, mcp),
 )
 
 

@@ -21,12 +21,16 @@ from sandlot.model.errors import SandlotError
 from sandlot.model.network import Connection
 
 # All that a sandbox has left if this process and the server die together.
-_UNTETHERED_TTL = 30
+UNTETHERED_TTL = 30
 _REFUSALS_SHOWN = 20
 
 
-def _tether(transport: Transport, sandbox_id: str) -> None:
-    """The sandbox lasts for as long as this thread does, through restarts of the server."""
+def tether(transport: Transport, sandbox_id: str) -> None:
+    """The sandbox lasts for as long as this process does, through restarts of the server."""
+    threading.Thread(target=_hold, args=(transport, sandbox_id), daemon=True).start()
+
+
+def _hold(transport: Transport, sandbox_id: str) -> None:
     with contextlib.suppress(SandlotError):
         while True:
             with contextlib.suppress(Unreached):
@@ -53,12 +57,7 @@ def _list_refusals(connections: Sequence[Connection]) -> None:
 
 
 @click.command("run", context_settings=options.TAKES_A_COMMAND)
-@click.option(
-    "--copy",
-    multiple=True,
-    type=click.Path(exists=True, path_type=Path),
-    help="Copy this folder's contents, or this file, to the sandbox's folder.",
-)
+@options.copy
 @options.new_sandbox
 @options.new_command
 @click.argument("cmd", nargs=-1, required=True)
@@ -71,8 +70,8 @@ def run_command(cmd: tuple[str, ...], copy: tuple[Path, ...], out: str, **given:
     creation = options.creation(given)
     CommandSpec(list(cmd), **given)  # refuses bad options before anything is made
     transport = Transport(None, None)
-    with Sandboxes(transport).create(ttl=_UNTETHERED_TTL, **creation) as sandbox:
-        threading.Thread(target=_tether, args=(transport, sandbox.id), daemon=True).start()
+    with Sandboxes(transport).create(ttl=UNTETHERED_TTL, **creation) as sandbox:
+        tether(transport, sandbox.id)
         for path in copy:
             sandbox.files.upload(path, "." if path.is_dir() else path.name)
         code = attend.attend(sandbox, sandbox.start(cmd, stdin=True, **given), Path(out))

@@ -22,6 +22,8 @@ _MODULES = {
     **dict.fromkeys(("events", "changes", "usage"), "records"),
     **dict.fromkeys(("evidence", "verify"), "evidence"),
     **dict.fromkeys(("key", "project"), "teams"),
+    "mcp": "mcp",
+    "agent": "agent",
     "job": "jobs",
     "webhook": "webhooks",
     "secret": "secrets",

@@ -6,14 +6,17 @@ import json
 import os
 import sys
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
 from sandlot.cli import show
 from sandlot.client.sync.transport import Transport
+from sandlot.model.errors import InvalidRequest
 from sandlot.model.network import Network
 from sandlot.model.sandbox import Resources
+from sandlot.model.volume import from_flags
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -82,13 +85,19 @@ def policy(command: F) -> F:
 
 
 def _volumes(_: click.Context, __: click.Parameter, values: Sequence[str]) -> dict[str, str]:
-    found = {}
-    for value in values:
-        name, _colon, path = value.removesuffix(":ro").partition(":")
-        if not path or path in found:
-            raise click.BadParameter(f"{value!r} is not NAME:PATH, with a path of its own")
-        found[path] = name + (":ro" if value.endswith(":ro") else "")
-    return found
+    try:
+        return from_flags(values)
+    except InvalidRequest as error:
+        raise click.BadParameter(error.message) from None
+
+
+def copy(command: F) -> F:
+    return click.option(
+        "--copy",
+        multiple=True,
+        type=click.Path(exists=True, path_type=Path),
+        help="Copy this folder's contents, or this file, to the sandbox's folder.",
+    )(command)
 
 
 def sizes(command: F) -> F:

@@ -19,6 +19,8 @@ from sandlot.client.sync.preview import Preview
 from sandlot.client.sync.sandbox import Sandbox
 from sandlot.client.sync.snapshot import Snapshot
 from sandlot.client.sync.volume import Volume
+from sandlot.client.tool_specs import ToolResult
+from sandlot.model.agent import ModelFailed, NoModel
 from sandlot.model.batch import BatchResult, Run, Search
 from sandlot.model.browser import (
     BrowserFailed,
@@ -161,10 +163,12 @@ __all__ = [
     "Limits",
     "Login",
     "Metrics",
+    "ModelFailed",
     "NavigationFailed",
     "Network",
     "NoCapacity",
     "NoKernel",
+    "NoModel",
     "NotADirectory",
     "NotExecutable",
     "NotFound",
@@ -203,6 +207,7 @@ __all__ = [
     "TimedOut",
     "TooLarge",
     "TooManySandboxes",
+    "ToolResult",
     "Unauthorized",
     "Unavailable",
     "UnknownEditForm",

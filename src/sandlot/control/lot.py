@@ -6,6 +6,8 @@ from collections.abc import AsyncGenerator
 from dataclasses import dataclass
 
 from sandlot.control.accounting import Accounting
+from sandlot.control.agent_turns import AgentTurns
+from sandlot.control.agents import Agents
 from sandlot.control.artifacts import Artifacts
 from sandlot.control.audit import Audit
 from sandlot.control.builds import Builds, Log
@@ -104,7 +106,10 @@ class Lot:
         self.dossiers = Dossiers(context)
         self.signing_key = context.vault.signing_key()
         self.accounting = Accounting(context, self.sandboxes, self.pausing)
+        self.agent_turns = AgentTurns(context.db, self.keys, self.sessions)
+        self.agents = Agents(context, self.sandboxes, self.agent_turns)
         sweeps = (
+            self.agent_turns.sweep,
             self.previews.sweep,
             self.uploads.sweep,
             self.retention.sweep,

@@ -16,6 +16,7 @@ from sandlot.model.volume import mounts
 
 MIB = 1 << 20
 MAX_METADATA_KEYS = 64
+IDLE_PAUSE_SECONDS = 300.0  # of a sandbox that Sandlot makes for a model
 INIT_PORT = 4  # unassigned, so that no user's server wants it
 
 OnExpiry = Literal["kill", "pause"]

@@ -44,9 +44,12 @@ class SearchSpec(Strict):
     query: str
     path: str = "."
     limit: int = 10
+    deep: bool = False
 
     def __post_init__(self) -> None:
         check_text("query", self.query, MAX_QUERY_BYTES)
+        if not isinstance(self.deep, bool):
+            raise InvalidRequest(f"deep must be true or false, not {self.deep!r}")
         _check_scope(self.path, self.limit, 100)
 
 

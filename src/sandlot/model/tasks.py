@@ -32,6 +32,9 @@ class Tasks:
 
     async def stop(self) -> None:
         self.cancel()
+        await self.finish()
+
+    async def finish(self) -> None:
         await asyncio.gather(*self._running, return_exceptions=True)
 
 

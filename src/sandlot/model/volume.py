@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -40,6 +40,17 @@ class Mount:
     path: str
     volume: str  # a node knows it as PROJECT/NAME
     read_only: bool
+
+
+def from_flags(values: Sequence[str]) -> dict[str, str]:
+    """From `NAME:PATH`, perhaps with `:ro`, to what `mounts` takes."""
+    found = {}
+    for value in values:
+        name, _, path = value.removesuffix(_READ_ONLY).partition(":")
+        if not path or path in found:
+            raise InvalidRequest(f"{value!r} is not NAME:PATH, with a path of its own")
+        found[path] = name + _READ_ONLY * value.endswith(_READ_ONLY)
+    return found
 
 
 def mounts(volumes: Mapping[str, str], prefix: str = "") -> list[Mount]:

@@ -34,7 +34,7 @@ from sandlot.model.sandbox import MIB
 from sandlot.model.team import DEFAULT_PROJECT
 from sandlot.node.egress.authority import Authority
 from sandlot.previews.door import PreviewDoor
-from sandlot.server import discovery, listener, observing, settings, storage
+from sandlot.server import discovery, listener, observing, settings, storage, users_side
 from sandlot.server.host import private_folder
 from sandlot.server.http import Http, tls_context
 from sandlot.server.machine import OneMachine
@@ -133,7 +133,7 @@ class _Server:
         self, config: Settings, port: socket.socket, parts: contextlib.AsyncExitStack
     ) -> None:
         home = self._home
-        tls = tls_context(config)
+        tls, model = tls_context(config), settings.model_choice(config, os.environ)
         # Clients on this machine know no name that the certificate has.
         plain = parts.enter_context(listener.bind("127.0.0.1", 0, None)) if tls else port
         main_ports = [endpoint.getsockname()[1] for endpoint in (port, plain)]
@@ -181,7 +181,9 @@ class _Server:
         about = discovery.describe(
             config, home.public_key.read_text(), rootless=(await status()).rootless
         )
-        doors = E2BDoor(lot, tools, e2b, create_app(lot, tools, Facts(status, about, metrics)))
+        api = create_app(lot, tools, Facts(status, about, metrics))
+        users_side.install(api, lot, config, model, listener.url(plain))
+        doors = E2BDoor(lot, tools, e2b, api)
         http = Http(observer.around(PreviewDoor(lot.previews, origins.owners.get, doors)))
         origins.serve = lambda endpoint: http.listen(endpoint, tls)
         parts.callback(origins.close_all)
@@ -193,6 +195,7 @@ class _Server:
         await self._listen(http, plain, port, tls, parts)
         await lot.builds.stop()
         await lot.jobs.stop()
+        await lot.agent_turns.close()
         if self._pause_at_stop:
             self._progress("Pausing the running sandboxes")
             self.publish(left_running=await lot.pausing.pause_all())

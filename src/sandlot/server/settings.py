@@ -15,6 +15,7 @@ from urllib.parse import urlsplit
 import pydantic
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
 
+from sandlot.model.agent import ModelChoice
 from sandlot.model.checks import MAX_SECONDS
 from sandlot.model.errors import InvalidRequest, InvalidSetting
 from sandlot.model.network import ALL_PORTS, Network, Rule, split_authority
@@ -86,6 +87,11 @@ class Settings(BaseModel):
     max_template_files: int = Field(2_000_000, ge=1)
     database_url: str | None = Field(None, repr=False)
     blob_url: str | None = Field(None, repr=False)
+    model: str | None = None
+    model_url: str | None = Field(None, repr=False)
+    model_key: str | None = Field(None, repr=False)
+    agent_max_steps: int = Field(200, ge=1, le=1 << 40)
+    agent_max_tokens: int = Field(5_000_000, ge=1, le=1 << 40)
 
     @field_validator("presets", "registry_mirrors", "e2b_templates", mode="before")
     @classmethod
@@ -168,6 +174,12 @@ def load(
         raise InvalidSetting(
             f"{places[str(problem['loc'][0])]} is {problem['input']!r}: {problem['msg']}"
         ) from None
+
+
+def model_choice(config: Settings, environment: Mapping[str, str]) -> ModelChoice | None:
+    if not config.model:
+        return None
+    return ModelChoice.of(config.model, config.model_url, config.model_key, environment)
 
 
 def company_proxy(config: Settings, environment: Mapping[str, str]) -> CompanyProxy:

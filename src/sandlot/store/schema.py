@@ -20,7 +20,7 @@ from sqlalchemy import (
     UniqueConstraint,
 )
 
-REVISION = "0009"
+REVISION = "0010"
 
 metadata = MetaData()
 
@@ -461,6 +461,36 @@ deliveries = Table(
     Index("deliveries_by_event", "event_number"),
     Index("deliveries_by_state", "webhook_id", "state", "number"),
     Index("deliveries_by_time", "webhook_id", "next_attempt_at"),
+)
+
+agents = Table(
+    "agents",
+    metadata,
+    _number(),
+    Column("id", Text, nullable=False, unique=True),
+    _project(),
+    _sandbox(),
+    Column("task", Text, nullable=False),
+    Column("model", Text, nullable=False),
+    Column("turn_id", Text, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("error", Text),
+    Column("steps", BigInteger, nullable=False),
+    Column("tokens", BigInteger, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("updated_at", Double, nullable=False),
+    Index("agents_by_project", "project_id", "number"),
+    Index("agents_by_sandbox", "sandbox_id"),
+    Index("agents_by_state", "state"),
+)
+
+agent_steps = Table(
+    "agent_steps",
+    metadata,
+    Column("agent_id", Text, ForeignKey("agents.id", ondelete="CASCADE"), primary_key=True),
+    Column("seq", Integer, primary_key=True, autoincrement=False),
+    Column("at", Double, nullable=False),
+    Column("step", JSON, nullable=False),
 )
 
 # The rest is for PostgreSQL alone. `beats` rises while a server lives, and `writes` with each commit.

@@ -26,8 +26,10 @@ from sandlot.client.aio.git import AsyncGitCalls
 from sandlot.client.aio.preview import AsyncPreview
 from sandlot.client.aio.search import AsyncSearchCalls
 from sandlot.client.aio.snapshot import AsyncSnapshot, snapshot_id
+from sandlot.client.aio.tools import AsyncTools
 from sandlot.client.aio.transport import AsyncTransport, segment
 from sandlot.client.specs import Cmd, Patterns, command_spec
+from sandlot.client.tool_specs import Dialect
 from sandlot.model import codec
 from sandlot.model.changes import Changes
 from sandlot.model.command import CommandInfo, CommandSpec, Pty
@@ -209,6 +211,10 @@ class AsyncSandbox(
         return codec.load(
             Changes, await self._transport.call("GET", f"{self._path}/changes", params=params)
         )
+
+    def tools(self, dialect: Dialect) -> AsyncTools:
+        """This sandbox as tools for Anthropic's or OpenAI's tool calling."""
+        return AsyncTools(self, dialect)
 
     async def usage(self) -> Usage:
         return codec.load(Usage, await self._transport.call("GET", f"{self._path}/usage"))

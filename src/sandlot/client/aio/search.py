@@ -42,9 +42,14 @@ class AsyncSearchCalls(AsyncCalls):
         spec = GrepSpec(pattern, text(path), regex, ignore_case, globs, gitignore, limit)
         return await self._hits("grep", spec)
 
-    async def search(self, query: str, path: RemotePath = ".", *, limit: int = 10) -> Hits:
-        """The functions, classes and other passages that best suit some words, best first."""
-        return await self._hits("search", SearchSpec(query, text(path), limit))
+    async def search(
+        self, query: str, path: RemotePath = ".", *, limit: int = 10, deep: bool = False
+    ) -> Hits:
+        """The functions, classes and other passages that best suit some words, best first.
+
+        With `deep`, the server's model looks further, and keeps only the places that matter.
+        """
+        return await self._hits("search", SearchSpec(query, text(path), limit, deep))
 
     async def outline(self, path: RemotePath, *, limit: int = 1000) -> Hits:
         """What a file defines, or all the files in a folder."""

@@ -28,7 +28,9 @@ from sandlot.client.sync.git import GitCalls
 from sandlot.client.sync.preview import Preview
 from sandlot.client.sync.search import SearchCalls
 from sandlot.client.sync.snapshot import Snapshot, snapshot_id
+from sandlot.client.sync.tools import Tools
 from sandlot.client.sync.transport import Transport, segment
+from sandlot.client.tool_specs import Dialect
 from sandlot.model import codec
 from sandlot.model.changes import Changes
 from sandlot.model.command import CommandInfo, CommandSpec, Pty
@@ -206,6 +208,10 @@ class Sandbox(
         return codec.load(
             Changes, self._transport.call("GET", f"{self._path}/changes", params=params)
         )
+
+    def tools(self, dialect: Dialect) -> Tools:
+        """This sandbox as tools for Anthropic's or OpenAI's tool calling."""
+        return Tools(self, dialect)
 
     def usage(self) -> Usage:
         return codec.load(Usage, self._transport.call("GET", f"{self._path}/usage"))

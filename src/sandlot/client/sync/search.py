@@ -43,9 +43,14 @@ class SearchCalls(Calls):
         spec = GrepSpec(pattern, text(path), regex, ignore_case, globs, gitignore, limit)
         return self._hits("grep", spec)
 
-    def search(self, query: str, path: RemotePath = ".", *, limit: int = 10) -> Hits:
-        """The functions, classes and other passages that best suit some words, best first."""
-        return self._hits("search", SearchSpec(query, text(path), limit))
+    def search(
+        self, query: str, path: RemotePath = ".", *, limit: int = 10, deep: bool = False
+    ) -> Hits:
+        """The functions, classes and other passages that best suit some words, best first.
+
+        With `deep`, the server's model looks further, and keeps only the places that matter.
+        """
+        return self._hits("search", SearchSpec(query, text(path), limit, deep))
 
     def outline(self, path: RemotePath, *, limit: int = 1000) -> Hits:
         """What a file defines, or all the files in a folder."""

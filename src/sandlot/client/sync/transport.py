@@ -49,6 +49,10 @@ class Transport:
             verify=parts.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
         )
 
+    def address_as(self, host: str) -> None:
+        """For a go-between: the URLs of previews go by the name that its own client used."""
+        self._http.headers["Host"] = host
+
     def close(self) -> None:
         self._http.close()
 

@@ -8,18 +8,19 @@ import hashlib
 import posixpath
 import time
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 from sandlot.control.context import InFlight
 from sandlot.control.errands import Errand
 from sandlot.control.lot import Lot
-from sandlot.model.edit import MAX_FILES, MAX_TOTAL_BYTES, Edit, EditResult
+from sandlot.model.edit import MAX_FILES, MAX_TOTAL_BYTES, Edit, EditResult, UnknownEditForm
 from sandlot.model.errors import Conflict, SandboxEnded, SandlotError, TooLarge
 from sandlot.model.events import Caller
 from sandlot.model.sandbox import MIB
 from sandlot.tools.confined.worker import ParsingFailed
 from sandlot.tools.confined.workers import Workers
-from sandlot.tools.edit import transaction
+from sandlot.tools.edit import instructed, transaction
 from sandlot.tools.edit.plan import Plan, Write, tidy
 from sandlot.tools.edit.transaction import Transaction
 
@@ -35,6 +36,20 @@ class Editor:
         self._editing = InFlight()
 
     async def edit(self, caller: Caller, sandbox_id: str, edit: Edit) -> EditResult:
+        try:
+            return await self._apply(caller, sandbox_id, edit)
+        except UnknownEditForm as error:
+            if not (assistant := self._lot.agents.assistant):
+                hint = f"{error.hint}; an instruction in plain words needs a model on the server"
+                raise UnknownEditForm(error.message, hint) from None
+            if not edit.path:
+                hint = f"{error.hint}; an instruction in plain words needs a path"
+                raise UnknownEditForm(error.message, hint) from None
+        errand = await self._lot.errand(caller, sandbox_id)
+        apply = partial(self._apply, caller, sandbox_id)
+        return await instructed.edit(assistant, errand, edit, apply)
+
+    async def _apply(self, caller: Caller, sandbox_id: str, edit: Edit) -> EditResult:
         """A sandbox's edits take turns, so that none is lost. One that has begun is not cancelled."""
         errand = await self._lot.errand(caller, sandbox_id)
         await self._editing.wait_for(sandbox_id)

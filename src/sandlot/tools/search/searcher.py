@@ -12,6 +12,7 @@ from typing import TypeVar
 
 from sandlot.control.errands import Errand
 from sandlot.control.lot import Lot
+from sandlot.model.agent import no_model
 from sandlot.model.events import Caller
 from sandlot.model.search import (
     ContextSpec,
@@ -25,6 +26,7 @@ from sandlot.model.search import (
 from sandlot.tools.confined.worker import Worker
 from sandlot.tools.confined.workers import Workers
 from sandlot.tools.search import scan
+from sandlot.tools.search.deep import DeepSearch
 from sandlot.tools.search.place import Place
 
 Answer = TypeVar("Answer", Found, Packed)
@@ -70,7 +72,12 @@ class Searcher:
         return await scan.grep(errand, _place(errand, spec.path), spec)
 
     async def search(self, caller: Caller, sandbox_id: str, spec: SearchSpec) -> Found:
-        return await self._ask(caller, sandbox_id, "search", spec, Found)
+        if not spec.deep:
+            return await self._ask(caller, sandbox_id, "search", spec, Found)
+        errand = await self._lot.errand(caller, sandbox_id)
+        if not (assistant := self._lot.agents.assistant):
+            raise no_model()
+        return await DeepSearch(self, caller, errand, spec).run(assistant)
 
     async def outline(self, caller: Caller, sandbox_id: str, spec: OutlineSpec) -> Found:
         return await self._ask(caller, sandbox_id, "outline", spec, Found)

@@ -1,0 +1,1 @@
+"""A model that works in a sandbox. It reaches sandboxes through the SDK."""

@@ -1,0 +1,73 @@
+"""Requests to a model, through pydantic-ai. The key goes nowhere else, not even into an error."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from pydantic_ai import direct, exceptions
+from pydantic_ai.messages import ModelMessage, ModelRequest, ModelResponse
+from pydantic_ai.models import Model, ModelRequestParameters
+from pydantic_ai.tools import ToolDefinition
+
+from sandlot.model.agent import ModelChoice, ModelFailed
+
+_NO_KEY = "none"  # given one, the libraries do not look for another in the environment
+_ERROR_CHARACTERS = 600
+
+
+class ContextFull(ModelFailed):
+    pass
+
+
+def _connect(choice: ModelChoice) -> Model:
+    protocol, _, name = choice.name.partition(":")
+    key = choice.key or _NO_KEY
+    if protocol == "anthropic":
+        from pydantic_ai.models.anthropic import AnthropicModel, AnthropicModelSettings
+        from pydantic_ai.providers.anthropic import AnthropicProvider
+
+        # Each step sends all that came before, and a cached token costs less.
+        caching = AnthropicModelSettings(anthropic_cache_messages=True)
+        provider = AnthropicProvider(api_key=key, base_url=choice.url)
+        return AnthropicModel(name, provider=provider, settings=caching)
+
+    from pydantic_ai.models.openai import OpenAIChatModel
+    from pydantic_ai.providers.openai import OpenAIProvider
+
+    return OpenAIChatModel(name, provider=OpenAIProvider(choice.url, key))
+
+
+class Endpoint:
+    """Making one takes seconds, for the imports."""
+
+    def __init__(self, choice: ModelChoice) -> None:
+        self._choice, self._model = choice, _connect(choice)
+
+    async def request(
+        self, messages: Sequence[ModelMessage], tools: Sequence[ToolDefinition] = ()
+    ) -> ModelResponse:
+        parameters = ModelRequestParameters(function_tools=list(tools))
+        try:
+            return await direct.model_request(
+                self._model, messages, model_request_parameters=parameters, instrument=False
+            )
+        except Exception as error:  # an endpoint that breaks the protocol can cause any
+            raise self._explain(error) from None
+
+    def _explain(self, error: Exception) -> ModelFailed:
+        name, key = self._choice.name, self._choice.key
+        if isinstance(error, exceptions.ModelAuthenticationError):
+            # Its own words may quote part of the key.
+            return ModelFailed(f"the endpoint of {name} refused the key", "check SANDLOT_MODEL_KEY")
+        said = str(error) or type(error).__name__
+        said = (said.replace(key, "[key]") if key else said)[:_ERROR_CHARACTERS]
+        if isinstance(error, exceptions.ModelContextWindowExceededError):
+            return ContextFull(f"{name} cannot take a text this long: {said}")
+        return ModelFailed(f"the request to {name} failed: {said}")
+
+    async def ask(self, instructions: str, prompt: str) -> tuple[str, int]:
+        question = ModelRequest.user_text_prompt(prompt, instructions=instructions)
+        response = await self.request([question])
+        if response.finish_reason == "length":
+            raise ModelFailed(f"the answer of {self._choice.name} was cut off at its length limit")
+        return response.text or "", response.usage.total_tokens

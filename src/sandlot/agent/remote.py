@@ -1,0 +1,54 @@
+"""A conversation that the server holds, with its own model and key."""
+
+from __future__ import annotations
+
+import contextlib
+
+from sandlot.client.aio.sandbox import AsyncSandbox
+from sandlot.client.aio.transport import RETRY_DELAYS
+from sandlot.client.replies import Unreached
+from sandlot.model import codec
+from sandlot.model.agent import AgentInfo, AgentState, Budget, OutOfBudget, Spent, Step, Tell
+from sandlot.model.errors import SandlotError
+
+
+class RemoteConversation:
+    def __init__(self, sandbox: AsyncSandbox) -> None:
+        self._sandbox, self._transport = sandbox, sandbox._transport
+        self._path: str | None = None
+        self._seen, self._spent = 0, Spent(0, 0)
+
+    async def turn(self, text: str, budget: Budget, tell: Tell) -> None:
+        limits = {"max_steps": budget.steps, "max_tokens": budget.tokens}
+        if self._path:
+            body = {"text": text, **limits}
+            await self._transport.call("POST", f"{self._path}/messages", body, repeatable=False)
+        else:
+            body = {"task": text, "sandbox_id": self._sandbox.id, **limits}
+            started = await self._transport.call("POST", "/agents", body, creates=True)
+            self._path = f"/agents/{started['id']}"
+        try:
+            agent = await self._follow(tell)
+        except BaseException:
+            with contextlib.suppress(SandlotError):
+                await self._transport.call("POST", f"{self._path}/stop")
+            raise
+        await tell(Spent(agent.steps - self._spent.steps, agent.tokens - self._spent.tokens))
+        self._spent = Spent(agent.steps, agent.tokens)
+        if agent.state != AgentState.DONE:
+            failure = OutOfBudget if agent.state == AgentState.OUT_OF_BUDGET else SandlotError
+            raise failure(agent.error or "the agent was stopped")
+
+    async def _follow(self, tell: Tell) -> AgentInfo:
+        for _ in RETRY_DELAYS:
+            source = self._transport.events("GET", f"{self._path}/steps", {"after": self._seen})
+            with contextlib.suppress(Unreached):
+                async with contextlib.aclosing(source) as events:
+                    async for name, data in events:
+                        if name == "end":
+                            return codec.load(AgentInfo, data)
+                        if name == "step":
+                            self._seen = data["seq"]
+                            if data["kind"] != "message":
+                                await tell(codec.load(Step, data))
+        raise Unreached("the server keeps breaking off the agent's steps")

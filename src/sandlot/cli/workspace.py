@@ -1,0 +1,90 @@
+"""The sandboxes that a model works in for `sandlot mcp` and `sandlot agent`, and what they hand back."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from sandlot.archive.folder import make_way
+from sandlot.cli import job, show
+from sandlot.client import tool_views
+from sandlot.client.aio.client import AsyncClient
+from sandlot.client.aio.sandbox import AsyncSandbox
+from sandlot.client.aio.tools import AsyncTools
+from sandlot.client.local_files import local_errors
+from sandlot.client.sync.transport import Transport
+from sandlot.model.changes import Changes
+from sandlot.model.errors import SandlotError
+
+
+class Workspace:
+    """Its sandbox pauses when idle, and ends with this process. Changes count from the snapshot `since`."""
+
+    def __init__(self, client: AsyncClient, sandbox: AsyncSandbox, since: str | None) -> None:
+        self._client, self.sandbox, self.since = client, sandbox, since
+        self._downloaded: set[str] = set()
+        job.tether(Transport(None, None), sandbox.id)
+
+    @staticmethod
+    async def open(
+        client: AsyncClient, creation: dict[str, Any], copy: Sequence[Path], idle_timeout: float
+    ) -> Workspace:
+        sandbox = await client.sandboxes.create(
+            ttl=job.UNTETHERED_TTL, idle_timeout=idle_timeout, on_expiry="pause", **creation
+        )
+        workspace = Workspace(client, sandbox, creation["snapshot"])
+        try:
+            for path in copy:
+                await sandbox.files.upload(path, "." if path.is_dir() else path.name)
+            if copy:
+                workspace.since = (await sandbox.snapshot()).id
+        except BaseException:
+            await workspace.close()
+            raise
+        return workspace
+
+    async def fork(self, count: int) -> list[Workspace]:
+        children = await self.sandbox.fork(count) if count else []
+        return [Workspace(self._client, child, self.since) for child in children]
+
+    def tools(self) -> AsyncTools:
+        return AsyncTools(self.sandbox, since=self.since)
+
+    async def changes(self) -> Changes:
+        return await self.sandbox.changes(since=self.since)
+
+    def folder(self, out: Path) -> Path:
+        with local_errors():
+            (out / self.sandbox.id).mkdir(parents=True, exist_ok=True)
+        return out / self.sandbox.id
+
+    async def hand_back(self, out: Path) -> Changes:
+        """Writes the patch and the artifacts as they are now."""
+        folder, changes = self.folder(out), await self.changes()
+        with local_errors():
+            (folder / "changes.patch").write_bytes(changes.patch.encode())
+        for artifact in await self.sandbox.artifacts():
+            if artifact.id not in self._downloaded:
+                with local_errors():
+                    (folder / "artifacts").mkdir(exist_ok=True)
+                    path = make_way(folder / "artifacts", artifact.name)
+                await artifact.download(path)
+                self._downloaded.add(artifact.id)
+        return changes
+
+    async def finish(self, out: Path) -> Changes:
+        """Ends the sandbox, and leaves its patch, artifacts and evidence."""
+        changes = await self.hand_back(out)
+        for gap in tool_views.gaps(changes):
+            show.note(show.plain(gap))
+        await self.sandbox.kill()
+        await self.sandbox.evidence(self.folder(out) / "evidence.zip")
+        return changes
+
+    async def close(self) -> None:
+        with contextlib.suppress(SandlotError):  # the end of the tether kills it too
+            await self.sandbox.kill()
+            for snapshot in await self._client.snapshots.list(self.sandbox.id):
+                await snapshot.delete()

@@ -1,0 +1,184 @@
+"""A sandbox as tools for a model. MCP and the agent use these too."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, get_args
+
+from sandlot.client import tool_specs, tool_views
+from sandlot.client.aio.flavour import aclosing
+from sandlot.client.aio.snapshot import AsyncSnapshots
+from sandlot.client.tool_specs import Dialect, ToolResult
+from sandlot.client.tool_views import OUTPUT_TOKENS, READING_TOKENS, lines
+from sandlot.model.code import NoKernel
+from sandlot.model.command import CommandInfo
+from sandlot.model.errors import (
+    InvalidRequest,
+    IsADirectory,
+    NotFound,
+    OutOfCredit,
+    SandboxEnded,
+    SandlotError,
+    Unauthorized,
+    Unavailable,
+)
+from sandlot.model.excerpt import head_and_tail, output_excerpt
+
+if TYPE_CHECKING:
+    from sandlot.client.aio.sandbox import AsyncSandbox
+
+_BEYOND_A_MODEL = (SandboxEnded, Unauthorized, OutOfCredit, Unavailable)
+_PORT_SECONDS = 10
+
+
+class AsyncTools:
+    """`definitions` go in a request to the model, and each call that it makes goes to `call`.
+
+    The patch from `collect` starts at the snapshot `since`, or else at the template.
+    """
+
+    def __init__(
+        self, sandbox: AsyncSandbox, dialect: Dialect = "anthropic", since: str | None = None
+    ) -> None:
+        if dialect not in get_args(Dialect):
+            raise InvalidRequest(f"tools come for 'anthropic' or 'openai', not {dialect!r}")
+        self._sandbox, self._since = sandbox, since
+        self.definitions = [spec.definition(dialect) for spec in tool_specs.TOOLS.values()]
+
+    async def call(self, name: str, arguments: Mapping[str, Any] | str | None = None) -> ToolResult:
+        """What the model can mend is a result with `.failed`. The end of the sandbox or the key raises."""
+        try:
+            spec = tool_specs.find(name)
+            answer = await getattr(self, f"_{spec.name}")(**spec.accept(arguments))
+        except _BEYOND_A_MODEL:
+            raise
+        except SandlotError as error:
+            return ToolResult(head_and_tail(f"error: {error}", OUTPUT_TOKENS), failed=True)
+        return answer if isinstance(answer, ToolResult) else ToolResult(answer)
+
+    async def _bash(self, command: str | list[str], timeout: int) -> ToolResult:
+        started, output = await self._sandbox.start(command, timeout=timeout), tool_views.Output()
+        try:
+            async with aclosing(started._items(0, True)) as items:
+                async for item in items:
+                    if isinstance(item, CommandInfo):
+                        info = item
+                    else:
+                        output.add(item)
+        except SandlotError:
+            raise
+        except BaseException:  # the caller has given up, so nobody wants the command
+            with contextlib.suppress(SandlotError):
+                await started.kill()
+            raise
+        return output.result(info)
+
+    async def _python(self, code: str, timeout: int) -> ToolResult:
+        try:
+            cell = await self._sandbox.run_code(code, timeout=timeout, collect_images=True)
+        except NoKernel:
+            ran = await self._bash(["python3", "-c", code], timeout)
+            note = "[this ran as a script: the sandbox has no Jupyter, so no variables are kept]"
+            return ToolResult(lines(ran, note), ran.failed)
+        except SandlotError:
+            raise
+        except BaseException:
+            with contextlib.suppress(SandlotError):
+                contexts = await self._sandbox.contexts.list()
+                for context in [c for c in contexts if c.language == "python"][:1]:
+                    await context.interrupt()
+            raise
+        shown = [str(bundle.get("text/plain", "")) for bundle in cell.outputs]
+        error = (e.traceback or f"{e.name}: {e.value}") if (e := cell.error) else None
+        text = lines(
+            output_excerpt(lines(cell.stdout, *shown), lines(cell.stderr, error), OUTPUT_TOKENS),
+            None if cell.status in ("ok", "error") else f"[{cell.status}]",
+            "[the kernel started anew, and its variables are gone]" if cell.restarted else None,
+        )
+        return ToolResult(text or "[no output]", bool(error), tool_views.pictures(cell.outputs))
+
+    async def _read_file(self, path: str, line: int, limit: int) -> str:
+        files, reading = self._sandbox.files, tool_views.Reading(line, limit)
+        try:
+            async with aclosing(files._read("/content", path, None)) as pieces:
+                async for data in pieces:
+                    if not reading.take(data):
+                        break
+        except IsADirectory:
+            return tool_views.folder(await files.list(path))
+        return reading.result()
+
+    async def _write_file(self, path: str, content: str) -> str:
+        await self._sandbox.files.write(path, content)
+        return f"Wrote {len(content.encode())} bytes to {path}."
+
+    async def _edit(self, update: str, path: str | None) -> str:
+        edited = await self._sandbox.edit(update, path or None)
+        warnings = [f"[warning: {warning}]" for warning in edited.warnings]
+        return head_and_tail(lines(edited.diff, *warnings), OUTPUT_TOKENS)
+
+    async def _search(self, query: str | None, mode: str, path: str) -> str:
+        sandbox, query = self._sandbox, query or ""
+        if mode == "outline":
+            found = await sandbox.outline(path, limit=300)
+        elif mode in ("text", "regex"):
+            found = await sandbox.grep(query, path, regex=mode == "regex")
+        elif mode in ("ranked", "deep"):
+            found = await sandbox.search(query, path, limit=6, deep=mode == "deep")
+        else:
+            found = await (sandbox.uses if mode == "uses" else sandbox.definitions)(query, path)
+        return tool_views.hits(found)
+
+    async def _browser(
+        self, action: str, url: str | None, target: str | None, text: str | None
+    ) -> str:
+        browser, page = self._sandbox.browser, None
+        if action == "screenshot":
+            shot = await browser.screenshot(target=target or None)
+            images = tool_views.showable([await shot.read_bytes()])
+            return ToolResult(f"Kept as the artifact {shot.name}.", images=images)
+        if action == "html":
+            return head_and_tail(await browser.dom(target or None), READING_TOKENS)
+        if action == "console":
+            said = [f"{message.level}: {message.text}" for message in await browser.console()]
+            return head_and_tail(lines(*said), OUTPUT_TOKENS) or "[the console is empty]"
+        if action == "goto":
+            page = await browser.goto(url or "")
+        elif action == "click":
+            page = await browser.click(target or "")
+        elif action == "type":
+            page = await browser.type(target or "", text or "")
+        elif action == "press":
+            page = await browser.press(text or "")
+        place = page.url + f" (HTTP {page.status})" * bool(page.status) if page else None
+        outline = lines(place, await browser.accessibility_tree())
+        return head_and_tail(outline, READING_TOKENS) or "[an empty page]"
+
+    async def _snapshot(self) -> str:
+        snapshot = await self._sandbox.snapshot()
+        return f"Saved as {snapshot.id}."
+
+    async def _rollback(self, snapshot: str | None) -> str:
+        # The key could also reach the project's other snapshots, which a model has no business in.
+        own = await AsyncSnapshots(self._sandbox._transport).list(self._sandbox.id)
+        if not (found := [each for each in own if not snapshot or snapshot == each.id]):
+            raise NotFound(
+                f"this sandbox has no snapshot {snapshot or 'yet'}",
+                f"it has: {', '.join(each.id for each in own[:10])}" if own else None,
+            )
+        await self._sandbox.rollback(found[0])
+        return f"Rolled back to {found[0].id}."
+
+    async def _preview(self, port: int) -> str:
+        await self._sandbox.wait_for_port(port, _PORT_SECONDS)
+        return (await self._sandbox.preview(port)).url
+
+    async def _collect(self, paths: list[str] | None) -> str:
+        if not paths:
+            return tool_views.changes(await self._sandbox.changes(since=self._since))
+        ran = await self._sandbox.run(":", collect=paths)
+        kept = [f"Collected {each.name} ({each.size} bytes)." for each in ran.artifacts]
+        missed = [f"Not collected: {each.path}: {each.message}" for each in ran.collect_errors]
+        text = head_and_tail(lines(*kept, *missed), OUTPUT_TOKENS) or "No file matches."
+        return ToolResult(text, failed=not kept)

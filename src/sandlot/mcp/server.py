@@ -1,0 +1,103 @@
+"""The SDK's tools as an MCP server, whatever the transport and wherever the sandbox comes from."""
+
+from __future__ import annotations
+
+import asyncio
+import base64
+from typing import Any, Protocol
+
+import mcp.types as types
+from mcp.server.context import ServerRequestContext
+from mcp.server.lowlevel import Server
+from mcp.shared.exceptions import MCPError
+
+import sandlot
+from sandlot.client.tool_specs import TOOLS, ToolResult
+from sandlot.model.errors import SandlotError
+from sandlot.model.tasks import Tasks
+
+_PATCH = "sandlot://changes.patch"
+_PATCH_TYPE = "text/x-diff"
+_INSTRUCTIONS = (
+    "These tools work in a Linux sandbox, not on the user's machine. It is made at the first call"
+    " and keeps its files. Its network is closed but for the hosts that the user has allowed."
+)
+_Context = ServerRequestContext[Any]
+
+
+class Desk(Protocol):
+    async def call(self, name: str, arguments: dict[str, Any] | None) -> ToolResult:
+        """Makes the sandbox if there is none."""
+
+    async def patch(self) -> str:
+        """Makes none."""
+
+
+def _content(result: ToolResult) -> types.CallToolResult:
+    pictures = [
+        types.ImageContent(data=base64.b64encode(image).decode(), mime_type="image/png")
+        for image in result.images
+    ]
+    text = types.TextContent(text=str(result))
+    return types.CallToolResult(content=[text, *pictures], is_error=result.failed)
+
+
+async def _list_tools(_: _Context, __: object) -> types.ListToolsResult:
+    tools = [
+        types.Tool(
+            name=spec.name,
+            description=spec.description,
+            input_schema=spec.schema(),
+            annotations=types.ToolAnnotations(read_only_hint=spec.read_only),
+        )
+        for spec in TOOLS.values()
+    ]
+    return types.ListToolsResult(tools=tools)
+
+
+async def _list_resources(_: _Context, __: object) -> types.ListResourcesResult:
+    about = "All changes to the sandbox's working folder, for `git apply`."
+    patch = types.Resource(
+        uri=_PATCH, name="changes.patch", description=about, mime_type=_PATCH_TYPE
+    )
+    return types.ListResourcesResult(resources=[patch])
+
+
+def build(desk: Desk, tasks: Tasks) -> Server[Any]:
+    """A call that the client gives up on finishes its cleaning among `tasks`."""
+
+    async def answer(params: types.CallToolRequestParams) -> ToolResult:
+        try:
+            return await desk.call(params.name, params.arguments)
+        except SandlotError as error:
+            return ToolResult(f"error: {error}", failed=True)
+
+    async def call_tool(_: _Context, params: types.CallToolRequestParams) -> types.CallToolResult:
+        # anyio cancels every later await of this task too, and the call needs one to kill its command.
+        call = tasks.start(answer(params))
+        try:
+            return _content(await asyncio.shield(call))
+        finally:
+            call.cancel()
+
+    async def read_resource(
+        _: _Context, params: types.ReadResourceRequestParams
+    ) -> types.ReadResourceResult:
+        if str(params.uri) != _PATCH:
+            raise MCPError(types.INVALID_PARAMS, f"the only resource is {_PATCH}")
+        try:
+            text = await desk.patch()
+        except SandlotError as error:
+            raise MCPError(types.INTERNAL_ERROR, str(error)) from None
+        patch = types.TextResourceContents(uri=_PATCH, mime_type=_PATCH_TYPE, text=text)
+        return types.ReadResourceResult(contents=[patch])
+
+    return Server(
+        "sandlot",
+        version=sandlot.__version__,
+        instructions=_INSTRUCTIONS,
+        on_list_tools=_list_tools,
+        on_call_tool=call_tool,
+        on_list_resources=_list_resources,
+        on_read_resource=read_resource,
+    )

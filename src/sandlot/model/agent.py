@@ -1,0 +1,199 @@
+"""Agents, their steps, and the model that they work with."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+from typing import Any, Literal, Protocol
+
+from sandlot.model.checks import Strict, check_text, check_whole
+from sandlot.model.errors import Conflict, InvalidRequest, InvalidSetting, SandlotError
+from sandlot.model.sandbox import SandboxSpec
+
+USUAL_STEPS, USUAL_TOKENS = 50, 1_000_000
+HOW_TO_SET_A_MODEL = (
+    "start the server with SANDLOT_MODEL=anthropic:NAME or openai:NAME and the key in"
+    " SANDLOT_MODEL_KEY; SANDLOT_MODEL_URL names any OpenAI-compatible endpoint"
+)
+_MAX_TEXT_BYTES = 256 * 1024
+_KEY_VARIABLES = {"anthropic": "ANTHROPIC_API_KEY", "openai": "OPENAI_API_KEY"}
+
+
+class NoModel(Conflict):
+    code = "no_model"
+
+
+class ModelFailed(SandlotError):
+    """Its endpoint could not be reached or refused, or its answer was of no use."""
+
+    code, http_status = "model_failed", 424
+
+
+class OutOfBudget(SandlotError):
+    code = "out_of_budget"
+
+
+def no_model() -> NoModel:
+    return NoModel("the server has no model", HOW_TO_SET_A_MODEL)
+
+
+@dataclass(frozen=True)
+class ModelChoice:
+    """`name` is the protocol, a colon, and what the endpoint calls the model."""
+
+    name: str
+    url: str | None
+    key: str | None = field(repr=False)
+
+    @staticmethod
+    def of(
+        name: str, url: str | None, key: str | None, environment: Mapping[str, str]
+    ) -> ModelChoice:
+        """A provider's own variable is used only for that provider's own endpoint."""
+        if not (parts := re.fullmatch(r"(anthropic|openai):\S+", name)):
+            raise InvalidSetting(
+                f"the model is {name!r}, and must be anthropic:NAME or openai:NAME",
+                "openai: is for any OpenAI-compatible endpoint",
+            )
+        if url and not re.fullmatch(r"https?://[^/@\s]+(/\S*)?", url):
+            raise InvalidSetting("the model's URL must look like https://HOST/PATH, with no login")
+        variable = _KEY_VARIABLES[parts[1]]
+        key = (key or ("" if url else environment.get(variable, ""))).strip()
+        if not (key or url):
+            raise InvalidSetting(f"{name} needs a key", f"set SANDLOT_MODEL_KEY or {variable}")
+        if not (key.isascii() and key.isprintable()):
+            raise InvalidSetting("the model's key has characters that no key has")
+        return ModelChoice(name, url or None, key or None)
+
+
+@dataclass(frozen=True)
+class Budget:
+    """For one turn. A step is a request to the model, and tokens are those in and out."""
+
+    steps: int = USUAL_STEPS
+    tokens: int = USUAL_TOKENS
+
+
+@dataclass(frozen=True)
+class Spent:
+    steps: int
+    tokens: int
+
+
+@dataclass(frozen=True)
+class Step:
+    """A user's message, the model's reply, a call of a tool, or its result. Stored, as format 1."""
+
+    kind: Literal["message", "reply", "call", "result"]
+    text: str
+    tool: str | None = None
+    call_id: str | None = None
+    arguments: dict[str, Any] | None = None
+    failed: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class AgentStep(Step):
+    seq: int
+    at: datetime
+
+
+Tell = Callable[[Step | Spent], Awaitable[None]]
+
+
+class AgentState(StrEnum):
+    WORKING = "working"
+    DONE = "done"
+    STOPPED = "stopped"
+    OUT_OF_BUDGET = "out_of_budget"
+    FAILED = "failed"
+
+
+def _check_turn(name: str, text: str, steps: int | None, tokens: int | None) -> None:
+    check_text(name, text, _MAX_TEXT_BYTES)
+    if not text.strip():
+        raise InvalidRequest(f"{name} must not be empty")
+    for what, most in ("max_steps", steps), ("max_tokens", tokens):
+        if most is not None:
+            check_whole(what, most, 1, 1 << 40)
+
+
+@dataclass(frozen=True)
+class AgentSpec(Strict):
+    """It works in the sandbox `sandbox_id`, or else in a new one."""
+
+    task: str
+    sandbox_id: str | None = None
+    sandbox: SandboxSpec | None = None
+    max_steps: int | None = None
+    max_tokens: int | None = None
+
+    def __post_init__(self) -> None:
+        _check_turn("task", self.task, self.max_steps, self.max_tokens)
+        if self.sandbox_id is not None:
+            check_text("sandbox_id", self.sandbox_id, 64)
+            if self.sandbox:
+                raise InvalidRequest("give sandbox_id or sandbox, not both")
+
+
+@dataclass(frozen=True)
+class FollowUp(Strict):
+    text: str
+    max_steps: int | None = None
+    max_tokens: int | None = None
+
+    def __post_init__(self) -> None:
+        _check_turn("text", self.text, self.max_steps, self.max_tokens)
+
+
+@dataclass(frozen=True)
+class AgentInfo:
+    """`steps` and `tokens` add up all its turns."""
+
+    id: str
+    sandbox_id: str
+    task: str
+    model: str
+    state: AgentState
+    error: str | None
+    steps: int
+    tokens: int
+    created_at: datetime
+    updated_at: datetime
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    """Without a `name`, `hint` says how to set one. The rest is the most that a turn may ask for."""
+
+    name: str | None
+    hint: str | None
+    max_steps: int
+    max_tokens: int
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """One turn. It reaches its sandbox as any client does, with `token`, knowing the server as `host`."""
+
+    sandbox_id: str
+    past: Sequence[Step]
+    text: str
+    budget: Budget
+    host: str
+    token: str = field(repr=False)
+
+
+class Assistant(Protocol):
+    """The server's model. Its calls raise ModelFailed."""
+
+    name: str
+
+    async def ask(self, instructions: str, prompt: str) -> tuple[str, int]:
+        """The answer, and the tokens that it took."""
+
+    async def work(self, assignment: Assignment, tell: Tell) -> None:
+        """Until the model has no more calls to make. Raises OutOfBudget."""

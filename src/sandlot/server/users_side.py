@@ -1,0 +1,87 @@
+"""MCP and the agent, which run in the server as its clients, with no more rights than their caller.
+
+Their libraries take seconds to import, which neither the start nor the event loop can spare.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import importlib
+from typing import TYPE_CHECKING
+
+from fastapi import FastAPI
+from starlette.requests import HTTPConnection
+from starlette.types import Receive, Scope, Send
+
+from sandlot.api.inputs import bearer
+from sandlot.api.mcp import Speaker
+from sandlot.control.lot import Lot
+from sandlot.model.agent import Assignment, Budget, ModelChoice, Tell
+from sandlot.model.sandbox import SandboxSpec
+from sandlot.server.settings import Settings
+
+if TYPE_CHECKING:
+    from sandlot.agent.endpoint import Endpoint
+    from sandlot.client.aio.client import AsyncClient
+
+
+def _client(own_url: str, token: str | None, host: str | None) -> AsyncClient:
+    from sandlot.client.aio.client import AsyncClient
+
+    client = AsyncClient(own_url, token)
+    if host:
+        client._transport.address_as(host)
+    return client
+
+
+class _Mcp:
+    def __init__(self, own_url: str) -> None:
+        self._own_url = own_url
+
+    async def __call__(
+        self, sandbox: SandboxSpec | str, scope: Scope, receive: Receive, send: Send
+    ) -> None:
+        http = await asyncio.to_thread(importlib.import_module, "sandlot.mcp.http")
+        request = HTTPConnection(scope)
+        async with _client(self._own_url, bearer(request), request.headers.get("host")) as client:
+            await http.serve(client, sandbox, scope, receive, send)
+
+
+class _Assistant:
+    def __init__(self, choice: ModelChoice, own_url: str) -> None:
+        self.name, self._choice, self._own_url = choice.name, choice, own_url
+        self._endpoint: Endpoint | None = None
+        self._connecting = asyncio.Lock()
+
+    def _connect(self) -> Endpoint:
+        importlib.import_module("sandlot.agent.conversation")
+        from sandlot.agent.endpoint import Endpoint
+
+        return Endpoint(self._choice)
+
+    async def _connected(self) -> Endpoint:
+        async with self._connecting:
+            self._endpoint = self._endpoint or await asyncio.to_thread(self._connect)
+            return self._endpoint
+
+    async def ask(self, instructions: str, prompt: str) -> tuple[str, int]:
+        return await (await self._connected()).ask(instructions, prompt)
+
+    async def work(self, assignment: Assignment, tell: Tell) -> None:
+        endpoint = await self._connected()
+        from sandlot.agent.conversation import Conversation
+        from sandlot.client.aio.tools import AsyncTools
+
+        async with _client(self._own_url, assignment.token, assignment.host) as client:
+            tools = AsyncTools(await client.sandboxes.get(assignment.sandbox_id))
+            conversation = Conversation(endpoint, tools, assignment.past)
+            await conversation.turn(assignment.text, assignment.budget, tell)
+
+
+def install(
+    api: FastAPI, lot: Lot, config: Settings, model: ModelChoice | None, own_url: str
+) -> None:
+    speaker: Speaker = _Mcp(own_url)
+    api.state.mcp = speaker
+    lot.agents.assistant = _Assistant(model, own_url) if model else None
+    lot.agents.ceiling = Budget(config.agent_max_steps, config.agent_max_tokens)

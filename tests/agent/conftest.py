@@ -1,0 +1,27 @@
+import contextlib
+
+import pytest
+from harness import Server
+from scripted_model import ScriptedModel
+
+
+@pytest.fixture(scope="session")
+def model():
+    with ScriptedModel() as model:
+        yield model
+
+
+@pytest.fixture(scope="module")
+def shared_model_server(model, shared_server, tmp_path_factory):
+    server = Server(tmp_path_factory.mktemp("home"), agent_max_steps=60, **model.settings)
+    with contextlib.closing(server):
+        yield server.start()
+
+
+@pytest.fixture
+def model_server(shared_model_server):
+    yield shared_model_server
+    for state in "running", "paused":
+        for sandbox in shared_model_server.client.sandboxes.list(state):
+            sandbox.kill()
+    shared_model_server.check_clean()
