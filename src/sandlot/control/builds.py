@@ -6,6 +6,7 @@ import asyncio
 import contextlib
 import dataclasses
 import logging
+import math
 import time
 from collections.abc import AsyncGenerator, AsyncIterable
 from functools import partial
@@ -15,6 +16,8 @@ from typing import Any
 from sqlalchemy import Connection
 
 from sandlot.control import allowance
+from sandlot.control.build_input import Handover
+from sandlot.control.build_log import QUIET_SECONDS, Log
 from sandlot.control.context import Context
 from sandlot.control.grants import Grants
 from sandlot.control.making import Making, Task
@@ -28,6 +31,7 @@ from sandlot.model.errors import BuildFailed, Conflict, SandlotError
 from sandlot.model.events import SYSTEM, Caller
 from sandlot.model.ids import new_id
 from sandlot.model.network import Network
+from sandlot.model.outage import despite_outage
 from sandlot.model.paging import Page
 from sandlot.model.tasks import Tasks
 from sandlot.store import builds, events, projects
@@ -35,34 +39,9 @@ from sandlot.store.idempotency import Attempt
 
 log = logging.getLogger(__name__)
 
-_MAX_LOG_CHARACTERS = 4 << 20
 _INPUT_SECONDS = 600  # until it begins to come
-_QUIET_SECONDS = 15
-
-
-class Log:
-    def __init__(self) -> None:
-        self.text, self.news = "", asyncio.Event()
-
-    def write(self, text: str) -> None:
-        if len(self.text) < _MAX_LOG_CHARACTERS:
-            self.text += text
-            self.text += (
-                "\n[The log is cut here.]\n" if len(self.text) >= _MAX_LOG_CHARACTERS else ""
-            )
-        self.news.set()
-        self.news = asyncio.Event()
-
-    async def follow(
-        self, work: asyncio.Task[object], after: int = 0
-    ) -> AsyncGenerator[tuple[int, str]]:
-        """Each piece with its end. An empty one only says that the work goes on."""
-        work.add_done_callback(lambda _: self.write(""))
-        while after < len(self.text) or not work.done():
-            news, piece = self.news, self.text[after:]
-            yield (after := after + len(piece)), piece
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(news.wait(), 0 if work.done() else _QUIET_SECONDS)
+_SHARING_SECONDS, _SHARED_PER_SECOND = 0.3, 1e6  # how often its log is stored for other servers
+_RUNS, _NEWS, _INPUT, _CANCEL = "build/", "build", "build input", "build cancel"
 
 
 @dataclasses.dataclass
@@ -82,6 +61,12 @@ def _ended(info: BuildInfo, version: str | None, error: SandlotError | None) -> 
     )
 
 
+def _conclude(connection: Connection, project_id: str, ended: BuildInfo, text: bytes) -> None:
+    builds.update(connection, ended, text)
+    facts = {name: getattr(ended, name) for name in ("id", "name", "state", "version")}
+    events.append_to_project(connection, project_id, SYSTEM, "build.ended", **facts)
+
+
 class Builds:
     def __init__(self, context: Context, shelf: Shelf, making: Making, grants: Grants) -> None:
         self._context = context
@@ -89,11 +74,22 @@ class Builds:
         self._shelf, self._making, self._grants = shelf, making, grants
         self._tasks = Tasks()
         self._running: dict[str, _Running] = {}
+        self._peers = context.peers
+        self._peers.subscribe(_CANCEL, self._cancel)
 
-    async def take_over(self) -> None:
-        for info in await self._db.read(builds.unfinished):
-            failed = _ended(info, None, BuildFailed("the server stopped during the build"))
-            await self._db.write(partial(builds.update, info=failed))
+    async def fail_abandoned(self) -> None:
+        """Those that have gone with their servers."""
+
+        def fail(connection: Connection, project_id: str, build_id: str) -> None:
+            if not (info := builds.get(connection, project_id, build_id)).ended_at:
+                ended = _ended(info, None, BuildFailed("the server stopped during the build"))
+                _conclude(connection, project_id, ended, builds.log(connection, build_id))
+
+        for project_id, info in await self._db.read(builds.unfinished):
+            if not await self._peers.is_locked(_RUNS + info.id):
+                await Handover(self._context, info.id).erase()
+                await self._db.write(partial(fail, project_id=project_id, build_id=info.id))
+                self._peers.announce(_NEWS, info.id)
 
     async def stop(self) -> None:
         await self._tasks.stop()
@@ -140,15 +136,19 @@ class Builds:
                 )
             return info
 
-        info = await self._db.write(insert, flush=False)
-        if info is new:
-            running = self._running[info.id] = _Running(spec)
-            running.task = self._tasks.start(self._run(caller, info, running))
-            await asyncio.sleep(0)  # from now on, a cancellation is put on record
+        with self._peers.holding(_RUNS + new.id) as held:
+            if (info := await self._db.write(insert, flush=False)) is new:
+                running = self._running[info.id] = _Running(spec)
+                running.task = self._tasks.start(self._run(caller, info, running), held.pop_all())
+                await asyncio.sleep(0)  # from now on, a cancellation is put on record
         return info
 
     async def _run(self, caller: Caller, info: BuildInfo, running: _Running) -> None:
-        spec, version, error = running.spec, None, None
+        spec, version, error, aides = running.spec, None, None, Tasks()
+        if not self._peers.alone:
+            aides.start(self._share_log(info.id, running.log))
+            if info.state == "waiting":
+                aides.start(self._await_handover(info.id, running))
         try:
             async with asyncio.timeout(spec.timeout), contextlib.AsyncExitStack() as held:
                 workplace = await held.enter_async_context(self._shelf.workplace())
@@ -159,6 +159,7 @@ class Builds:
                         flush=False,
                     )
                 running.received.set()
+                self._peers.announce(_NEWS, info.id)
                 version = await self._making.make(
                     Task(caller, running.spec, held, workplace, running.log.write),
                     workplace / "input",
@@ -175,18 +176,36 @@ class Builds:
                 "the build failed in a way that was not foreseen",
                 "the server's log has the details",
             )
-
-        def conclude(connection: Connection) -> None:
-            builds.update(connection, ended := _ended(info, version, error), text)
-            facts = {name: getattr(ended, name) for name in ("id", "name", "state", "version")}
-            events.append_to_project(connection, caller.project_id, SYSTEM, "build.ended", **facts)
-
+        aides.cancel()
+        ended, text = _ended(info, version, error), running.log.text.encode(errors="replace")
+        conclude = partial(self._db.write, lambda c: _conclude(c, caller.project_id, ended, text))
         try:
-            text = running.log.text.encode(errors="replace")
-            await self._db.write(conclude)
+            await despite_outage(conclude, 0 if running.task.cancelling() else math.inf)
         finally:
             running.received.set()
             del self._running[info.id]
+            self._peers.announce(_NEWS, info.id)
+        if not self._peers.alone:
+            await Handover(self._context, info.id).erase()
+
+    async def _share_log(self, build_id: str, told: Log) -> None:
+        while True:
+            news, text = told.news, told.text.encode(errors="replace")
+            store = partial(builds.set_log, build_id=build_id, log=text)
+            await despite_outage(partial(self._db.write, store))
+            self._peers.announce(_NEWS, build_id)
+            await asyncio.sleep(_SHARING_SECONDS + len(text) / _SHARED_PER_SECOND)
+            await news.wait()
+
+    async def _await_handover(self, build_id: str, running: _Running) -> None:
+        handover = Handover(self._context, build_id)
+        while not running.input.done():
+            news = self._peers.next_news(_INPUT, build_id)
+            found = await despite_outage(lambda: handover.find(running.spec))
+            if found and not running.input.done():
+                running.spec = found[0]
+                running.input.set_result(found[1])
+            await news.wait()
 
     async def _receive(self, running: _Running, path: Path) -> None:
         if not (await asyncio.wait([running.input], timeout=_INPUT_SECONDS))[0]:
@@ -206,14 +225,39 @@ class Builds:
         self, caller: Caller, build_id: str, content: AsyncIterable[bytes], **amendments: Any
     ) -> BuildInfo:
         """`amendments` are fields of its spec that were not known at its start."""
-        info = await self.get(caller, build_id)
-        running = self._running.get(build_id)
-        if not running or running.input.done() or info.state != "waiting":
-            raise Conflict(f"build {build_id} is not waiting for input")
-        running.spec = dataclasses.replace(running.spec, **amendments)
-        running.input.set_result(content)
-        await running.received.wait()
+        refusal = Conflict(f"build {build_id} is not waiting for input")
+        await self.get(caller, build_id)
+        if not (held := await self._peers.try_lock(f"{_INPUT}/{build_id}")):
+            raise refusal
+        with held:
+            info, running = await self.get(caller, build_id), self._running.get(build_id)
+            if info.state != "waiting" or (running and running.input.done()):
+                raise refusal
+            if not running:
+                return await self._hand_over(caller, build_id, content, amendments)
+            running.spec = dataclasses.replace(running.spec, **amendments)
+            running.input.set_result(content)
+            await running.received.wait()
         return await self.get(caller, build_id)
+
+    async def _hand_over(
+        self, caller: Caller, id: str, content: AsyncIterable[bytes], amendments: dict[str, Any]
+    ) -> BuildInfo:
+        budget, handover = self._shelf.budget(), Handover(self._context, id)
+
+        async def counted() -> AsyncGenerator[bytes]:
+            async for data in content:
+                budget.spend(len(data), 0)
+                yield data
+
+        await handover.put(counted(), amendments)
+        self._peers.announce(_INPUT, id)
+        while True:
+            news = self._peers.next_news(_NEWS, id)
+            if (info := await self.get(caller, id)).state != "waiting":
+                await handover.erase()
+                return info
+            await news.wait()
 
     async def get(self, caller: Caller, build_id: str) -> BuildInfo:
         return await self._db.read(lambda c: builds.get(c, caller.project_id, build_id))
@@ -223,13 +267,21 @@ class Builds:
     ) -> Page[BuildInfo]:
         return await self._db.read(lambda c: builds.page(c, caller.project_id, name, cursor, limit))
 
+    def _cancel(self, build_id: str | None) -> None:
+        if (running := self._running.get(build_id or "")) and not running.task.cancelling():
+            running.task.cancel()
+
     async def cancel(self, caller: Caller, build_id: str) -> BuildInfo:
-        await self.get(caller, build_id)
-        if running := self._running.get(build_id):
-            if not running.task.cancelling():
-                running.task.cancel()
+        if not (await self.get(caller, build_id)).ended_at:
+            running = self._running.get(build_id)
+            is_first = not (running and running.task.cancelling())
+            self._peers.announce(_CANCEL, build_id)
+            if is_first:
                 await self._context.note(caller, "build.cancelled", id=build_id)
-            await asyncio.wait([running.task])
+            while await self._peers.is_locked(_RUNS + build_id):
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(self._peers.wait_for(_RUNS + build_id), 1)
+                self._peers.announce(_CANCEL, build_id)  # news can be lost
         return await self.get(caller, build_id)
 
     async def log(self, caller: Caller, build_id: str) -> tuple[BuildInfo, str]:
@@ -252,7 +304,15 @@ class Builds:
         if running := self._running.get(build_id):
             async for piece in running.log.follow(running.task, after):
                 yield piece
-        else:
-            _, text = await self.log(caller, build_id)
+            yield await self.get(caller, build_id)
+            return
+        while True:
+            news = self._peers.next_news(_NEWS, build_id)
+            info, text = await self.log(caller, build_id)
             yield len(text), text[after:]
-        yield await self.get(caller, build_id)
+            after = max(after, len(text))
+            if info.ended_at:
+                yield info
+                return
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(news.wait(), QUIET_SECONDS)

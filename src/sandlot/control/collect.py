@@ -23,6 +23,7 @@ from sandlot.model.errors import (
 from sandlot.model.files import ArtifactInfo, CollectError, FileInfo, FileType, printable
 from sandlot.model.ids import new_id
 from sandlot.model.node import Files, Ref
+from sandlot.model.outage import Outage
 from sandlot.model.sandbox import MIB
 from sandlot.store.commands import CommandRecord
 
@@ -49,8 +50,8 @@ class Collection:
             try:
                 self._files = self._context.node.files(self._ref, self._command.spec.user or "root")
                 await self._gather(pattern)
-            except SandboxPaused:
-                raise  # it starts over after the resume
+            except (SandboxPaused, Outage):
+                raise  # it starts over afterwards
             except SandlotError as error:
                 self._report(pattern, error.message)
 
@@ -153,7 +154,7 @@ class Collection:
         key = f"{blob_folder(command.sandbox_id)}/artifacts/{command.generation}-{command.id}-{len(self.artifacts)}"
         try:
             await self._context.blobs.put(key, content())
-        except (SandboxEnded, SandboxPaused):
+        except (SandboxEnded, SandboxPaused, Outage):
             raise
         except SandlotError as error:
             self._report(self._name(path), error.message)

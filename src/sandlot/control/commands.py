@@ -29,6 +29,7 @@ from sandlot.model.errors import (
 from sandlot.model.events import Caller
 from sandlot.model.ids import new_id
 from sandlot.model.node import PIPE_BYTES, Launch, Ref
+from sandlot.model.outage import despite_outage
 from sandlot.model.paging import Page
 from sandlot.model.sandbox import paused_error
 from sandlot.model.tasks import Tasks
@@ -39,6 +40,8 @@ from sandlot.store.sandboxes import SandboxRecord
 
 QUIET_SECONDS = 15.0
 _MAX_SIGNAL = 64
+# Once a command runs, an error would leave its caller unsure whether to start it again.
+_patiently = partial(despite_outage, seconds=60)
 
 
 def _launch(
@@ -115,16 +118,16 @@ class Commands:
 
         while True:
             try:
-                with self._recorder.spawning.holding(command_id := new_id("cmd")):
+                with self._recorder.spawning(command_id := new_id("cmd")):
                     sandbox, command = await self._db.write(intend, flush=not wait)
                     if command.id == command_id:
                         pid = await self._spawn(sandbox, command, spec, input)
                         if not wait:
                             note = partial(commands.update, record=command, pid=pid)
-                            await self._db.write(note, flush=False)
+                            await _patiently(partial(self._db.write, note, flush=False))
                         recording = self._recorder.record(sandbox, command)
                         break
-                await self._recorder.spawning.wait_for(command.id)
+                await self._recorder.until_spawned(command.id)
                 if command.status == Status.RUNNING and sandbox.pause:
                     await self._pausing.awake(caller, sandbox_id)
                 with contextlib.suppress(NotFound):  # it never started, so this attempt may
@@ -158,7 +161,9 @@ class Commands:
         async def write() -> None:
             while True:
                 news = self._recorder.next_news(command.sandbox_id)
-                sandbox = await self._db.read(lambda c: sandboxes.find(c, command.sandbox_id))
+                sandbox = await despite_outage(
+                    lambda: self._db.read(lambda c: sandboxes.find(c, command.sandbox_id))
+                )
                 try:
                     if sandbox and sandbox.pause:
                         raise paused_error(sandbox.id)
@@ -183,9 +188,10 @@ class Commands:
         )
 
     async def _describe(self, command: CommandRecord, *, wait: bool) -> CommandInfo:
+        look = partial(self._db.read, lambda c: commands.describe(c, commands.reload(c, command)))
         while True:
             news = self._recorder.next_news(command.sandbox_id)
-            info = await self._db.read(lambda c: commands.describe(c, commands.reload(c, command)))
+            info = await (_patiently(look) if wait else look())
             if not wait or info.status != Status.RUNNING:
                 return info
             await news.wait()
@@ -235,11 +241,10 @@ class Commands:
 
         while True:
             news = self._recorder.next_news(sandbox_id)
-            info, segments = await self._db.read(look)
+            info, segments = await _patiently(partial(self._db.read, look))
             for segment in segments:
-                for chunk in split_records(
-                    await self._context.records(segment), segment.start_offset
-                ):
+                records = await self._context.records(segment)
+                for chunk in split_records(records, segment.start_offset):
                     if chunk.seq > after:
                         yield Chunk(chunk.seq, chunk.stream, chunk.data[after - chunk.seq :])
                         after = chunk.seq

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import dataclasses
 import logging
 import time
@@ -15,6 +16,7 @@ from sandlot.model import codec
 from sandlot.model.errors import Unavailable
 from sandlot.model.events import SYSTEM, Caller
 from sandlot.model.network import Connection
+from sandlot.model.outage import Outage
 from sandlot.model.paging import Page
 from sandlot.store import connections, events, sandboxes
 from sandlot.store.sandboxes import SandboxRecord
@@ -32,27 +34,35 @@ class Connections:
         self._storing = asyncio.Lock()
 
     async def take_over(self) -> None:
-        ended = {"ended_at": codec.moment(time.time()), "error": "the server stopped"}
-        for sandbox_id, record in await self._db.read(connections.still_open):
-            self._unstored.append((sandbox_id, dataclasses.replace(record, **ended)))  # type: ignore[arg-type]
-        await self._store()
+        """The proxy of a server that is alone has gone with the last one."""
+        if self._context.peers.alone:
+            await self._db.write(lambda c: self.close_open(c, "the server stopped"), flush=False)
+
+    def close_open(
+        self, connection: sqlalchemy.Connection, why: str, sandbox_id: str | None = None
+    ) -> None:
+        now, found = codec.moment(time.time()), connections.still_open(connection, sandbox_id)
+        ended = [(id, dataclasses.replace(record, ended_at=now, error=why)) for id, record in found]
+        self._write(connection, ended)
 
     async def forever(self) -> None:
         while True:
             for sandbox_id, records in (await self._node.next_connections()).items():
                 self._unstored += [(sandbox_id, record) for record in records]
-            await self._store()
+            await self.store()
             await asyncio.sleep(_PACE_SECONDS)
 
     async def catch_up(self, sandbox: SandboxRecord) -> None:
         """So that what the sandbox has done so far precedes the next event."""
         taken = await self._node.take_connections(sandbox.ref)
         self._unstored += [(sandbox.id, record) for record in taken]
-        await self._store()
+        await self.store()
 
     async def catch_up_all(self) -> None:
-        for record in await self._db.read(sandboxes.awake):
-            await self.catch_up(record)
+        with contextlib.suppress(Outage):
+            for record in await self._db.read(sandboxes.awake) if self._context.peers.alone else ():
+                await self.catch_up(record)
+        await self.store()
 
     async def page(
         self, caller: Caller, sandbox_id: str, cursor: str | None, limit: int
@@ -60,14 +70,16 @@ class Connections:
         await self.catch_up(sandbox := await self._context.sandbox(caller, sandbox_id))
         return await self._db.read(lambda c: connections.page(c, sandbox.id, cursor, limit))
 
-    async def _store(self) -> None:
+    async def store(self) -> None:
+        """Also what an outage has left over."""
         async with self._storing:
             batch, self._unstored = self._unstored, []
             try:
                 if batch:
                     await self._db.write(lambda c: self._write(c, batch), flush=False)
             except Unavailable as error:
-                log.warning("connections will be stored later: %s", error)
+                if not isinstance(error, Outage):
+                    log.warning("connections will be stored later: %s", error)
                 self._unstored = (batch + self._unstored)[:_MAX_UNSTORED]
 
     def _write(

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import asyncio
 import contextlib
 import posixpath
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
 from sqlalchemy import Connection
@@ -20,6 +19,7 @@ from sandlot.model.sandbox import State, ended_error, paused_error
 from sandlot.store import events, sandboxes
 from sandlot.store.commands import Segment
 from sandlot.store.database import Database
+from sandlot.store.peers import Peers
 from sandlot.store.sandboxes import SandboxRecord
 
 
@@ -40,6 +40,10 @@ class Context:
     node: Node
     quotas: Quotas
     vault: Vault
+
+    @property
+    def peers(self) -> Peers:
+        return self.db.peers
 
     async def sandbox(self, caller: Caller, sandbox_id: str) -> SandboxRecord:
         return await self.db.read(lambda c: sandboxes.get(c, caller.project_id, sandbox_id))
@@ -100,25 +104,3 @@ def blob_folder(sandbox_id: str) -> str:
 
 async def once(data: bytes) -> AsyncIterator[bytes]:
     yield data
-
-
-class InFlight:
-    """The ids that a request is working on. Repair leaves them alone, and a repeat waits."""
-
-    def __init__(self) -> None:
-        self._done: dict[str, asyncio.Event] = {}
-
-    def __contains__(self, name: str) -> bool:
-        return name in self._done
-
-    @contextlib.contextmanager
-    def holding(self, name: str) -> Iterator[None]:
-        self._done[name] = asyncio.Event()
-        try:
-            yield
-        finally:
-            self._done.pop(name).set()
-
-    async def wait_for(self, name: str) -> None:
-        while name in self._done:
-            await self._done[name].wait()

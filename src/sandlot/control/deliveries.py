@@ -18,6 +18,7 @@ from sandlot.control.context import Context
 from sandlot.control.signatures import Signer
 from sandlot.model.errors import SandlotError
 from sandlot.model.events import SYSTEM, Event, EventQuery
+from sandlot.model.outage import despite_outage
 from sandlot.model.tasks import Tasks
 from sandlot.model.webhook import Delivery, DeliveryState
 from sandlot.store import events, webhooks
@@ -124,7 +125,7 @@ class Deliveries:
         while True:
             woken.clear()
             try:
-                next_at = await self._send_due(webhook_id)
+                next_at = await despite_outage(partial(self._send_due, webhook_id))
             except Exception:
                 log.exception("a round of webhook %s failed", webhook_id)
                 next_at = time.time() + _DELAYS[0]
@@ -139,7 +140,8 @@ class Deliveries:
         webhook, messages, next_at = await self._db.read(partial(_due, webhook_id=webhook_id))
         if webhook and messages:
             attempts = await asyncio.gather(*(self._send(webhook, *pair) for pair in messages))
-            await self._db.write(lambda c: _record(c, webhook_id, attempts), flush=False)
+            record = partial(_record, webhook_id=webhook_id, attempts=attempts)
+            await despite_outage(lambda: self._db.write(record, flush=False))
             if all(attempt.error for attempt in attempts):
                 await asyncio.sleep(_REST_SECONDS)
         return next_at

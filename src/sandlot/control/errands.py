@@ -22,7 +22,8 @@ from sandlot.model.ids import new_id
 from sandlot.model.node import PIPE_BYTES, Exit, Launch, Node, Ref, SandboxFiles
 from sandlot.model.sandbox import MIB
 from sandlot.model.tasks import together
-from sandlot.store import artifacts, events
+from sandlot.store import artifacts, events, idempotency
+from sandlot.store.idempotency import Attempt
 from sandlot.store.sandboxes import SandboxRecord
 
 _SIGKILL = 9
@@ -110,6 +111,19 @@ class Errand:
         await self._context.db.write(
             lambda c: events.append(c, self._sandbox, self._caller.key_id, kind, **facts)
         )
+
+    async def note_once(self, kind: str, id: str, /, **facts: object) -> None:
+        """For what a repeated request may bring to another server. Each remembers its own."""
+        sandbox = self._sandbox
+        key = f"{kind} {id} in {sandbox.id}"
+        attempt = None if self._context.peers.alone else Attempt.of(sandbox.project_id, key)
+
+        def write(connection: Connection) -> None:
+            if not idempotency.find(connection, attempt):
+                idempotency.remember(connection, attempt, sandbox.id, id)
+                events.append(connection, sandbox, self._caller.key_id, kind, id=id, **facts)
+
+        await self._context.db.write(write)
 
     async def keep(self, maker_id: str, name: str, content: bytes) -> ArtifactInfo:
         """As an artifact. `maker_id` stands where a command's id would."""

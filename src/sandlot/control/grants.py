@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import asyncio
+import contextlib
 import dataclasses
 import json
 import logging
 from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager
 from functools import partial
 from typing import Any
 
@@ -17,11 +18,11 @@ from sandlot.control.context import Context, require_alive
 from sandlot.control.turns import Turns
 from sandlot.model import codec
 from sandlot.model.access import Access, RuleSecret
-from sandlot.model.errors import Conflict
+from sandlot.model.errors import Conflict, Unavailable
 from sandlot.model.events import Caller
 from sandlot.model.network import Network
 from sandlot.model.options import HeaderRule, SealedRules, check_rules
-from sandlot.model.sandbox import SandboxInfo, SandboxSpec
+from sandlot.model.sandbox import SandboxInfo, SandboxSpec, State
 from sandlot.model.secret import Grant, SecretSpec, placeholder
 from sandlot.store import events, sandboxes, secrets
 from sandlot.store.sandboxes import SandboxRecord
@@ -45,8 +46,10 @@ class Grants:
     def __init__(self, context: Context, turns: Turns, connections: Connections) -> None:
         self._db, self._node, self._vault = context.db, context.node, context.vault
         self._turns, self._connections = turns, connections
-        # From reading the database to telling the node, so that an old state never follows a new.
-        self._telling = asyncio.Lock()
+
+    def _telling(self, project_id: str) -> AbstractAsyncContextManager[None]:
+        """From reading the database to telling the node, so that an old state never follows a new."""
+        return self._db.peers.lock(f"access/{project_id}")
 
     def _value(self, secret: SecretRecord) -> str:
         value = self._vault.unseal(
@@ -90,12 +93,18 @@ class Grants:
         if not _secrets_of(record):
             await self._node.set_access(record.ref, await self._access(record))
             return
-        async with self._telling:
+        async with self._telling(record.project_id):
             await self._tell(record)
 
     async def apply_all(self) -> None:
-        for record in await self._db.read(sandboxes.awake):
-            await self.apply(record)
+        """For nodes that have forgotten it, or that a server did not get to tell of a change."""
+        for old in await self._db.read(sandboxes.awake):
+            async with self._telling(old.project_id):
+                record = await self._db.read(partial(sandboxes.find, sandbox_id=old.id))
+                if record and record.state not in (State.STARTING, State.PAUSED, State.ENDED):
+                    access = await self._access(record)
+                    with contextlib.suppress(Unavailable):  # its node is silent
+                        await self._node.set_access(record.ref, access)
 
     async def _access(self, record: SandboxRecord) -> Access:
         spec, options, names = record.spec, record.options, _secrets_of(record)
@@ -149,7 +158,10 @@ class Grants:
             spec = dataclasses.replace(current.spec, **changes)
             return sandboxes.update(connection, current, spec=spec, options=changed)
 
-        async with self._turns.take_for(caller, sandbox_id) as record, self._telling:
+        async with (
+            self._turns.take_for(caller, sandbox_id) as record,
+            self._telling(caller.project_id),
+        ):
             require_alive(record)
             await self._connections.catch_up(record)
             await self._tell(record := await self._db.write(write))
@@ -170,6 +182,6 @@ class Grants:
                 events.append(connection, record, caller.key_id, kind, name=name)
             return holders
 
-        async with self._telling:
+        async with self._telling(caller.project_id):
             for record in await self._db.write(write):
                 await self._tell(record)

@@ -7,7 +7,6 @@ import collections
 import contextlib
 import logging
 import time
-import weakref
 from functools import partial
 
 from sqlalchemy import Connection
@@ -17,6 +16,7 @@ from sandlot.control.context import Context
 from sandlot.control.job_runner import JobRunner
 from sandlot.control.signatures import WINDOW_SECONDS
 from sandlot.model.job import Fault, JobState
+from sandlot.model.outage import Outage, despite_outage
 from sandlot.model.tasks import Tasks
 from sandlot.store import jobs, projects
 from sandlot.store.jobs import JobRecord
@@ -27,6 +27,7 @@ FROM_WEBHOOK = "webhook "  # begins the attempt of a job that one started
 _STARTING_PER_PROJECT = 16  # so that a project which has no room holds up no other
 _ROUND_SECONDS = 5.0
 _PER_ROUND = 200
+_QUEUE, _ENDED, _IN_HAND = "job queue", "job ended", "job/"
 
 
 def _give_turns(connection: Connection) -> list[JobRecord]:
@@ -57,19 +58,23 @@ class JobQueue:
         self._in_hand: dict[str, asyncio.Task[None]] = {}
         self._killing: set[str] = set()
         self._changed = asyncio.Event()
-        self._news: weakref.WeakValueDictionary[str, asyncio.Event] = weakref.WeakValueDictionary()
+        self._peers = context.peers
+        self._peers.subscribe(_QUEUE, lambda _: self.wake())
 
     def wake(self) -> None:
         self._changed.set()
 
+    def wake_all(self) -> None:
+        """Also the servers that have jobs in hand."""
+        self._peers.announce(_QUEUE)
+
     def next_end(self, project_id: str, job_id: str = "") -> asyncio.Event:
         """Set once that job has ended, or any of the project's. Take it before you read."""
-        return self._news.setdefault(f"{project_id}/{job_id}", asyncio.Event())
+        return self._peers.next_news(_ENDED, f"{project_id}/{job_id}")
 
     def _announce(self, job: JobRecord) -> None:
         for job_id in job.id, "":
-            if news := self._news.pop(f"{job.project_id}/{job_id}", None):
-                news.set()
+            self._peers.announce(_ENDED, f"{job.project_id}/{job_id}")
 
     async def stop(self) -> None:
         """The next server takes up what is under way."""
@@ -82,7 +87,7 @@ class JobQueue:
             while True:
                 self._changed.clear()
                 try:
-                    await self._round()
+                    await despite_outage(self._round)
                 except Exception:
                     log.exception("a round of the job queue failed")
                     await asyncio.sleep(_ROUND_SECONDS)
@@ -104,16 +109,25 @@ class JobQueue:
         for job in withdrawn:
             self._announce(job)
             self.wake()
-        for job in [] if self._stopped else active:
+        locked = await self._peers.locked(_IN_HAND) if active else set()
+        for job in active:
             if job.id not in self._in_hand:
-                self._in_hand[job.id] = self._tasks.start(self._run(job))
+                if _IN_HAND + job.id not in locked:
+                    await self._take_up(job)
             elif job.state == JobState.CANCELLING and job.id not in self._killing:
                 self._killing.add(job.id)
                 self._tasks.start(self._kill(job))
 
+    async def _take_up(self, job: JobRecord) -> None:
+        if held := await self._peers.try_lock(_IN_HAND + job.id):
+            if self._stopped:
+                held.close()
+            else:
+                self._in_hand[job.id] = self._tasks.start(self._run(job), held)
+
     async def _run(self, job: JobRecord) -> None:
         try:
-            await self._runner.run(job, self.wake)
+            await despite_outage(lambda: self._runner.run(job, self.wake))
         except Exception:
             log.exception("job %s will be taken up again", job.id)
             await asyncio.sleep(_ROUND_SECONDS)
@@ -122,7 +136,7 @@ class JobQueue:
 
     async def _kill(self, job: JobRecord) -> None:
         try:
-            await self._runner.kill_sandbox(job)
+            await despite_outage(lambda: self._runner.kill_sandbox(job))
         except Exception:
             log.exception("job %s will be cancelled again", job.id)
             await asyncio.sleep(_ROUND_SECONDS)
@@ -136,6 +150,8 @@ class JobQueue:
                 while stale := await self._db.read(self._stale):
                     await self._db.write(partial(jobs.delete, job_ids=stale), flush=False)
                     await self._db.scrub()
+            except Outage:
+                pass
             except Exception:
                 log.exception("old jobs could not be deleted")
 

@@ -33,6 +33,7 @@ from sandlot.model.errors import (
 )
 from sandlot.model.events import SYSTEM
 from sandlot.model.job import Fault, JobSpec, JobState
+from sandlot.model.outage import Outage
 from sandlot.model.sandbox import EndReason
 from sandlot.model.team import Caller
 from sandlot.store import commands, events, idempotency, job_archives, jobs, projects, sandboxes
@@ -115,9 +116,14 @@ class JobRunner:
         self._keys, self._sandboxes, self._commands = keys, sandboxes, commands
 
     async def run(self, job: JobRecord, on_running: Callable[[], None]) -> None:
+        """An outage is no fault of the job's, and is raised."""
+        if not (sealed := await self._db.read(lambda c: jobs.sealed_spec(c, job.id))):
+            return  # another server has just ended it
         failure = None
         try:
-            await self._persist(job, on_running)
+            await self._persist(job, sealed, on_running)
+        except Outage:
+            raise
         except SandlotError as error:
             failure = error
         except Exception:
@@ -126,8 +132,7 @@ class JobRunner:
         sandbox_id = await self.kill_sandbox(job)
         await self._db.write(lambda c: self._conclude(c, job, sandbox_id, failure))
 
-    async def _persist(self, job: JobRecord, on_running: Callable[[], None]) -> None:
-        sealed = await self._db.read(lambda c: jobs.sealed_spec(c, job.id))
+    async def _persist(self, job: JobRecord, sealed: bytes, on_running: Callable[[], None]) -> None:
         spec = await asyncio.to_thread(self._inputs.unseal, job.project_id, sealed)
         delays, began = iter(_RETRY_DELAYS), job.started_at or time.time()
         patience = MAX_SECONDS if spec.queue_timeout is None else spec.queue_timeout
@@ -145,8 +150,8 @@ class JobRunner:
                 if job.state == JobState.STARTING and time.time() >= began + patience:
                     raise
                 await asyncio.sleep(_RETRY_DELAYS[0])
-            except (Unavailable, SandboxPaused):
-                if (delay := next(delays, None)) is None:
+            except (Unavailable, SandboxPaused) as error:
+                if isinstance(error, Outage) or (delay := next(delays, None)) is None:
                     raise
                 await asyncio.sleep(delay)
 

@@ -166,7 +166,7 @@ class Jobs:
                 )
 
         await self._db.write(write)
-        self._queue.wake()
+        self._queue.wake_all()
         while True:
             news = self._queue.next_end(caller.project_id)
             waiting = await self._db.read(lambda c: jobs.any_cancelling(c, *which))

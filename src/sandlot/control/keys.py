@@ -9,7 +9,6 @@ import hashlib
 import hmac
 import secrets
 import time
-import weakref
 from collections.abc import Callable
 
 from sqlalchemy import Connection
@@ -19,12 +18,13 @@ from sandlot.model.checks import check_text
 from sandlot.model.errors import Forbidden, InvalidRequest, Unauthorized
 from sandlot.model.events import SYSTEM
 from sandlot.model.ids import new_id
+from sandlot.model.outage import despite_outage
 from sandlot.model.team import DEFAULT_PROJECT, Caller, KeyInfo, KeySpec, Limits, Scope
 from sandlot.store import events, keys, projects, sandboxes
 from sandlot.store.database import Database
 from sandlot.store.keys import KeyRecord
 
-_OWNER = "owner"
+_OWNER, _REVOKED = "owner", "key revoked"
 _SANDBOXES_TRIED = 2000
 _KEYS_REMEMBERED = 10_000
 _HINT = "`sandlot env` on the server's machine prints one"
@@ -59,10 +59,12 @@ class Keys:
     def __init__(self, db: Database, vault: Vault) -> None:
         self._db, self._vault = db, vault
         self._known: dict[str, KeyRecord] = {}  # by digest and by id
-        self._revocations: weakref.WeakValueDictionary[str, asyncio.Event] = (
-            weakref.WeakValueDictionary()
-        )
+        self._peers = db.peers
+        self._peers.subscribe(_REVOKED, self._forget)
         self._searching = asyncio.Lock()  # anybody can ask for it, so it gets one thread
+
+    def _forget(self, _: str | None) -> None:
+        self._known = {}
 
     async def _caller(
         self, name: str, find: Callable[[Connection, str], KeyRecord | None]
@@ -94,22 +96,28 @@ class Keys:
 
     async def lapse(self, caller: Caller) -> None:
         """Raises Unauthorized when its key expires or is revoked."""
-        revoked = self._revocations.setdefault(caller.key_id, asyncio.Event())
+        news = self._peers.next_news(_REVOKED, caller.key_id)
         await self.current(caller.key_id)
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(
-                revoked.wait(), caller.expires_at and caller.expires_at - time.time()
-            )
+        with contextlib.suppress(TimeoutError, Unauthorized):
+            async with asyncio.timeout(caller.expires_at and caller.expires_at - time.time()):
+                while await news.wait():
+                    news = self._peers.next_news(_REVOKED, caller.key_id)
+                    await despite_outage(lambda: self.current(caller.key_id))
         raise Unauthorized("the API key has expired, or been revoked")
 
     async def set_owner_key(self, key: str) -> None:
-        """Registers the key of whoever owns the home, and revokes the one before it."""
+        """Registers the key of whoever owns the home, and revokes the one before it.
+
+        Where there are several homes, the others' keys stay until they are revoked.
+        """
 
         def replace(connection: Connection) -> None:
+            if keys.find(connection, _digest(key)):
+                return
             if DEFAULT_PROJECT not in projects.all_limits(connection):
                 projects.put(connection, DEFAULT_PROJECT, Limits())
             for old in keys.of_project(connection, DEFAULT_PROJECT):
-                if old.name == _OWNER and not old.revoked_at:
+                if old.name == _OWNER and not old.revoked_at and self._peers.alone:
                     _revoke(connection, old, SYSTEM)
             record = KeyRecord(
                 new_id("key"), DEFAULT_PROJECT, _OWNER, _digest(key), list(Scope), time.time()
@@ -170,7 +178,8 @@ class Keys:
             record = keys.get(
                 connection, None if Scope.OPERATOR in caller.scopes else caller.project_id, key_id
             )
-            if record.name == _OWNER and not record.revoked_at:
+            is_last = self._peers.alone or record.id == caller.key_id
+            if record.name == _OWNER and not record.revoked_at and is_last:
                 raise Forbidden(
                     "the owner's key cannot be revoked", "delete owner.key and restart the server"
                 )
@@ -181,9 +190,8 @@ class Keys:
 
         check_text("id", key_id, 64)
         await self._db.write(write)
-        self._known = {}
-        if revoked := self._revocations.get(key_id):
-            revoked.set()
+        self._peers.announce(_REVOKED, key_id)
+        await self._peers.until_all_have_heard()
 
     def token(self, caller: Caller, subject: str) -> str:
         """It stands for the caller's key, for one subject, and as long as the key is valid."""

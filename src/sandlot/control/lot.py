@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator
+import asyncio
+import logging
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 
 from sandlot.control.accounting import Accounting
@@ -10,7 +13,8 @@ from sandlot.control.agent_turns import AgentTurns
 from sandlot.control.agents import Agents
 from sandlot.control.artifacts import Artifacts
 from sandlot.control.audit import Audit
-from sandlot.control.builds import Builds, Log
+from sandlot.control.build_log import Log
+from sandlot.control.builds import Builds
 from sandlot.control.commands import Commands
 from sandlot.control.connections import Connections
 from sandlot.control.context import Context
@@ -24,7 +28,7 @@ from sandlot.control.keys import Keys
 from sandlot.control.making import Making
 from sandlot.control.meters import Meters
 from sandlot.control.pausing import Pausing
-from sandlot.control.previews import Origins, Previews
+from sandlot.control.previews import PORTS_CHANGED, Origins, Previews
 from sandlot.control.projects import Projects
 from sandlot.control.recorder import Recorder
 from sandlot.control.repair import Repair
@@ -34,22 +38,25 @@ from sandlot.control.secrets import Secrets
 from sandlot.control.sessions import Sessions
 from sandlot.control.snapshots import Snapshots
 from sandlot.control.surveys import Surveys
-from sandlot.control.templates import Templates
+from sandlot.control.templates import TEMPLATES_CHANGED, Templates
 from sandlot.control.turns import Turns
 from sandlot.control.uploads import Uploads
 from sandlot.control.volumes import Volumes
 from sandlot.control.webhooks import Webhooks
-from sandlot.control.workshop import MARK, Tools
+from sandlot.control.workshop import Tools, kill_abandoned
 from sandlot.images import builtin
 from sandlot.images.pull import Registries
 from sandlot.images.shelf import Shelf
 from sandlot.model.checks import check_text
 from sandlot.model.errors import SandlotError
-from sandlot.model.events import SYSTEM, Caller
+from sandlot.model.events import Caller
+from sandlot.model.outage import despite_outage
 from sandlot.model.sandbox import SandboxSpec
 from sandlot.model.tasks import Tasks
 from sandlot.model.template import Template
-from sandlot.store import sandboxes
+from sandlot.store.peers import GAP
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -97,7 +104,7 @@ class Lot:
         self.commands = Commands(context, recorder, self.pausing)
         self.artifacts = Artifacts(context)
         self.volumes = Volumes(context)
-        tools = Tools(context, self.sandboxes, self.commands, self.connections)
+        tools = self._tools = Tools(context, self.sandboxes, self.commands, self.connections)
         making = Making(tools, stock.shelf, images, self.templates, stock.base)
         self.templates.built_in = making.built_in  # which needs sandboxes, which need templates
         self.builds = Builds(context, stock.shelf, making, self.grants)
@@ -119,6 +126,7 @@ class Lot:
             context,
             recorder,
             turns,
+            self.grants,
             self.sandboxes,
             self.pausing,
             self.snapshots,
@@ -135,6 +143,10 @@ class Lot:
 
     async def errand(self, caller: Caller, sandbox_id: str) -> Errand:
         return Errand(self._context, caller, await self.pausing.awake(caller, sandbox_id))
+
+    async def lock(self, name: str) -> ExitStack:
+        """For a tool. It holds among all servers, until it is closed."""
+        return await self._context.peers.acquire(f"tool/{name}")
 
     async def prepare(self, caller: Caller, spec: SandboxSpec) -> AsyncGenerator[tuple[int, str]]:
         """Pulls or builds what a create would, and tells of it. That goes on if the caller leaves."""
@@ -156,20 +168,43 @@ class Lot:
         """Clears away what the last server left half made, however it ended."""
         await self._repair.take_over()
         await self.connections.take_over()
-        await self.builds.take_over()
+        await self.builds.fail_abandoned()
 
     async def open(self) -> None:
         await self._repair.once()
-        for record in await self._context.db.read(sandboxes.awake):
-            if MARK in record.spec.metadata:  # its build has gone with the last server
-                await self.sandboxes.kill(Caller(record.project_id, SYSTEM), record.id)
-        await self.grants.apply_all()
-        await self.previews.take_over()
+        await self._repeat_at(GAP, self._clear_up)
+        if self._context.peers.alone:
+            await self.previews.match_ports()
+        else:
+            await self._repeat_at(PORTS_CHANGED, self.previews.match_ports)
+            await self._repeat_at(TEMPLATES_CHANGED, self.templates.fill_pools)
+            self._tasks.start(self._repair.sweep_checkpoints_forever())
         self._tasks.start(self._repair.forever())
         self._tasks.start(self.connections.forever())
         self._tasks.start(self.jobs.forever())
         self._tasks.start(self.webhooks.forever())
         self._tasks.start(self._images.sweep_forever())
+
+    async def _clear_up(self) -> None:
+        await self.builds.fail_abandoned()
+        await kill_abandoned(self._tools)
+        await self.grants.apply_all()
+        await self.connections.store()
+
+    async def _repeat_at(self, topic: str, work: Callable[[], Awaitable[None]]) -> None:
+        """Does it now, and again at such news, after a server has gone, and after an outage."""
+
+        async def repeat(news: asyncio.Event) -> None:
+            while await news.wait():
+                news = self._context.peers.next_news(topic)
+                try:
+                    await despite_outage(work)
+                except Exception:
+                    log.exception("the news of %r could not be acted on", topic)
+
+        news = self._context.peers.next_news(topic)
+        await work()
+        self._tasks.start(repeat(news))
 
     async def close(self) -> None:
         await self.builds.stop()

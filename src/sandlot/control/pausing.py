@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import dataclasses
 import logging
 import math
 import time
-from functools import partial
 
 from sqlalchemy import Connection
 
@@ -22,10 +22,11 @@ from sandlot.model.events import SYSTEM, Caller
 from sandlot.model.ids import new_id
 from sandlot.model.node import Ref
 from sandlot.model.options import Options
+from sandlot.model.outage import Outage
 from sandlot.model.sandbox import SandboxInfo, State, paused_error
 from sandlot.model.snapshot import Checkpoint
 from sandlot.model.tasks import Tasks
-from sandlot.store import commands, events, sandboxes, usage
+from sandlot.store import commands, events, projects, sandboxes, usage
 from sandlot.store.commands import CommandRecord
 from sandlot.store.sandboxes import Pause, SandboxRecord
 
@@ -163,6 +164,13 @@ class Pausing:
             require_alive(record)
             return (await self._resume(record, caller.key_id) if record.pause else record).info()
 
+    async def move(self, sandbox_id: str) -> None:
+        """Saves it and brings it back in one turn, so that its node can hand it to another."""
+        async with self._turns.take(sandbox_id) as record:
+            if record and record.state == State.RUNNING:
+                paused = await self._pause(record, SYSTEM, "drained", memory=True)
+                await self._resume(paused, SYSTEM)
+
     async def awake(self, caller: Caller, sandbox_id: str) -> SandboxRecord:
         """For a request that reaches into the sandbox."""
         try:
@@ -188,7 +196,11 @@ class Pausing:
     async def _resume(self, record: SandboxRecord, actor: str) -> SandboxRecord:
         pause = record.pause
         assert pause
-        payer = await self._db.read(partial(allowance.admit_paused, sandbox=record))
+        payer, limits = await self._db.read(
+            lambda c: (allowance.admit_paused(c, record), projects.limits(c, record.project_id))
+        )
+        if limits.sandboxes is not None:  # so that two resumes cannot take the same room
+            record = await self._turns.intend(record, State.RESTORING)
         ref, runsc = await self._bring_back(record)
         expires_at = pause.expiry_from_now()
         await self._node.set_expiry(ref, expires_at)
@@ -218,7 +230,8 @@ class Pausing:
 
     async def _delete_soon(self, checkpoint_id: str) -> None:
         await asyncio.sleep(_QUIET_SECONDS)
-        await self._node.delete_checkpoint(checkpoint_id)
+        with contextlib.suppress(Outage):  # then it is swept later
+            await self._node.delete_checkpoint(checkpoint_id)
 
 
 def _ttl_left(record: SandboxRecord, at: float) -> float | None:

@@ -7,8 +7,7 @@ import contextlib
 import hmac
 import logging
 import time
-import weakref
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
@@ -22,6 +21,7 @@ from sandlot.model.duplex import Duplex
 from sandlot.model.errors import Conflict, NoCapacity, NotFound, SandboxPaused
 from sandlot.model.events import SYSTEM, Caller
 from sandlot.model.ids import new_id
+from sandlot.model.outage import despite_outage
 from sandlot.model.preview import TOKEN_HEADER, TOKEN_PARAMETER, PreviewInfo, PreviewSpec
 from sandlot.store import events, idempotency, previews, sandboxes
 from sandlot.store.idempotency import Attempt
@@ -30,6 +30,7 @@ from sandlot.store.previews import PreviewRecord
 log = logging.getLogger(__name__)
 
 _MAX_PER_SANDBOX = 64
+_ENDED, PORTS_CHANGED = "preview ended", "preview ports"
 _VISITOR = "visitor"  # the actor of a resume that traffic by name has caused
 
 
@@ -56,7 +57,7 @@ class Pass:
     has_own_port: bool
     token: str
     record: PreviewRecord
-    _revoked: asyncio.Event
+    _until_revoked: Callable[[], Awaitable[object]]
     host: str | None = None  # that its server sees, if not its own
 
     def accepts(self, token: str | None) -> bool:
@@ -66,7 +67,7 @@ class Pass:
         """Raises NotFound at its revocation or expiry."""
         at = self.record.expires_at
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._revoked.wait(), at and at - time.time())
+            await asyncio.wait_for(self._until_revoked(), at and at - time.time())
         raise _gone()
 
 
@@ -78,9 +79,8 @@ class Previews:
     def __init__(self, context: Context, pausing: Pausing, origins: Origins) -> None:
         self._context, self._db = context, context.db
         self._pausing, self._origins = pausing, origins
-        self._revoked: weakref.WeakValueDictionary[str, asyncio.Event] = (
-            weakref.WeakValueDictionary()
-        )
+        self._peers = context.peers
+        self._with_ports: set[str] = set()  # those on record that this server listens for
 
     def _token(self, record: PreviewRecord) -> str:
         return f"{record.id}.{self._context.vault.token(record.id)}"
@@ -119,6 +119,12 @@ class Previews:
                 raise Conflict(
                     f"sandbox {sandbox.id} has {_MAX_PER_SANDBOX} previews", "revoke some"
                 )
+            if own_port and any(
+                p.own_port == own_port for p in previews.with_own_ports(connection)
+            ):
+                raise NoCapacity(
+                    "another server has just given that port to a preview", "try again"
+                )
             facts = spec.port, spec.public, origin, own_port, now, spec.ttl and now + spec.ttl
             previews.insert(
                 connection, new := PreviewRecord(id, sandbox.id, sandbox.project_id, *facts)
@@ -136,6 +142,9 @@ class Previews:
         finally:
             if not record or record.id != id:
                 self._origins.close(id)
+            elif own_port:
+                self._with_ports.add(id)
+                self._peers.announce(PORTS_CHANGED)
 
     async def of_sandbox(self, caller: Caller, sandbox_id: str) -> list[PreviewInfo]:
         sandbox = await self._context.sandbox(caller, sandbox_id)
@@ -166,28 +175,47 @@ class Previews:
 
         await self._db.write(write)
         self._origins.close(record.id)
-        if revoked := self._revoked.get(record.id):
-            revoked.set()
+        self._peers.announce(_ENDED, record.id)
+        if record.own_port:
+            self._peers.announce(PORTS_CHANGED)
 
     async def sweep(self) -> None:
         for record in await self._db.read(partial(previews.outlived, now=time.time())):
             await self._end(record, SYSTEM, "preview.expired")
 
-    async def take_over(self) -> None:
-        for record in await self._db.read(previews.with_own_ports):
+    async def match_ports(self) -> None:
+        """Listens for the previews that have ports of their own, whichever server made them."""
+        before = set(self._with_ports)
+        records = {record.id: record for record in await self._db.read(previews.with_own_ports)}
+        for gone in before - records.keys():
+            self._with_ports.discard(gone)
+            self._origins.close(gone)
+        for record in records.values():
             try:
-                await self._origins.reopen(record.id, record.own_port or 0)
+                if record.id not in self._with_ports:
+                    await self._origins.reopen(record.id, record.own_port or 0)
+                    self._with_ports.add(record.id)
             except NoCapacity as error:
-                log.warning("preview %s is lost: %s", record.id, error.message)
-                await self._end(record, SYSTEM, "preview.revoked")
+                if self._peers.alone:  # or else another server on this machine may have the port
+                    log.warning("preview %s is lost: %s", record.id, error.message)
+                    await self._end(record, SYSTEM, "preview.revoked")
 
     async def look_up(self, preview_id: str) -> Pass:
-        revoked = self._revoked.setdefault(preview_id, asyncio.Event())  # first, to miss none
-        record = await self._db.read(lambda c: previews.find(c, preview_id))
+        find = partial(self._db.read, lambda c: previews.find(c, preview_id))
+        first_news = self._peers.next_news(_ENDED, preview_id)  # before the read, to miss none
+
+        async def until_revoked() -> None:
+            news = first_news
+            while await news.wait():
+                news = self._peers.next_news(_ENDED, preview_id)
+                if not await despite_outage(find):
+                    return
+
+        record = await find()
         if not record or (record.expires_at and record.expires_at <= time.time()):
             raise _gone()
         facts = record.port, record.public, record.origin, bool(record.own_port)
-        return Pass(record.id, *facts, self._token(record), record, revoked)
+        return Pass(record.id, *facts, self._token(record), record, until_revoked)
 
     async def look_up_port(self, sandbox_id: str, port: int, origin: str) -> Pass:
         """Of a sandbox whose ports answer by name. The door decides who may use one that is not public."""
@@ -206,7 +234,7 @@ class Previews:
             False,
             new_id("none"),
             record,
-            asyncio.Event(),
+            asyncio.Event().wait,
             host,
         )
 

@@ -14,6 +14,7 @@ from sandlot.store import events, projects, usage
 from sandlot.store.database import Database
 
 _BURST_SECONDS = 5.0
+_CHANGED = "project set"
 
 
 def _info(connection: Connection, name: str) -> ProjectInfo:
@@ -33,6 +34,11 @@ class Projects:
         self._db = db
         self._rates: dict[str, float | None] = {}
         self._due: dict[str, float] = {}  # when each has earned its next request
+        db.peers.subscribe(_CHANGED, self._forget)
+
+    def _forget(self, name: str | None) -> None:
+        self._rates = {}
+        self._due.pop(name or "", None)
 
     async def admit(self, caller: Caller, scope: Scope | None, sandbox_id: str | None) -> Caller:
         """Every door calls this for each request. With no scope, any key will do."""
@@ -64,8 +70,7 @@ class Projects:
         caller.require(Scope.OPERATOR)
         check_project(name)
         info = await self._db.write(write)
-        self._rates = {}
-        self._due.pop(name, None)
+        self._db.peers.announce(_CHANGED, name)
         return info
 
     async def get(self, caller: Caller, name: str) -> ProjectInfo:

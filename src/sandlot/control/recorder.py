@@ -6,9 +6,7 @@ import asyncio
 import contextlib
 import logging
 import time
-import weakref
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 from sqlalchemy import Connection
@@ -16,12 +14,11 @@ from sqlalchemy import Connection
 from sandlot.control import outcome
 from sandlot.control.collect import Collection
 from sandlot.control.connections import Connections
-from sandlot.control.context import Context, InFlight, blob_folder, once
+from sandlot.control.context import Context, blob_folder, once
 from sandlot.model.command import CommandInfo, Status
 from sandlot.model.errors import NotFound, SandboxEnded, SandboxPaused, SandlotError, Unavailable
 from sandlot.model.events import SYSTEM
-from sandlot.model.node import Batch, Exit
-from sandlot.model.sandbox import State
+from sandlot.model.node import Batch, Exit, Ref
 from sandlot.model.tasks import Tasks
 from sandlot.store import artifacts, commands, events, idempotency, sandboxes
 from sandlot.store.commands import CommandRecord, Segment
@@ -37,62 +34,84 @@ _BURST_SECONDS = 1.0
 # Gives the command's result, or None if the recording stopped before the command did.
 Recording = asyncio.Task[CommandInfo | None]
 
+# A command is locked while it is spawned, and then while it is recorded, with no gap between.
+_SPAWNING, _RECORDING, _NEWS = "spawning/", "recording/", "output"
+
+
+def _lock_name(ref: Ref, command_id: str = "") -> str:
+    return f"{_RECORDING}{ref.sandbox_id}/{ref.generation}/{command_id}"
+
 
 class Recorder:
     def __init__(self, context: Context, connections: Connections) -> None:
-        self._connections = connections
+        self.connections = connections
         self._context, self._db, self._node = context, context.db, context.node
-        self._tasks = Tasks()
-        self.spawning = InFlight()
-        self._recording: dict[str, dict[str, Recording]] = {}
-        self._news: weakref.WeakValueDictionary[str, asyncio.Event] = weakref.WeakValueDictionary()
+        self._peers, self._tasks = context.peers, Tasks()
 
     async def stop(self) -> None:
         await self._tasks.stop()
 
     def next_news(self, sandbox_id: str) -> asyncio.Event:
         """Set once more is stored about a command of the sandbox. Take it before you read."""
-        return self._news.setdefault(sandbox_id, asyncio.Event())
+        return self._peers.next_news(_NEWS, sandbox_id)
 
     def announce(self, sandbox_id: str) -> None:
-        if news := self._news.pop(sandbox_id, None):
-            news.set()
+        self._peers.announce(_NEWS, sandbox_id)
 
-    def _is_in_hand(self, sandbox_id: str, command_id: str) -> bool:
-        return command_id in self.spawning or command_id in self._recording.get(sandbox_id, ())
+    def spawning(self, command_id: str) -> contextlib.ExitStack:
+        """From before its intent is written, until `record` or a failure."""
+        return self._peers.holding(_SPAWNING + command_id)
+
+    async def until_spawned(self, command_id: str) -> None:
+        await self._peers.wait_for(_SPAWNING + command_id)
+
+    def record(self, sandbox: SandboxRecord, command: CommandRecord) -> Recording:
+        held = self._peers.holding(_lock_name(sandbox.ref, command.id))
+        return self._tasks.start(self._record(sandbox, command), held)
 
     async def take_up(self, sandbox: SandboxRecord, running: Sequence[CommandRecord]) -> None:
         for command in running:
-            if command.deadline:
-                with contextlib.suppress(SandboxEnded):
-                    await self._node.set_deadline(sandbox.ref, command.id, command.deadline)
-            if not self._is_in_hand(sandbox.id, command.id):
-                self.record(sandbox, command)
+            await self._set_deadline(sandbox, command)
+            await self._claim(sandbox.ref, command.id)
 
     async def take_up_unrecorded(self) -> None:
-        """Goes on with the commands that an earlier server, or a failed recording, left."""
+        """Goes on with the commands that another server, or a failed recording, left."""
+        if running := await self._db.read(commands.running_ids):
+            in_hand = await self._peers.locked(_RECORDING)
+            for ref, command_id in running:
+                if _lock_name(ref, command_id) not in in_hand:
+                    await self._claim(ref, command_id, set_deadline=True)
 
-        def look(
-            connection: Connection, id: str
-        ) -> tuple[SandboxRecord | None, list[CommandRecord]]:
-            return sandboxes.find(connection, id), commands.running(connection, id)
+    async def _set_deadline(self, sandbox: SandboxRecord, command: CommandRecord) -> None:
+        if command.deadline:
+            with contextlib.suppress(SandboxEnded):
+                await self._node.set_deadline(sandbox.ref, command.id, command.deadline)
 
-        for sandbox_id, command_id in await self._db.read(commands.running_ids):
-            if not self._is_in_hand(sandbox_id, command_id):
-                sandbox, running = await self._db.read(partial(look, id=sandbox_id))
-                if sandbox and sandbox.state == State.RUNNING:
-                    await self.take_up(sandbox, [c for c in running if c.id == command_id])
+    async def _claim(self, ref: Ref, command_id: str, *, set_deadline: bool = False) -> None:
+        def look(connection: Connection) -> tuple[SandboxRecord | None, list[CommandRecord]]:
+            running = commands.running(connection, ref.sandbox_id)
+            own = [command for command in running if command.id == command_id]
+            return sandboxes.find(connection, ref.sandbox_id), own
 
-    def record(self, sandbox: SandboxRecord, command: CommandRecord) -> Recording:
-        task = self._tasks.start(self._record(sandbox, command))
-        self._recording.setdefault(sandbox.id, {})[command.id] = task
-        return task
+        async def go_on() -> None:
+            with contextlib.suppress(Unavailable, SandboxPaused):
+                # Only now that nobody else records it does its offset stand still.
+                sandbox, own = await self._db.read(look)
+                if own and sandbox and sandbox.ref == ref and not sandbox.pause:
+                    if set_deadline:
+                        await self._set_deadline(sandbox, own[0])
+                    await self._record(sandbox, own[0])
+
+        if not await self._peers.is_locked(_SPAWNING + command_id) and (
+            held := await self._peers.try_lock(_lock_name(ref, command_id))
+        ):
+            self._tasks.start(go_on(), held)
 
     async def drain(self, sandbox: SandboxRecord) -> None:
         """Waits until what was read from a sandbox that is gone or parked is stored."""
-        if tasks := list(self._recording.get(sandbox.id, {}).values()):
-            await asyncio.wait(tasks)
-        await self._connections.catch_up(sandbox)
+        for name in await self._peers.locked(_lock_name(sandbox.ref)):
+            await self._peers.wait_for(name)
+        await self.connections.catch_up(sandbox)
 
     def close_commands(
         self,
@@ -134,10 +153,6 @@ class Recorder:
             await self.discard(sandbox, command, error)
         except Unavailable as error:
             log.warning("command %s will be taken up again: %s", command.id, error)
-        finally:
-            del self._recording[sandbox.id][command.id]
-            if not self._recording[sandbox.id]:
-                del self._recording[sandbox.id]
         return None
 
     async def _follow(self, sandbox: SandboxRecord, command: CommandRecord) -> CommandInfo | None:
@@ -171,7 +186,7 @@ class Recorder:
             await self._context.blobs.put(key, once(batch.records))
             segment = Segment(batch.start, batch.end, None, key)
         if batch.exit:
-            await self._connections.catch_up(sandbox)
+            await self.connections.catch_up(sandbox)
         collection = await self._collect(sandbox, command, batch.exit)
         progress: dict[str, Any] = {"output_bytes": batch.end, "truncated": batch.truncated}
 

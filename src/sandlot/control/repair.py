@@ -8,15 +8,20 @@ import logging
 import time
 from collections.abc import Awaitable, Callable, Sequence
 
+from sqlalchemy import Connection
+
 from sandlot.control.context import Context
+from sandlot.control.grants import Grants
 from sandlot.control.pausing import Pausing
 from sandlot.control.recorder import Recorder
 from sandlot.control.sandboxes import Sandboxes
 from sandlot.control.snapshots import Snapshots
 from sandlot.control.turns import Turns
-from sandlot.model.errors import SandboxEnded
+from sandlot.model.errors import SandboxEnded, Unavailable
 from sandlot.model.node import Ending, Holding, Motion, Ref
+from sandlot.model.outage import Outage
 from sandlot.model.sandbox import EndReason, State
+from sandlot.model.tasks import together
 from sandlot.store import sandboxes, snapshots, templates, usage
 from sandlot.store.sandboxes import SandboxRecord
 
@@ -24,6 +29,7 @@ log = logging.getLogger(__name__)
 
 _INTERVAL_SECONDS = 5.0
 _DELETED_PER_ROUND = 200
+_UNWANTED_SECONDS = 3600  # longer than any save takes
 
 
 class Repair:
@@ -32,6 +38,7 @@ class Repair:
         context: Context,
         recorder: Recorder,
         turns: Turns,
+        grants: Grants,
         lifecycle: Sandboxes,
         pausing: Pausing,
         snapshots: Snapshots,
@@ -40,23 +47,42 @@ class Repair:
         self._context, self._db, self._node = context, context.db, context.node
         self._recorder, self._turns, self._lifecycle = recorder, turns, lifecycle
         self._pausing, self._snapshots, self._sweeps = pausing, snapshots, sweeps
+        self._grants = grants
+
+    async def _unwanted_checkpoints(self) -> set[str]:
+        def wanted(connection: Connection) -> set[str]:
+            warm = {record.saved.id for record in templates.versions(connection) if record.saved}
+            return sandboxes.checkpoint_ids(connection) | snapshots.all_ids(connection) | warm
+
+        return set(await self._node.checkpoint_ids()) - await self._db.read(wanted)
 
     async def take_over(self) -> None:
         """Before the first request, when a checkpoint that nothing refers to is surely dead."""
-        wanted = await self._db.read(lambda c: sandboxes.checkpoint_ids(c) | snapshots.all_ids(c))
-        wanted |= {
-            record.saved.id for record in await self._db.read(templates.versions) if record.saved
-        }
-        for checkpoint_id in set(await self._node.checkpoint_ids()) - wanted:
-            await self._node.delete_checkpoint(checkpoint_id)
+        if self._context.peers.alone:
+            for checkpoint_id in await self._unwanted_checkpoints():
+                await self._node.delete_checkpoint(checkpoint_id)
         await self._snapshots.erase_leftovers()
+
+    async def sweep_checkpoints_forever(self) -> None:
+        """Among several servers there is no such moment, so one must be unwanted at two looks."""
+        unwanted: set[str] = set()
+        while True:
+            with contextlib.suppress(Unavailable):
+                before, unwanted = unwanted, await self._unwanted_checkpoints()
+                for checkpoint_id in before & unwanted:
+                    await self._node.delete_checkpoint(checkpoint_id)
+            await asyncio.sleep(_UNWANTED_SECONDS)
 
     async def forever(self) -> None:
         while True:
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._node.wait_for_news(), _INTERVAL_SECONDS)
+            gap = self._context.peers.next_gap()
             try:
+                with contextlib.suppress(TimeoutError):
+                    either = together(self._node.wait_for_news(), gap.wait(), until_first=True)
+                    await asyncio.wait_for(either, _INTERVAL_SECONDS)
                 await self.once()
+            except Outage:
+                pass
             except Exception:
                 log.exception("a round of repair failed")
 
@@ -71,12 +97,20 @@ class Repair:
         suspects += await self._db.read(
             lambda c: sandboxes.kept_past(c, time.time(), _DELETED_PER_ROUND)
         )
+        parked = [ref for ref, holding in holdings.items() if holding.motion == Motion.PARKED]
+        if parked and not self._context.peers.alone:  # a node that was cut off may have old copies
+            suspects += set(parked) - await self._db.read(lambda c: sandboxes.paused(c, parked))
+        busy, silent = await self._turns.taken() if suspects else set(), []
         for ref in suspects:
-            if ref.sandbox_id not in self._turns.in_flight:
-                async with self._turns.take(ref.sandbox_id) as record:
-                    await self._mend(ref, record)
+            if ref.sandbox_id not in busy and (turn := await self._turns.try_take(ref.sandbox_id)):
+                try:
+                    with turn:
+                        await self._mend(ref, await self._turns.steady(ref.sandbox_id))
+                except Unavailable as error:  # one node that is silent must not hold up the rest
+                    log.debug("sandbox %s will be looked at again: %s", ref.sandbox_id, error)
+                    silent.append(ref.sandbox_id)
         if records:
-            await self._db.write(lambda c: usage.note_running(c, began), flush=False)
+            await self._db.write(lambda c: usage.note_running(c, began, silent), flush=False)
         await self._recorder.take_up_unrecorded()
         await self._snapshots.erase_leftovers()
         for sweep in self._sweeps:
@@ -95,9 +129,12 @@ class Repair:
                 await self._lifecycle.finish(record, Ending(EndReason.EXPIRED, time.time()))
         elif not holding:
             seen = await self._db.read(lambda c: usage.last_seen(c, record.id))
-            await self._lifecycle.finish(record, Ending(EndReason.CRASHED, seen or time.time()))
+            reason = EndReason.CRASHED if self._context.peers.alone else EndReason.NODE_LOST
+            await self._lifecycle.finish(record, Ending(reason, seen or time.time()))
         elif holding.ending:
             await self._lifecycle.finish(record, holding.ending)
+        elif holding.needs_access:
+            await self._grants.apply(record)
         elif holding.expires_at != record.expires_at:
             with contextlib.suppress(SandboxEnded):
                 await self._node.set_expiry(ref, record.expires_at)

@@ -33,6 +33,7 @@ from sandlot.model.errors import (
 from sandlot.model.events import SYSTEM, Caller
 from sandlot.model.node import Ending
 from sandlot.model.options import Options
+from sandlot.model.outage import Outage
 from sandlot.model.paging import Page
 from sandlot.model.sandbox import (
     EndReason,
@@ -160,7 +161,7 @@ class Sandboxes:
                         raise
                 await asyncio.sleep(_QUEUE_POLL_SECONDS)
 
-        with self._turns.in_flight.holding(record.id):
+        with self._turns.first(record.id):
             while earlier := await queue():
                 async with self._turns.take(earlier) as made:
                     if made:
@@ -268,7 +269,8 @@ class Sandboxes:
                 while True:
                     yield
                     await asyncio.sleep(_TETHER_BEAT_SECONDS)
-                    await self._extend(caller, sandbox_id, TETHER_SLACK_SECONDS, logged=False)
+                    with contextlib.suppress(Outage):
+                        await self._extend(caller, sandbox_id, TETHER_SLACK_SECONDS, logged=False)
 
         await self._extend(caller, sandbox_id, TETHER_SLACK_SECONDS, logged=False)
         with contextlib.suppress(SandboxPaused):
@@ -299,6 +301,8 @@ class Sandboxes:
         def bury(connection: Connection) -> None:
             status, message = outcome.of_sandbox_end(end.reason, record.resources)
             at = record.pause.at if record.pause else end.at
+            if end.reason == EndReason.NODE_LOST:
+                self._recorder.connections.close_open(connection, "the node was lost", record.id)
             self._recorder.close_commands(connection, record, status, message, at)
             sandboxes.update(
                 connection,

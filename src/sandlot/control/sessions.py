@@ -14,6 +14,7 @@ from sandlot.control.keys import Keys
 from sandlot.model import codec
 from sandlot.model.errors import Forbidden, Unauthorized
 from sandlot.model.events import SYSTEM
+from sandlot.model.outage import despite_outage
 from sandlot.model.team import Caller, KeySpec, Scope
 from sandlot.store import sessions
 from sandlot.store.database import Database
@@ -85,7 +86,7 @@ class Sessions:
     async def lapse(self, token: str) -> None:
         """Raises Unauthorized when the session ends, or its key does."""
         while True:
-            caller, _ = await self.authenticate(token)
+            caller, _ = await despite_outage(lambda: self.authenticate(token))
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._keys.lapse(caller), _RECHECK_SECONDS)
 

@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator
 from sqlalchemy import Connection
 
 from sandlot.control import allowance, carry, services, starts
-from sandlot.control.context import Context, InFlight, require_alive
+from sandlot.control.context import Context, require_alive
 from sandlot.control.grants import Grants
 from sandlot.control.recorder import Recorder
 from sandlot.control.turns import Turns
@@ -27,6 +27,8 @@ from sandlot.store.commands import CommandRecord
 from sandlot.store.idempotency import Attempt
 from sandlot.store.sandboxes import SandboxRecord
 from sandlot.store.snapshots import SnapshotRecord
+
+_DRAFT = "snapshot/"
 
 
 def _draft(source: SandboxRecord, name: str | None) -> SnapshotRecord:
@@ -45,7 +47,6 @@ class Snapshots:
     def __init__(self, context: Context, recorder: Recorder, turns: Turns, grants: Grants) -> None:
         self._context, self._db, self._node = context, context.db, context.node
         self._recorder, self._turns, self._grants = recorder, turns, grants
-        self._in_flight = InFlight()
 
     async def get(self, caller: Caller, id_or_name: str) -> SnapshotInfo:
         return (
@@ -103,7 +104,7 @@ class Snapshots:
     @contextlib.asynccontextmanager
     async def _drafted(self, draft: SnapshotRecord) -> AsyncIterator[SnapshotRecord]:
         """A failure leaves nothing of it."""
-        with self._in_flight.holding(draft.id):
+        with self._context.peers.holding(_DRAFT + draft.id):
             await self._db.write(lambda c: snapshots.insert(c, draft), flush=False)
             try:
                 yield draft
@@ -155,7 +156,8 @@ class Snapshots:
     async def erase_leftovers(self) -> None:
         # Whatever is not in flight after the first look, and still unready at the second, is dead.
         if found := {record.id for record in await self._db.read(snapshots.unready)}:
-            dead = {id for id in found if id not in self._in_flight}
+            in_flight = await self._context.peers.locked(_DRAFT)
+            dead = {id for id in found if _DRAFT + id not in in_flight}
             for record in await self._db.read(snapshots.unready):
                 if record.id in dead:
                     await self._erase(record)
@@ -271,7 +273,7 @@ class Snapshots:
 
         with contextlib.ExitStack() as turns:
             for child in children:
-                turns.enter_context(self._turns.in_flight.holding(child.id))
+                turns.enter_context(self._turns.first(child.id))
             await self._db.write(intend, flush=False)
             try:
                 yield children

@@ -10,7 +10,7 @@ import posixpath
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 
 from sandlot.control import kept_survey
-from sandlot.control.context import Context, InFlight, guest_path
+from sandlot.control.context import Context, guest_path
 from sandlot.control.pausing import Pausing
 from sandlot.images.shelf import Shelf
 from sandlot.model.changes import MAX_CONTENT_BYTES, Difference, Survey, Version, lies_in
@@ -33,6 +33,7 @@ Select = Callable[[Sequence[str], Mapping[str, bytes]], Awaitable[Sequence[str]]
 _LIVE_BUDGET, _KEPT_BUDGET = (32 * MIB, 4000), (4 * MIB, 1000)
 _IGNORE_FILES, _IGNORE_BYTES = 256, 32 * 1024
 _KEPT_AT_ONCE, _MOST_WAITING, _KEEPING_SECONDS = 4, 64, 50
+_KEEPING = "changes/"
 _BULK = {
     ".git",
     "node_modules",
@@ -139,7 +140,7 @@ class Surveys:
     def __init__(self, context: Context, pausing: Pausing, shelf: Shelf) -> None:
         self._context, self._db, self._node = context, context.db, context.node
         self._pausing, self._shelf = pausing, shelf
-        self._tasks, self._keeping = Tasks(), InFlight()
+        self._tasks = Tasks()
         self._turns, self._restores = (
             asyncio.Semaphore(_KEPT_AT_ONCE),
             asyncio.Semaphore(_KEPT_AT_ONCE),
@@ -165,7 +166,7 @@ class Surveys:
     def ending(self, sandbox: SandboxRecord) -> Iterator[None]:
         """Around the end of a sandbox that was retired. Afterwards its changes are kept, and the rest goes."""
         held = contextlib.ExitStack()
-        held.enter_context(self._keeping.holding(sandbox.id))
+        held.enter_context(self._context.peers.holding(_KEEPING + sandbox.id))
         held.enter_context(self._shelf.holding(sandbox.template.version.partition("+")[0]))
         with held:
             yield
@@ -243,7 +244,7 @@ class Surveys:
         return dataclasses.replace(sandbox, spec=snapshot.spec), snapshot.checkpoint
 
     async def _kept(self, sandbox: SandboxRecord) -> Disk:
-        await self._keeping.wait_for(sandbox.id)
+        await self._context.peers.wait_for(_KEEPING + sandbox.id)
         if not (packed := await self._db.read(lambda c: last_changes.find(c, sandbox.id))):
             raise NotKept(
                 f"its disk could not be read at its end ({sandbox.end_reason or 'killed'})"

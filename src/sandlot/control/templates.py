@@ -12,7 +12,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from sqlalchemy import Connection
 
 from sandlot.cache import Progress
-from sandlot.control.context import Context, InFlight
+from sandlot.control.context import Context
 from sandlot.control.images import Images
 from sandlot.images import builtin
 from sandlot.images.shelf import Shelf
@@ -29,6 +29,8 @@ from sandlot.store import events, templates
 from sandlot.store.templates import VersionRecord
 
 log = logging.getLogger(__name__)
+
+TEMPLATES_CHANGED = "templates"
 
 # Builds a built-in template if need be. With no caller it only finds one that is there.
 BuiltIn = Callable[[Caller | None, str, Progress], Awaitable[Template | None]]
@@ -78,8 +80,8 @@ class Templates:
     ) -> None:
         self._db, self._node, self._shelf, self._images = context.db, context.node, shelf, images
         self._runsc_version, self._base_pool = runsc_version, base_pool
-        self._changing = asyncio.Lock()
-        self._warming = InFlight()
+        self._peers = context.peers
+        self._pooled: set[tuple[str, str]] = set()
 
     async def _versions(self, project_id: str, name: str) -> list[VersionRecord]:
         return await self._db.read(lambda c: templates.versions(c, project_id, name))
@@ -121,8 +123,7 @@ class Templates:
         project_id = caller.project_id
         if warm := await self._with_memory(project_id, template):
             return warm
-        await self._warming.wait_for(key := f"{project_id}/{template.name}")
-        with self._warming.holding(key):
+        async with self._peers.lock(f"warming/{project_id}/{template.name}"):
             if not await self._with_memory(project_id, template):
                 progress(f"Warming up the {template.name} template. This happens once.")
                 try:
@@ -199,13 +200,17 @@ class Templates:
             for own in names
         ]
 
+    def _changing(self, project_id: str, name: str) -> contextlib.AbstractAsyncContextManager[None]:
+        return self._peers.lock(f"template/{project_id}/{name}")
+
     async def _change(
         self, project_id: str, name: str, change: Callable[[Connection], object]
     ) -> None:
-        async with self._changing:
+        async with self._changing(project_id, name):
             before = await self._versions(project_id, name)
             await self._db.write(change)
             await self._fill_pool(project_id, name)
+            self._peers.announce(TEMPLATES_CHANGED)
             kept = [record.saved for record in await self._versions(project_id, name)]
             for record in before:
                 if record.saved and record.saved not in kept:
@@ -279,8 +284,9 @@ class Templates:
         return (await self.describe(caller, name))[0]
 
     async def fill_pools(self) -> None:
-        for project_id, name in await self._db.read(templates.pools):
-            await self._fill_pool(project_id, name)
+        for project_id, name in {*await self._db.read(templates.pools), *self._pooled}:
+            async with self._changing(project_id, name):
+                await self._fill_pool(project_id, name)
         if base := await self.built_in(None, "base", log.info):
             await self._node.keep_warm(
                 SYSTEM, Placement(base, base.resources, None), self._base_pool
@@ -302,3 +308,4 @@ class Templates:
                 template, template.resources, None, checkpoint_id=saved.id if saved else None
             )
         await self._node.keep_warm(f"{project_id}/{name}", like, size)
+        (self._pooled.add if size else self._pooled.discard)((project_id, name))

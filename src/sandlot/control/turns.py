@@ -5,27 +5,40 @@ from __future__ import annotations
 import contextlib
 from collections.abc import AsyncIterator
 
-from sandlot.control import carry
-from sandlot.control.context import Context, InFlight, blob_folder
+from sqlalchemy import Connection
+
+from sandlot.control import allowance, carry
+from sandlot.control.context import Context, blob_folder
 from sandlot.model.events import Caller
 from sandlot.model.node import Ref
 from sandlot.model.sandbox import EndReason, State
 from sandlot.store import sandboxes
 from sandlot.store.sandboxes import SandboxRecord
 
+_TURN = "turn/"
 _HALFWAY = (State.STARTING, State.PAUSING, State.RESTORING)
 
 
 class Turns:
     def __init__(self, context: Context) -> None:
         self._context, self._db, self._node = context, context.db, context.node
-        self.in_flight = InFlight()
+        self._peers = context.peers
+
+    def first(self, sandbox_id: str) -> contextlib.ExitStack:
+        """Of a sandbox that is not yet on record."""
+        return self._peers.holding(_TURN + sandbox_id)
+
+    async def taken(self) -> set[str]:
+        return {name.removeprefix(_TURN) for name in await self._peers.locked(_TURN)}
+
+    async def try_take(self, sandbox_id: str) -> contextlib.ExitStack | None:
+        """Without waiting. Begin it with `steady`."""
+        return await self._peers.try_lock(_TURN + sandbox_id)
 
     @contextlib.asynccontextmanager
     async def take(self, sandbox_id: str) -> AsyncIterator[SandboxRecord | None]:
         """What an earlier turn left halfway is undone first, and so is what this one leaves."""
-        await self.in_flight.wait_for(sandbox_id)
-        with self.in_flight.holding(sandbox_id):
+        with await self._peers.acquire(_TURN + sandbox_id):
             record = await self.steady(sandbox_id)
             try:
                 yield record
@@ -59,10 +72,14 @@ class Turns:
 
     async def intend(self, record: SandboxRecord, state: State) -> SandboxRecord:
         """Returns the record as it is now, since `extend` needs no turn."""
-        return await self._db.write(
-            lambda c: sandboxes.update(c, sandboxes.find(c, record.id) or record, state=state),
-            flush=False,
-        )
+
+        def write(connection: Connection) -> SandboxRecord:
+            if record.state == State.PAUSED and state == State.RESTORING:
+                allowance.admit_paused(connection, record)  # from now on it counts as running
+            current = sandboxes.find(connection, record.id) or record
+            return sandboxes.update(connection, current, state=state)
+
+        return await self._db.write(write, flush=False)
 
     async def drop(self, ref: Ref) -> None:
         await self._node.end(ref, EndReason.KILLED)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import dataclasses
 
 from sqlalchemy import Connection
@@ -26,7 +25,6 @@ def _key(caller: Caller, name: str) -> str:
 class Volumes:
     def __init__(self, context: Context) -> None:
         self._context, self._db, self._node = context, context.db, context.node
-        self._changing = asyncio.Lock()
 
     async def create(
         self, caller: Caller, spec: VolumeSpec, idempotency_key: str | None = None
@@ -44,7 +42,7 @@ class Volumes:
                 connection, caller.project_id, caller.key_id, "volume.created", **vars(spec)
             )
 
-        async with self._changing:
+        async with self._context.peers.lock(f"volumes/{caller.project_id}"):
             if await self._db.read(is_wanted):
                 await self._node.make_volume(_key(caller, spec.name), spec.size_mib)
                 await self._db.write(insert)
@@ -67,7 +65,7 @@ class Volumes:
                 connection, caller.project_id, caller.key_id, "volume.deleted", name=name
             )
 
-        async with self._changing:
+        async with self._context.peers.lock(f"volumes/{caller.project_id}"):
             await self._db.write(delete)
             await self._node.delete_volume(key)
 

@@ -16,7 +16,9 @@ from sandlot.control.signatures import Signer
 from sandlot.model.checks import check_text
 from sandlot.model.errors import Conflict, NotFound, QuotaExceeded
 from sandlot.model.ids import new_id
+from sandlot.model.outage import despite_outage
 from sandlot.model.paging import Page
+from sandlot.model.tasks import together
 from sandlot.model.team import Caller, Scope
 from sandlot.model.webhook import Delivery, DeliveryState, WebhookInfo, WebhookSpec
 from sandlot.store import events, webhooks
@@ -26,6 +28,7 @@ log = logging.getLogger(__name__)
 
 _MAX_WEBHOOKS = 20
 _AT_ONCE = 500
+_ADDED, _CHANGED = "webhook added", "webhook changed"
 _PACE_SECONDS, _RETRY_SECONDS, _LOOKUP_SECONDS = 0.1, 5.0, 10.0
 _MAX_UNMARKED = 10_000  # events that the next server would have to read again
 
@@ -49,8 +52,7 @@ class Webhooks:
     def __init__(self, context: Context) -> None:
         self._context, self._db = context, context.db
         self._deliveries = Deliveries(context)
-        self._added = asyncio.Event()
-        self._seen = 0
+        self._peers, self._seen = context.peers, 0
 
     async def create(
         self, caller: Caller, spec: WebhookSpec, idempotency_key: str | None = None
@@ -79,7 +81,7 @@ class Webhooks:
             return record
 
         record = await self._db.write(write)
-        self._added.set()
+        self._peers.announce(_ADDED)
         return record.info(Signer(self._context.vault, record.id).secret)
 
     async def of_project(self, caller: Caller) -> list[WebhookInfo]:
@@ -95,7 +97,7 @@ class Webhooks:
             _note(connection, caller, "webhook.deleted", id=webhook_id)
 
         await self._db.write(write)
-        self._deliveries.wake(webhook_id)
+        self._peers.announce(_CHANGED, webhook_id)
 
     async def enable(self, caller: Caller, webhook_id: str) -> WebhookInfo:
         """It is told of what happens from now on."""
@@ -107,7 +109,7 @@ class Webhooks:
                 webhooks.update(connection, webhook_id, disabled=None, seen_number=last)
 
         await self._db.write(write)
-        self._added.set()
+        self._peers.announce(_ADDED)
         return await self.get(caller, webhook_id)
 
     async def deliveries(
@@ -141,21 +143,36 @@ class Webhooks:
             return found
 
         delivery = await self._db.write(write)
-        self._deliveries.wake(webhook_id)
+        self._peers.announce(_CHANGED, webhook_id)
         return delivery
 
     async def forever(self) -> None:
-        try:
-            for webhook in await self._db.read(webhooks.enabled):
+        """One server at a time sends them all."""
+        with await despite_outage(lambda: self._peers.acquire("webhooks")):
+            self._peers.subscribe(_CHANGED, self._wake)
+            try:
+                await together(self._wake_after_gaps(), self._enqueue_forever())
+            finally:
+                await self._deliveries.stop()
+
+    def _wake(self, webhook_id: str | None) -> None:
+        if webhook_id:
+            self._deliveries.wake(webhook_id)
+
+    async def _wake_after_gaps(self) -> None:
+        while True:
+            gap = self._peers.next_gap()
+            for webhook in await despite_outage(lambda: self._db.read(webhooks.enabled)):
                 self._deliveries.wake(webhook.id)
-            while True:
-                try:
-                    await self._round()
-                except Exception:
-                    log.exception("events could not be queued for webhooks")
-                    await asyncio.sleep(_RETRY_SECONDS)
-        finally:
-            await self._deliveries.stop()
+            await gap.wait()
+
+    async def _enqueue_forever(self) -> None:
+        while True:
+            try:
+                await despite_outage(self._round)
+            except Exception:
+                log.exception("events could not be queued for webhooks")
+                await asyncio.sleep(_RETRY_SECONDS)
 
     def _look(self, connection: Connection) -> tuple[list[WebhookRecord], list[Headline]]:
         if not (enabled := webhooks.enabled(connection)):
@@ -184,8 +201,7 @@ class Webhooks:
         return worth, bool(enabled), news
 
     async def _round(self) -> None:
-        self._added.clear()
-        written = self._db.next_write()
+        added, written = self._peers.next_news(_ADDED), self._db.next_write()
         worth, any_webhook, news = await self._db.read(self._worth_writing)
         if worth:
             told, news = await self._db.write(self._enqueue, flush=False)
@@ -193,7 +209,7 @@ class Webhooks:
                 self._deliveries.wake(webhook_id)
         self._seen = news[-1].number if news else self._seen
         if not any_webhook:
-            await self._added.wait()
+            await added.wait()
         elif len(news) < _AT_ONCE:
             await written.wait()
             await asyncio.sleep(_PACE_SECONDS)

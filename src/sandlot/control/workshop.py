@@ -20,16 +20,18 @@ from sandlot.images.layers import LayerWriter
 from sandlot.images.unpack import DiskUnpacker
 from sandlot.model.build import PACKAGES, BuildSpec
 from sandlot.model.command import Chunk, CommandInfo, CommandSpec
-from sandlot.model.errors import BuildFailed
-from sandlot.model.events import Caller
+from sandlot.model.errors import BuildFailed, NotFound
+from sandlot.model.events import SYSTEM, Caller
 from sandlot.model.ids import new_id
 from sandlot.model.network import Network
 from sandlot.model.sandbox import Resources, SandboxSpec
 from sandlot.model.snapshot import Checkpoint
 from sandlot.model.template import Template
+from sandlot.store import sandboxes
 from sandlot.store.sandboxes import SandboxRecord
 
 MARK = "sandlot.build"  # in the metadata of its sandboxes
+_HOLDER = "sandlot.builder"  # there too: the lock that is held while the build needs it
 _QUEUE_SECONDS = 600
 
 
@@ -39,6 +41,15 @@ class Tools:
     sandboxes: Sandboxes
     commands: Commands
     connections: Connections
+
+
+async def kill_abandoned(tools: Tools) -> None:
+    """The sandboxes of builds that have gone with their servers."""
+    for record in await tools.context.db.read(sandboxes.awake):
+        metadata = record.spec.metadata
+        if MARK in metadata and not await tools.context.peers.is_locked(metadata.get(_HOLDER, "")):
+            with contextlib.suppress(NotFound):
+                await tools.sandboxes.kill(Caller(record.project_id, SYSTEM), record.id)
 
 
 class SandboxWorkshop:
@@ -74,14 +85,16 @@ class SandboxWorkshop:
             max(own.disk_mib, 32768),
             max(own.processes, 1024),
         )
+        holder = new_id("workshop")
         spec = SandboxSpec(
             ttl=self._spec.timeout + 60,
             wait=self._wait,
             resources=resources or roomy,
-            metadata={MARK: self._spec.name},
+            metadata={MARK: self._spec.name, _HOLDER: holder},
             network=network,
             secrets=secrets,
         )
+        held = self._tools.context.peers.holding(holder)
         # Shielded, since a sandbox that is broken off halfway would wait for the next repair.
         making = asyncio.ensure_future(
             self._tools.sandboxes.create_from(self._caller, spec, template)
@@ -89,7 +102,7 @@ class SandboxWorkshop:
         try:
             yield await self._tools.context.sandbox(self._caller, (await asyncio.shield(making)).id)
         finally:
-            with contextlib.suppress(Exception):
+            with held, contextlib.suppress(Exception):
                 await self._tools.sandboxes.kill(self._caller, (await making).id)
 
     async def _execute(self, sandbox: SandboxRecord, argv: list[str]) -> None:

@@ -65,6 +65,7 @@ class Holding:
     motion: Motion = Motion.MOVING
     due: EndReason | None = None  # why it should be paused now
     runsc_version: str | None = field(default=None, compare=False)  # told at its start
+    needs_access: bool = False  # its node has forgotten what `set_access` said
 
 
 @dataclass(frozen=True)

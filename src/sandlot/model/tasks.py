@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 from collections.abc import Coroutine
+from contextlib import ExitStack
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -15,8 +16,11 @@ class Tasks:
     def __init__(self) -> None:
         self._running: set[asyncio.Task[Any]] = set()
 
-    def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+    def start(self, work: Coroutine[Any, Any, T], held: ExitStack | None = None) -> asyncio.Task[T]:
+        """`held` is closed at its end, also if it is cancelled before its first step."""
         task = asyncio.create_task(work)
+        if held:
+            task.add_done_callback(lambda _: held.close())
         self._running.add(task)
         task.add_done_callback(self._done)
         return task

@@ -196,7 +196,7 @@ class _Server:
         await lot.builds.stop()
         await lot.jobs.stop()
         await lot.agent_turns.close()
-        if self._pause_at_stop:
+        if self._pause_at_stop and context.peers.alone:  # or else they do not need this server
             self._progress("Pausing the running sandboxes")
             self.publish(left_running=await lot.pausing.pause_all())
 

@@ -1,4 +1,4 @@
-"""Builds, and the logs of those that have ended."""
+"""Builds, and their logs."""
 
 from __future__ import annotations
 
@@ -49,6 +49,12 @@ def update(connection: Connection, info: BuildInfo, log: bytes = b"") -> None:
     connection.execute(builds.update().where(builds.c.id == info.id), values)
 
 
+def set_log(connection: Connection, build_id: str, log: bytes) -> None:
+    """Of one that runs."""
+    which = builds.c.id == build_id, builds.c.ended_at.is_(None)
+    connection.execute(builds.update().where(*which), {"log": log})
+
+
 def get(connection: Connection, project_id: str, build_id: str) -> BuildInfo:
     row = connection.execute(
         _INFO.where(builds.c.project_id == project_id, builds.c.id == build_id)
@@ -64,8 +70,10 @@ def log(connection: Connection, build_id: str) -> bytes:
     )
 
 
-def unfinished(connection: Connection) -> list[BuildInfo]:
-    return [_info(row) for row in connection.execute(_INFO.where(builds.c.ended_at.is_(None)))]
+def unfinished(connection: Connection) -> list[tuple[str, BuildInfo]]:
+    """Each with its project."""
+    query = _INFO.add_columns(builds.c.project_id).where(builds.c.ended_at.is_(None))
+    return [(row.project_id, _info(row)) for row in connection.execute(query)]
 
 
 def delete_ended_before(connection: Connection, moment: float) -> None:

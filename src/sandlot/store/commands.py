@@ -12,6 +12,7 @@ from sandlot.model import codec
 from sandlot.model.command import CommandInfo, CommandSpec, Status
 from sandlot.model.errors import NotFound
 from sandlot.model.files import CollectError
+from sandlot.model.node import Ref
 from sandlot.model.paging import Page
 from sandlot.model.sandbox import State
 from sandlot.store import artifacts, database
@@ -146,11 +147,11 @@ def running(connection: Connection, sandbox_id: str) -> list[CommandRecord]:
     return [_record(row) for row in sorted(rows, key=lambda row: row.number)]
 
 
-def running_ids(connection: Connection) -> list[tuple[str, str]]:
+def running_ids(connection: Connection) -> list[tuple[Ref, str]]:
     """Sandbox and command, for all sandboxes that run."""
-    query = select(commands.c.sandbox_id, commands.c.id).join(sandboxes)
+    query = select(commands.c.sandbox_id, sandboxes.c.generation, commands.c.id).join(sandboxes)
     rows = connection.execute(query.where(_IS_RUNNING, sandboxes.c.state == State.RUNNING))
-    return [(row.sandbox_id, row.id) for row in rows]
+    return [(Ref(row.sandbox_id, row.generation), row.id) for row in rows]
 
 
 def add_pause(connection: Connection, sandbox_id: str, seconds: float) -> list[CommandRecord]:

@@ -45,8 +45,11 @@ def count(connection: sqlalchemy.Connection, sandbox_id: str, *, allowed: bool) 
     return connection.execute(select(func.count()).where(*which)).scalar_one()
 
 
-def still_open(connection: sqlalchemy.Connection) -> list[tuple[str, Connection]]:
+def still_open(
+    connection: sqlalchemy.Connection, sandbox_id: str | None = None
+) -> list[tuple[str, Connection]]:
     query = select(connections).where(connections.c.open == sqlalchemy.true())
+    query = query.where(connections.c.sandbox_id == sandbox_id) if sandbox_id else query
     return [(row.sandbox_id, _record(row)) for row in connection.execute(query)]
 
 

@@ -7,6 +7,9 @@ import contextlib
 import weakref
 from collections.abc import AsyncIterator, Callable
 
+# Never announced: it is heard when a server has gone or the database is back, as all news then is.
+GAP = "gap"
+
 # Gets the subject, or None if news of any subject may have been missed.
 Subscriber = Callable[[str | None], None]
 
@@ -65,6 +68,9 @@ class Peers:
 
     def subscribe(self, topic: str, subscriber: Subscriber) -> None:
         self._subscribers.setdefault(topic, []).append(subscriber)
+
+    def next_gap(self) -> asyncio.Event:
+        return self.next_news(GAP)
 
     def hear(self, topic: str, subject: str) -> None:
         if news := self._news.pop((topic, subject), None):

@@ -21,6 +21,7 @@ from obstore.store import S3Store
 
 from sandlot.model.errors import HostNotReady, InvalidSetting, NotFound, SandlotError, Unavailable
 from sandlot.model.ids import new_id
+from sandlot.model.outage import Outage
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +75,7 @@ def _translated(key: str | None = None) -> Iterator[None]:
         if key and isinstance(error, FileNotFoundError):
             raise NotFound(f"the stored data {key} is gone") from None
         log.warning("S3 failed: %s", _first_line(error))
-        raise Unavailable("the server cannot use its S3 store just now", "try again") from error
+        raise Outage("the server cannot use its S3 store just now", "try again") from error
 
 
 def _damaged(key: str) -> SandlotError:

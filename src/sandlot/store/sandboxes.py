@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -33,6 +34,7 @@ from sandlot.store.schema import sandbox_metadata, sandboxes
 
 # By naming the states that are wanted, it lets the index skip the many that have ended.
 NOT_ENDED = sandboxes.c.state.in_([state for state in State if state != State.ENDED])
+_AT_ONCE = 5000
 _GET = select(sandboxes).where(sandboxes.c.id == bindparam("id"))
 _INSERT = sandboxes.insert()
 _UPDATE = sandboxes.update().where(
@@ -252,6 +254,16 @@ def reachable(connection: Connection, limit: int) -> list[tuple[str, str]]:
         for state in (State.RUNNING, State.PAUSED)
         for row in connection.execute(query.where(sandboxes.c.state == state).limit(limit))
     ]
+
+
+def paused(connection: Connection, among: Sequence[Ref]) -> set[Ref]:
+    query = select(sandboxes.c.id, sandboxes.c.generation).where(sandboxes.c.state == State.PAUSED)
+    ids = [ref.sandbox_id for ref in among]
+    return {
+        Ref(*row)
+        for start in range(0, len(ids), _AT_ONCE)
+        for row in connection.execute(query.where(sandboxes.c.id.in_(ids[start:][:_AT_ONCE])))
+    }
 
 
 def kept_past(connection: Connection, moment: float, limit: int) -> list[Ref]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Sequence
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, bindparam, case, func, literal, select
@@ -13,6 +14,7 @@ from sandlot.store.schema import api_keys, usage
 
 _IS_OPEN = usage.c.ended_at.is_(None)
 _OF_SANDBOX = usage.c.sandbox_id == bindparam("which")
+_MOST_PARAMETERS = 30_000
 _INSERT = usage.insert()
 _CLOSE = (
     usage.update()
@@ -43,8 +45,9 @@ def payer(connection: Connection, sandbox_id: str) -> str | None:
     return connection.execute(query, {"which": sandbox_id}).scalar()
 
 
-def note_running(connection: Connection, at: float) -> None:
-    connection.execute(usage.update().where(_IS_OPEN, usage.c.seen_at < at), {"seen_at": at})
+def note_running(connection: Connection, at: float, but: Sequence[str]) -> None:
+    which = _IS_OPEN, usage.c.seen_at < at, usage.c.sandbox_id.not_in(but[:_MOST_PARAMETERS])
+    connection.execute(usage.update().where(*which), {"seen_at": at})
 
 
 def last_seen(connection: Connection, sandbox_id: str) -> float | None:

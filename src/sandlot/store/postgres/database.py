@@ -17,7 +17,7 @@ from sandlot.model.ids import new_id
 from sandlot.store.database import Database, migrate
 from sandlot.store.postgres.heartbeat import BEAT_SECONDS, Heartbeat, Signals
 from sandlot.store.postgres.peers import SharedPeers
-from sandlot.store.postgres.sessions import CommitInDoubt, Connector, Session
+from sandlot.store.postgres.sessions import CommitInDoubt, Connector, Session, unreachable
 from sandlot.store.postgres.writer import EVERYTHING, Writer
 from sandlot.store.schema import master_key, servers
 
@@ -136,12 +136,16 @@ class PostgresDatabase(Database):
 
     async def read(self, work: Callable[[Connection], T]) -> T:
         def transact(session: Session) -> Any:
-            session.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+            if not session.execute(begin):
+                session.close()
+                raise unreachable()  # it was struck off, and must not act on what it would read
             try:
                 return session.finish(work)
             except CommitInDoubt as doubt:
                 return doubt.result
 
+        listed = f"SELECT 1 FROM servers WHERE id = '{self._id}'"
+        begin = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {listed}"
         result: T = await self._on_reader(transact)
         return result
 

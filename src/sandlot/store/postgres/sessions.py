@@ -14,6 +14,7 @@ from psycopg.types.string import StrDumperUnknown
 from sqlalchemy import Connection
 
 from sandlot.model.errors import InvalidRequest, InvalidSetting, Unavailable
+from sandlot.model.outage import Outage
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -50,7 +51,7 @@ class CommitInDoubt(Exception):
 
 def unreachable() -> Unavailable:
     """Users are not told the cause, which names hosts."""
-    return Unavailable("the server cannot use its database just now", "try again")
+    return Outage("the server cannot use its database just now", "try again")
 
 
 def literal(text: str) -> str:

@@ -22,9 +22,9 @@ def _storable(text: str) -> str:
 
 
 async def note_start(errand: Errand, id: str, spec: CellSpec) -> None:
-    await errand.note(
+    await errand.note_once(
         "cell.started",
-        id=id,
+        id,
         language=spec.language,
         context=spec.context,
         code=spec.code[:_CODE_CHARACTERS],
@@ -64,9 +64,9 @@ class Record:
                 failures.append(CollectError(name, error.message))
             except ValueError:
                 failures.append(CollectError(name, "the image is not in base64"))
-        await errand.note(
+        await errand.note_once(
             "cell.ended",
-            id=end.id,
+            end.id,
             context=_storable(end.context),
             status=end.status,
             duration=end.duration,

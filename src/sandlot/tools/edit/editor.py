@@ -11,7 +11,6 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, TypeVar
 
-from sandlot.control.context import InFlight
 from sandlot.control.errands import Errand
 from sandlot.control.lot import Lot
 from sandlot.model.edit import MAX_FILES, MAX_TOTAL_BYTES, Edit, EditResult, UnknownEditForm
@@ -33,7 +32,6 @@ _FRESH_SECONDS = 0.02  # after which a file is read again before it is written
 class Editor:
     def __init__(self, lot: Lot, workers: Workers) -> None:
         self._lot, self._workers = lot, workers
-        self._editing = InFlight()
 
     async def edit(self, caller: Caller, sandbox_id: str, edit: Edit) -> EditResult:
         try:
@@ -52,9 +50,7 @@ class Editor:
     async def _apply(self, caller: Caller, sandbox_id: str, edit: Edit) -> EditResult:
         """A sandbox's edits take turns, so that none is lost. One that has begun is not cancelled."""
         errand = await self._lot.errand(caller, sandbox_id)
-        await self._editing.wait_for(sandbox_id)
-        turn = contextlib.ExitStack()
-        turn.enter_context(self._editing.holding(sandbox_id))
+        turn = await self._lot.lock(f"edit/{sandbox_id}")
         task = asyncio.create_task(_Editing(self._lot, self._workers, caller, errand, edit).run())
         task.add_done_callback(lambda _: turn.close())
         return await asyncio.shield(task)
