@@ -75,9 +75,14 @@ async def start_command(
 
 @router.get("")
 async def list_commands(
-    sandbox_id: str, caller: Caller, lot: Lot, cursor: Cursor = None, limit: PageSize = 100
+    sandbox_id: str,
+    caller: Caller,
+    lot: Lot,
+    cursor: Cursor = None,
+    limit: PageSize = 100,
+    newest_first: bool = False,
 ) -> Page[CommandInfo]:
-    return await lot.commands.page(caller, sandbox_id, cursor, limit)
+    return await lot.commands.page(caller, sandbox_id, cursor, limit, newest_first=newest_first)
 
 
 @router.get("/{command_id}")

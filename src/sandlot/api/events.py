@@ -49,9 +49,10 @@ def _add_routes(prefix: str, holder: Callable[..., Awaitable[EventQuery]]) -> No
         lot: Lot,
         cursor: Cursor = None,
         limit: PageSize = 100,
+        newest_first: bool = False,
     ) -> Page[Event]:
-        """Oldest first."""
-        return await lot.audit.page(caller, query, cursor, limit)
+        """Oldest first unless `newest_first`."""
+        return await lot.audit.page(caller, query, cursor, limit, newest_first=newest_first)
 
     @router.get(f"{prefix}/events/live", **routing.gives(streams.EVENTS))
     async def follow_events(

@@ -37,10 +37,15 @@ async def set_secrets(sandbox_id: str, body: HeldSecrets, caller: Caller, lot: L
 
 @router.get("/connections")
 async def list_connections(
-    sandbox_id: str, caller: Caller, lot: Lot, cursor: Cursor = None, limit: PageSize = 100
+    sandbox_id: str,
+    caller: Caller,
+    lot: Lot,
+    cursor: Cursor = None,
+    limit: PageSize = 100,
+    newest_first: bool = False,
 ) -> Page[Connection]:
-    """Oldest first, the open ones too."""
-    return await lot.connections.page(caller, sandbox_id, cursor, limit)
+    """Oldest first unless `newest_first`, the open ones too."""
+    return await lot.connections.page(caller, sandbox_id, cursor, limit, newest_first=newest_first)
 
 
 @router.post("/previews", status_code=201, openapi_extra=_RUN)

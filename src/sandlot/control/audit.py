@@ -27,11 +27,17 @@ class Audit:
             await self._context.sandbox(caller, query.sandbox_id)
 
     async def page(
-        self, caller: Caller, query: EventQuery, cursor: str | None, limit: int
+        self,
+        caller: Caller,
+        query: EventQuery,
+        cursor: str | None,
+        limit: int,
+        *,
+        newest_first: bool = False,
     ) -> Page[Event]:
         await self._check(caller, query)
         return await self._db.read(
-            lambda c: events.page(c, caller.project_id, query, cursor, limit)
+            lambda c: events.page(c, caller.project_id, query, cursor, limit, newest_first)
         )
 
     async def read(

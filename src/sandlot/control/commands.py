@@ -200,10 +200,18 @@ class Commands:
         return await self._describe(await self._find(caller, sandbox_id, command_id), wait=False)
 
     async def page(
-        self, caller: Caller, sandbox_id: str, cursor: str | None, limit: int
+        self,
+        caller: Caller,
+        sandbox_id: str,
+        cursor: str | None,
+        limit: int,
+        *,
+        newest_first: bool = False,
     ) -> Page[CommandInfo]:
         sandbox = await self._context.sandbox(caller, sandbox_id)
-        return await self._db.read(lambda c: commands.page(c, sandbox.id, cursor, limit))
+        return await self._db.read(
+            lambda c: commands.page(c, sandbox.id, cursor, limit, newest_first)
+        )
 
     async def running(
         self, caller: Caller, sandbox_id: str

@@ -65,10 +65,18 @@ class Connections:
         await self.store()
 
     async def page(
-        self, caller: Caller, sandbox_id: str, cursor: str | None, limit: int
+        self,
+        caller: Caller,
+        sandbox_id: str,
+        cursor: str | None,
+        limit: int,
+        *,
+        newest_first: bool = False,
     ) -> Page[Connection]:
         await self.catch_up(sandbox := await self._context.sandbox(caller, sandbox_id))
-        return await self._db.read(lambda c: connections.page(c, sandbox.id, cursor, limit))
+        return await self._db.read(
+            lambda c: connections.page(c, sandbox.id, cursor, limit, newest_first)
+        )
 
     async def store(self) -> None:
         """Also what an outage has left over."""

@@ -163,7 +163,11 @@ def add_pause(connection: Connection, sandbox_id: str, seconds: float) -> list[C
 
 
 def page(
-    connection: Connection, sandbox_id: str, cursor: str | None, limit: int
+    connection: Connection,
+    sandbox_id: str,
+    cursor: str | None,
+    limit: int,
+    newest_first: bool = False,
 ) -> Page[CommandInfo]:
     later = commands.alias()
     revived = exists().where(
@@ -179,6 +183,7 @@ def page(
         lambda row: describe(connection, _record(row)),
         cursor=cursor,
         limit=limit,
+        newest_first=newest_first,
     )
 
 

@@ -54,9 +54,19 @@ def still_open(
 
 
 def page(
-    connection: sqlalchemy.Connection, sandbox_id: str, cursor: str | None, limit: int
+    connection: sqlalchemy.Connection,
+    sandbox_id: str,
+    cursor: str | None,
+    limit: int,
+    newest_first: bool = False,
 ) -> Page[Connection]:
     query = select(connections).where(connections.c.sandbox_id == sandbox_id)
     return database.page(
-        connection, query, connections.c.number, _record, cursor=cursor, limit=limit
+        connection,
+        query,
+        connections.c.number,
+        _record,
+        cursor=cursor,
+        limit=limit,
+        newest_first=newest_first,
     )

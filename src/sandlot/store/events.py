@@ -86,7 +86,12 @@ def _event(row: Row[Any]) -> Event:
 
 
 def page(
-    connection: Connection, project_id: str, wanted: EventQuery, cursor: str | None, limit: int
+    connection: Connection,
+    project_id: str,
+    wanted: EventQuery,
+    cursor: str | None,
+    limit: int,
+    newest_first: bool = False,
 ) -> Page[Event]:
     """The cursor is an event's number. A sandbox must be known to be the project's."""
     query = select(events).where(
@@ -107,7 +112,15 @@ def page(
         query = query.where(events.c.at > codec.timestamp(wanted.since) - 1e-6)
     if wanted.until:
         query = query.where(events.c.at < codec.timestamp(wanted.until) - 1e-6)
-    return database.page(connection, query, events.c.number, _event, cursor=cursor, limit=limit)
+    return database.page(
+        connection,
+        query,
+        events.c.number,
+        _event,
+        cursor=cursor,
+        limit=limit,
+        newest_first=newest_first,
+    )
 
 
 def last_number(connection: Connection) -> int:
