@@ -102,6 +102,9 @@ def test_a_wheel_from_the_git_url_runs_outside_the_checkout(new_server, tmp_path
         for machine, number in ELF_MACHINES.items():
             assert files.read(f"sandlot/node/bin/init-{machine}")[18] == number
             assert files.read(f"sandlot/node/bin/scan-{machine}")[18] == number
+        console = run("git", "ls-files", "sandlot/console", cwd=ROOT / "src").split()
+        assert "sandlot/console/static/vendor/xterm/LICENSE" in console
+        assert set(console) <= set(files.namelist())
 
     run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
     pins = ROOT / "requirements" / "runtime.txt"

@@ -24,7 +24,12 @@ PUBLIC = {
     "GET /llms.txt",
     "GET /.well-known/sandlot.json",
     "GET /v1/public-templates",
+    "GET /v1/console/sign-in",
+    "POST /v1/console/authorizations",
+    "POST /v1/console/sessions",
 }
+# Any key may ask about itself, and give up its session.
+ANY_KEY = {"GET /v1/keys/current", "DELETE /v1/console/sessions/current"}
 SIGNED = {
     "POST /v1/hooks/{saved_id}",
     "PUT /templates/{template_id}/files/{digest}",
@@ -210,7 +215,7 @@ def test_a_key_does_not_stand_for_a_signature(doors, owner):
 
 def test_every_route_refuses_a_key_without_its_scope(doors, owner):
     keys = {scope: owner.new_key([other for other in Scope if other != scope]) for scope in Scope}
-    scoped = [route for route in doors.guarded() if str(route) != "GET /v1/keys/current"]
+    scoped = [route for route in doors.guarded() if str(route) not in ANY_KEY]
     assert not wrong(
         doors,
         scoped,
@@ -224,7 +229,7 @@ def test_every_route_refuses_a_key_without_its_scope(doors, owner):
 def test_every_route_refuses_a_key_for_another_sandbox(doors, owner):
     other = next(s for s in owner.client.sandboxes.list() if s.id != doors.ids["sandbox_id"])
     key = owner.new_key(["read", "run"], sandbox_id=other.id)
-    scoped = [route for route in doors.guarded() if str(route) != "GET /v1/keys/current"]
+    scoped = [route for route in doors.guarded() if str(route) not in ANY_KEY]
     assert not wrong(doors, scoped, lambda _: key, lambda _, status, __: status == 403)
 
 

@@ -1,13 +1,10 @@
 import pytest
-from harness import needed
-from playwright.sync_api import expect, sync_playwright
+from browsing import PATIENCE_MS, chromium
+from playwright.sync_api import expect
 from programs import start_dev_server
 
 from sandlot import Network, Resources
 
-# Chromium knows `*.localhost` by itself, and is to look up nothing else.
-OFFLINE = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE *.localhost", "--no-proxy-server"]
-PATIENCE_MS = 60_000
 MODULE = """
 document.querySelector("h1").textContent = "%s";
 window.loads = (window.loads ?? 0) + 1;
@@ -17,10 +14,8 @@ import.meta.hot.accept();
 
 @pytest.fixture
 def page():
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=needed("chromium"), args=OFFLINE)
+    with chromium() as browser:
         yield browser.new_page()
-        browser.close()
 
 
 def test_a_page_and_its_assets_load_and_another_preview_cannot_use_them(sandbox, page):

@@ -6,8 +6,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from browsing import Console, chromium
 from harness import eventually
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
@@ -337,3 +338,16 @@ def test_the_url_opens_only_this_browser_and_only_until_it_is_revoked(sandbox, b
         with pytest.raises(ConnectionClosed, match="revoked"):
             socket.recv(30)
     assert is_refused(url)
+
+
+def test_the_web_console_shows_the_page_live(shared_server, sandbox, show):
+    show("<script>window.taken = 1</script>")
+    with chromium() as ours, contextlib.closing(Console(ours, shared_server)) as console:
+        console.sign_in().visit(f"sandboxes/{sandbox.id}/browser")
+        picture = console.page.get_by_alt_text("The page in the sandbox's browser")
+        expect(picture).to_have_js_property("naturalWidth", 1280)
+        assert console.page.evaluate("window.taken") is None
+        console.page.get_by_label("Address").fill(f"{SITE}/done.html")
+        console.button("Go").click()
+        console.shows(f"{SITE}/done.html")
+        console.check_accessible()

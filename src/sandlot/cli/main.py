@@ -30,6 +30,7 @@ _MODULES = {
     "template": "templates",
     "volume": "volumes",
     **dict.fromkeys(("serve", "server", "env"), "server"),
+    "console": "console",
     "doctor": "doctor",
     "bench": "bench",
 }

@@ -16,7 +16,7 @@ from sandlot.server.settings import Settings
 _ALWAYS = (
     *("commands", "files", "pause", "snapshots", "fork", "network", "secrets", "previews"),
     *("templates", "volumes", "code", "edit", "search", "git", "browser", "changes", "evidence"),
-    *("jobs", "webhooks", "usage", "e2b"),
+    *("jobs", "webhooks", "usage", "e2b", "console"),
 )
 _SETTINGS = (
     *("max_sandboxes", "output_limit_mib", "artifact_limit_mib", "retention", "paused_retention"),

@@ -35,6 +35,7 @@ from sandlot.model.team import DEFAULT_PROJECT
 from sandlot.node.egress.authority import Authority
 from sandlot.previews.door import PreviewDoor
 from sandlot.server import discovery, listener, observing, settings, storage, users_side
+from sandlot.server.console import with_console
 from sandlot.server.host import private_folder
 from sandlot.server.http import Http, tls_context
 from sandlot.server.machine import OneMachine
@@ -181,7 +182,7 @@ class _Server:
         about = discovery.describe(
             config, home.public_key.read_text(), rootless=(await status()).rootless
         )
-        api = create_app(lot, tools, Facts(status, about, metrics))
+        api = with_console(create_app(lot, tools, Facts(status, about, metrics)), config)
         users_side.install(api, lot, config, model, listener.url(plain))
         doors = E2BDoor(lot, tools, e2b, api)
         http = Http(observer.around(PreviewDoor(lot.previews, origins.owners.get, doors)))

@@ -76,6 +76,11 @@ class Settings(BaseModel):
     recorded_connections: int = Field(10_000, ge=1)
     preview_domain: str | None = None
     preview_ports: str | None = None
+    console_url: str | None = None
+    oidc_issuer: _Url | None = None
+    oidc_client_id: str | None = None
+    oidc_client_secret: str | None = None
+    oidc_members: dict[str, str] = {}
     e2b_internet: list[str] = ["*"]
     e2b_public_traffic: bool = True
     e2b_templates: dict[str, str] = {}
@@ -93,7 +98,7 @@ class Settings(BaseModel):
     agent_max_steps: int = Field(200, ge=1, le=1 << 40)
     agent_max_tokens: int = Field(5_000_000, ge=1, le=1 << 40)
 
-    @field_validator("presets", "registry_mirrors", "e2b_templates", mode="before")
+    @field_validator("presets", "registry_mirrors", "e2b_templates", "oidc_members", mode="before")
     @classmethod
     def _from_variable(cls, value: object) -> object:
         return tomllib.loads(f"table = {value}")["table"] if isinstance(value, str) else value
@@ -118,6 +123,14 @@ class Settings(BaseModel):
         if port is not None and not (scheme and port in ALL_PORTS):
             raise ValueError("a port needs a whole URL, and must be from 1 to 65535")
         return domain
+
+    @field_validator("console_url")
+    @classmethod
+    def _as_origin(cls, value: str) -> str:
+        scheme, _, rest = value.lower().removesuffix("/").partition("://")
+        if scheme not in ("http", "https") or not split_authority(rest):
+            raise ValueError("give a URL without a path, such as https://sandlot.example.com")
+        return f"{scheme}://{rest}".removesuffix(":443" if scheme == "https" else ":80")
 
     @field_validator("preview_ports")
     @classmethod

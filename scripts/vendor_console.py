@@ -1,0 +1,43 @@
+"""Copies the console's libraries, unmodified, from the npm packages that console/package.json pins.
+
+With --check it only says whether the copies are those.
+"""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+TOOLS = Path(__file__).resolve().parent / "console"
+VENDOR = TOOLS.parent.parent / "src/sandlot/console/static/vendor"
+FILES = {
+    "preact": ["dist/preact.mjs", "hooks/dist/hooks.mjs"],
+    "htm": ["dist/htm.mjs"],
+    "@xterm/xterm": ["lib/xterm.mjs", "css/xterm.css"],
+    "@xterm/addon-fit": ["lib/addon-fit.mjs"],
+    "@fontsource-variable/inter": ["files/inter-latin-wght-normal.woff2"],
+    "@fontsource-variable/jetbrains-mono": ["files/jetbrains-mono-latin-wght-normal.woff2"],
+}
+
+
+def main() -> None:
+    quietly = ["--silent", "--no-audit", "--no-fund", "--no-package-lock", "--ignore-scripts"]
+    subprocess.run(["npm", "install", *quietly], cwd=TOOLS, check=True)
+    wanted = {
+        VENDOR / Path(package).name / Path(name).name: TOOLS / "node_modules" / package / name
+        for package, names in FILES.items()
+        for name in [*names, "LICENSE"]
+    }
+    if sys.argv[1:] == ["--check"]:
+        present = {path: path.read_bytes() for path in VENDOR.glob("*/*")}
+        if present != {copy: source.read_bytes() for copy, source in wanted.items()}:
+            sys.exit(f"{VENDOR} differs from the pinned packages: run {sys.argv[0]}")
+        return
+    shutil.rmtree(VENDOR, ignore_errors=True)
+    for copy, source in wanted.items():
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(source, copy)
+
+
+if __name__ == "__main__":
+    main()

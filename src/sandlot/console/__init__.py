@@ -1,0 +1,1 @@
+"""The web console: its files, and signing in. All else that it does is the public API."""

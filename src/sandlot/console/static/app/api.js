@@ -1,0 +1,105 @@
+// Requests to the public API.
+
+import { forgetSession, token } from "./session.js";
+
+export class ApiError extends Error {
+  /** @param {Api.ErrorDetail} detail @param {number} [status] 0 if no answer came. */
+  constructor(detail, status = 400) {
+    super(detail.message);
+    this.code = detail.code;
+    this.hint = detail.hint;
+    this.status = status;
+  }
+
+  /** The same request may work in a moment. */
+  get isPassing() {
+    return this.status === 0 || this.status === 429 || this.status > 500;
+  }
+}
+
+const UNREACHABLE = { code: "unreachable", message: "the server does not answer", hint: null };
+
+/** @param {Query} query */
+export function queryString(query) {
+  const pairs = Object.entries(query).flatMap(([name, value]) =>
+    [value ?? []].flat().map((each) => [name, String(each)]),
+  );
+  return pairs.length ? `?${new URLSearchParams(pairs)}` : "";
+}
+
+/**
+ * @typedef {{query?: Query, json?: unknown, body?: Blob, signal?: AbortSignal,
+ *   headers?: Record<string, string>}} Options
+ * @param {string} method @param {string} path @param {Options} [options]
+ */
+export async function request(method, path, { query = {}, json, body, signal, headers } = {}) {
+  const used = token();
+  const reply = await fetch(path + queryString(query), {
+    method,
+    signal,
+    cache: "no-store",
+    body: json === undefined ? body : JSON.stringify(json),
+    headers: {
+      ...headers,
+      ...(used && { Authorization: `Bearer ${used}` }),
+      ...(json !== undefined && { "Content-Type": "application/json" }),
+    },
+  }).catch(() => {
+    throw new ApiError(UNREACHABLE, 0);
+  });
+  if (reply.ok) return reply;
+  const detail = (await reply.json().catch(() => null))?.error;
+  const error = new ApiError(
+    detail ?? { ...UNREACHABLE, message: `the server answered ${reply.status}` },
+    reply.status,
+  );
+  if (reply.status === 401 && used && used === token() && !path.startsWith("/v1/console/")) {
+    forgetSession(error);
+  }
+  throw error;
+}
+
+/** @param {string} method @param {string} path @param {Options} [options] @returns {Promise<any>} */
+async function call(method, path, options) {
+  const reply = await request(method, path, options);
+  return reply.status === 204 ? null : reply.json();
+}
+
+/** @param {string} path @param {Query} [query] */
+export const get = (path, query) => call("GET", path, { query });
+/** @param {string} path @param {unknown} [json] */
+export const post = (path, json) => call("POST", path, { json });
+/** @param {string} path @param {unknown} json */
+export const put = (path, json) => call("PUT", path, { json });
+/** @param {string} path @param {Query} [query] */
+export const remove = (path, query) => call("DELETE", path, { query });
+
+/** @param {{id: string}} sandbox */
+export const pathOf = (sandbox) => `/v1/sandboxes/${sandbox.id}`;
+
+/** @param {BlobPart[]} parts @param {string} name */
+export function save(parts, name) {
+  // A blob has this page's origin, so it never gets a type that a browser would render.
+  const url = URL.createObjectURL(new Blob(parts, { type: "application/octet-stream" }));
+  Object.assign(document.createElement("a"), { href: url, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(url), 10_000);
+}
+
+/** @param {string} path @param {string} name @param {Query} [query] */
+export async function download(path, name, query) {
+  save([await (await request("GET", path, { query })).blob()], name);
+}
+
+/** Null if there is more than `most`, whatever size a sandbox has claimed.
+ * @param {string} path @param {Query} query @param {number} most */
+export async function readAtMost(path, query, most) {
+  const reader = (await request("GET", path, { query })).body?.getReader();
+  const parts = [];
+  for (let size = 0; reader; ) {
+    const { value } = await reader.read();
+    if (!value) break;
+    if ((size += value.length) > most) return reader.cancel().then(() => null);
+    parts.push(value);
+  }
+  return new Blob(parts);
+}

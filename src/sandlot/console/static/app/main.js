@@ -1,0 +1,21 @@
+// Where the console starts.
+
+import { render } from "preact";
+import { html } from "./html.js";
+import { session } from "./session.js";
+import { Shell } from "./shell.js";
+import { resumeSession, SignIn } from "./sign_in.js";
+import { Toasts } from "./ui/toast.js";
+
+function Console() {
+  const { key, notice } = session.use();
+  return html`
+    ${key && html`<${Shell} key=${key.id} who=${key} />`}
+    ${key === null && html`<${SignIn} notice=${notice} />`}
+    <${Toasts} />`;
+}
+
+// A link that is pasted into an open console changes only the fragment.
+addEventListener("hashchange", () => location.hash.startsWith("#link=") && resumeSession());
+resumeSession();
+render(html`<${Console} />`, document.body);

@@ -1,0 +1,101 @@
+// Commands and their output as they run, whoever started them.
+
+import { useState } from "preact/hooks";
+import { pathOf, post, request, save } from "../api.js";
+import { clock, commandLine, duration } from "../format.js";
+import { html } from "../html.js";
+import { about } from "../live.js";
+import { useList } from "../query.js";
+import { go, href } from "../route.js";
+import { eventsOf } from "../streams.js";
+import { Badge } from "../ui/bits.js";
+import { Button } from "../ui/button.js";
+import { Form } from "../ui/form.js";
+import { bytesOf, Log } from "../ui/log.js";
+import { Empty, loaded } from "../ui/states.js";
+
+const AT_ONCE = 100;
+
+/** @param {{command: Api.CommandInfo}} props */
+function Outcome({ command: { status, exit_code } }) {
+  if (status !== "exited") return html`<${Badge} state=${status} />`;
+  return html`<${Badge} state=${exit_code ? "failed" : "ended"}>Exit ${exit_code}<//>`;
+}
+
+/** @param {string} path @param {string} name */
+async function saveOutput(path, name) {
+  const parts = [];
+  for await (const event of eventsOf(await request("GET", path, { query: { follow: false } }))) {
+    if (event.name === "output") parts.push(bytesOf(event.data));
+  }
+  save(parts, name);
+}
+
+/** @param {{sandbox: Api.SandboxInfo, command: Api.CommandInfo}} props */
+function Output({ sandbox, command }) {
+  const path = `${pathOf(sandbox)}/commands/${command.id}`;
+  const actions = html`
+    ${command.status === "running" && sandbox.state === "running" && html`
+      <${Button} icon="stop" needs="run" onClick=${() => post(`${path}/signal`, { signal: 9 })}>Stop<//>`}
+    <${Button} icon="download" label="Download the output"
+      onClick=${() => saveOutput(`${path}/output`, `${command.id}.log`)} />`;
+  return html`
+    <div class="card output">
+      <div class="bar">
+        <h2 class="mono cut grow" title=${commandLine(command.cmd)}>${commandLine(command.cmd)}</h2>
+        <${Outcome} command=${command} />
+      </div>
+      ${command.message && html`<p class="notice warn sentence">${command.message}</p>`}
+      ${command.truncated && html`<p class="notice warn">The output passed the server's limit, and was cut.</p>`}
+      <${Log} path="${path}/output" actions=${actions} />
+    </div>`;
+}
+
+/** Until one is picked, the newest is shown. @param {TabProps} props */
+export function Commands({ sandbox, query }) {
+  const [path, page] = [`${pathOf(sandbox)}/commands`, `sandboxes/${sandbox.id}/commands`];
+  const on = about(sandbox, "command.started", "command.ended", "command.refused", "sandbox.");
+  /** @type {import("../query.js").Listing<Api.CommandInfo>} */
+  const listing = useList(path, { newest_first: true }, { on });
+  const [most, setMost] = useState(AT_ONCE);
+  /** @param {import("../ui/form.js").Values} values */
+  async function run(values) {
+    await post(path, { cmd: values.text("cmd") });
+    go(page);
+  }
+
+  /** @param {Api.CommandInfo[]} commands */
+  function content(commands) {
+    const shown = commands.find(({ id }) => id === query.get("id")) ?? commands[0];
+    if (!shown) {
+      const text = "Whatever an agent, the SDK or you start here shows up as it runs.";
+      return html`<div class="card"><${Empty} icon="terminal" title="No commands" text=${text} /></div>`;
+    }
+    const more = () => (setMost(most + AT_ONCE), most >= commands.length && listing.more?.());
+    return html`
+      <div class="split">
+        <nav class="card picks" aria-label="Commands">
+          ${commands.slice(0, most).map((command) => html`
+            <a key=${command.id} href=${href(page, { id: command.id })} aria-current=${command === shown}>
+              <bdi class="mono cut">${commandLine(command.cmd).slice(0, 200)}</bdi>
+              <span class="row">
+                <span class="soft small grow">
+                  ${clock(command.started_at)}${command.duration !== null && ` · ${duration(command.duration)}`}
+                </span>
+                <${Outcome} command=${command} />
+              </span>
+            </a>`)}
+          ${(commands.length > most || listing.more) && html`
+            <div class="more"><${Button} onClick=${more}>Show more<//></div>`}
+        </nav>
+        <${Output} key=${shown.id} sandbox=${sandbox} command=${shown} />
+      </div>`;
+  }
+  return html`
+    ${sandbox.state === "running" && html`
+      <${Form} inline clears action="Run" onSubmit=${run}>
+        <input class="mono" name="cmd" aria-label="Command" placeholder="A command, such as ls -la"
+          autocomplete="off" autocapitalize="off" spellcheck=${false} required />
+      <//>`}
+    ${loaded(listing, content)}`;
+}

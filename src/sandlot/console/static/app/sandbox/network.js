@@ -1,0 +1,84 @@
+// What a sandbox may reach, and what it has tried to.
+
+import { get, pathOf, put } from "../api.js";
+import { bytes, clock, moment, visible } from "../format.js";
+import { html } from "../html.js";
+import { about } from "../live.js";
+import { useList } from "../query.js";
+import { Badge, Chips, Facts } from "../ui/bits.js";
+import { Button } from "../ui/button.js";
+import { Dialog, openDialog } from "../ui/dialog.js";
+import { Field } from "../ui/form.js";
+import { Card } from "../ui/page.js";
+import { Empty, loaded } from "../ui/states.js";
+import { byId, Table } from "../ui/table.js";
+import { toast } from "../ui/toast.js";
+
+/** @param {Api.SandboxInfo} sandbox @param {string} rule */
+async function allow(sandbox, rule) {
+  /** As it is now, lest a rule that was just taken away come back. @type {Api.SandboxInfo} */
+  const { network } = await get(pathOf(sandbox));
+  await put(`${pathOf(sandbox)}/network`, { ...network, allow: [...new Set([...network.allow, rule])] });
+  toast(`Allowed ${rule}`);
+}
+
+/** @param {Api.SandboxInfo} sandbox */
+function editPolicy(sandbox) {
+  /** @param {import("../ui/form.js").Values} values */
+  const submit = (values) =>
+    put(`${pathOf(sandbox)}/network`, { allow: values.words("allow"), deny: values.words("deny") });
+  openDialog(html`
+    <${Dialog} title="Network policy" action="Save" onSubmit=${submit}>
+      <${Field} label="Allow" name="allow" rows="4" initial=${sandbox.network.allow.join("\n")}
+        help="Names, *.name, addresses, each perhaps with :PORT, or presets such as @pypi and @npm." />
+      <${Field} label="Deny" name="deny" rows="2" initial=${sandbox.network.deny.join("\n")}
+        help="These win over what is allowed." />
+    <//>`);
+}
+
+/** @param {Api.SandboxInfo} sandbox @returns {import("../ui/table.js").Column<Api.Connection>[]} */
+const columnsFor = (sandbox) => [
+  { title: "Time", width: 5.6, class: "wide soft", cell: ({ at }) => html`<time title=${moment(at)}>${clock(at)}</time>` },
+  {
+    title: "Host",
+    cell: ({ host, port, protocol, allowed, rule, error, hint, count }) => html`
+      <p class="host mono cut" title=${visible(host)}>
+        <bdi dir="ltr">${visible(host)}${port > 0 && protocol !== "dns" && `:${port}`}</bdi>
+      </p>
+      <p class="cut soft small" title=${hint}>
+        ${!allowed && html`<span class="phone urgent">Refused · </span>`}
+        ${protocol.toUpperCase()}${count > 1 && ` × ${count}`} · ${visible(error ?? rule)}
+      </p>`,
+  },
+  { title: "Verdict", width: 6.6, class: "wide", cell: ({ allowed }) => html`<${Badge} state=${allowed ? "allowed" : "refused"} />` },
+  { title: "Sent", width: 6, class: "wide number", cell: (each) => each.allowed && bytes(each.bytes_sent) },
+  { title: "Received", width: 6, class: "wide number", cell: (each) => each.allowed && bytes(each.bytes_received) },
+  {
+    title: "Actions",
+    width: 6,
+    class: "actions",
+    cell({ allowed, allow_with: rule }) {
+      if (allowed || !rule || sandbox.state === "ended" || sandbox.network.allow.includes(rule)) return null;
+      return html`<${Button} needs="manage" label="Allow ${rule}" onClick=${() => allow(sandbox, rule)}>Allow<//>`;
+    },
+  },
+];
+
+/** @param {TabProps} props */
+export function Network({ sandbox }) {
+  const listing = useList(`${pathOf(sandbox)}/connections`, { newest_first: true }, { on: about(sandbox, "connection.") });
+  const { allow, deny } = sandbox.network;
+  const facts = {
+    Allowed: allow.length ? html`<${Chips} items=${allow} />` : "Nothing: the network is closed",
+    Denied: deny.length > 0 && html`<${Chips} items=${deny} />`,
+  };
+  const edit = html`<${Button} needs="manage" onClick=${() => editPolicy(sandbox)}>Edit<//>`;
+  return html`
+    <${Card} title="Policy" actions=${sandbox.state !== "ended" && edit}><${Facts} facts=${facts} /><//>
+    <${Card} title="Connections">
+      ${loaded(listing, (rows) => rows.length
+        ? html`<${Table} label="Connections" rows=${rows} columns=${columnsFor(sandbox)} keyOf=${byId}
+            rowHeight=${54} more=${listing.more} />`
+        : html`<${Empty} icon="globe" title="No connections" text="Each attempt is listed here, allowed or not." />`)}
+    <//>`;
+}

@@ -1,0 +1,85 @@
+// One sandbox, with a tab for each side of it.
+
+import { useEffect, useState } from "preact/hooks";
+import { pathOf } from "../api.js";
+import { Files } from "../files/folder.js";
+import { sizes } from "../format.js";
+import { html } from "../html.js";
+import { about, watchers } from "../live.js";
+import { useGet } from "../query.js";
+import { href } from "../route.js";
+import { Copy, SandboxState, TimeLeft } from "../ui/bits.js";
+import { Header, Tabs } from "../ui/page.js";
+import { loaded } from "../ui/states.js";
+import { Actions, NotRunning } from "./actions.js";
+import { Artifacts } from "./artifacts.js";
+import { Browser } from "./browser.js";
+import { Changes } from "./changes.js";
+import { Commands } from "./commands.js";
+import { Evidence } from "./evidence.js";
+import { Network } from "./network.js";
+import { Overview } from "./overview.js";
+import { Previews } from "./previews.js";
+import { Snapshots } from "./snapshots.js";
+import { Terminal } from "./terminal.js";
+
+/** @param {TabProps} props */
+function SandboxFiles({ sandbox, query }) {
+  return html`<${Files} holder=${pathOf(sandbox)} page="sandboxes/${sandbox.id}/files" query=${query}
+    needs="run" on=${about(sandbox, "file.", "command.ended")} />`;
+}
+
+const TABS = {
+  overview: Overview,
+  terminal: Terminal,
+  commands: Commands,
+  files: SandboxFiles,
+  changes: Changes,
+  network: Network,
+  previews: Previews,
+  browser: Browser,
+  artifacts: Artifacts,
+  snapshots: Snapshots,
+  evidence: Evidence,
+};
+
+/** @param {string} tab @param {string} state */
+function isAvailable(tab, state) {
+  if (["terminal", "files", "browser"].includes(tab)) return state === "running";
+  if (tab === "changes") return state === "running" || state === "ended";
+  return tab !== "previews" || state !== "ended";
+}
+
+/** A rollback replaces the files and the processes, so a tab then starts afresh. @param {string} id */
+function useRollbackCount(id) {
+  const [count, setCount] = useState(0);
+  useEffect(() => {
+    const isRollback = about({ id }, "sandbox.rolled_back");
+    /** @param {Api.Event | null} event */
+    const watcher = (event) => event && isRollback(event) && setCount((before) => before + 1);
+    watchers.add(watcher);
+    return () => void watchers.delete(watcher);
+  }, [id]);
+  return count;
+}
+
+/** @param {{id: string, tab?: string, query: URLSearchParams}} props */
+export function Sandbox({ id, tab, query }) {
+  /** @type {import("../query.js").Loading<Api.SandboxInfo>} */
+  const loading = useGet(pathOf({ id }), {}, { on: about({ id }, "sandbox."), every: 10 });
+  const [name, Tab] = Object.entries(TABS).find(([each]) => each === tab) ?? ["overview", Overview];
+  const rollbacks = useRollbackCount(id);
+  const sandbox = loading.data;
+  return html`
+    <${Header} title=${id} back="sandboxes"
+      beside=${sandbox && html`<${Copy} text=${id} label="Copy the id" /><${SandboxState} sandbox=${sandbox} />`}
+      actions=${sandbox && html`<${Actions} sandbox=${sandbox} />`}>
+      ${sandbox && html`
+        ${sandbox.template} · ${sizes(sandbox.resources)}
+        ${sandbox.expires_at && sandbox.state === "running" && html` · <${TimeLeft} at=${sandbox.expires_at} /> left`}`}
+    <//>
+    ${loaded(loading, (found) => html`
+      <${Tabs} label="This sandbox" names=${Object.keys(TABS)} current=${name}
+        link=${(/** @type {string} */ each) => href(`sandboxes/${id}/${each}`)} />
+      <${isAvailable(name, found.state) ? Tab : NotRunning} key=${rollbacks} sandbox=${found} query=${query} />`)}`;
+}

@@ -1,0 +1,99 @@
+// xterm.js, joined to a command's WebSocket. It is loaded when a terminal is first shown.
+
+import { FitAddon } from "@xterm/addon-fit";
+import { Terminal } from "@xterm/xterm";
+import { ApiError } from "../api.js";
+import { token } from "../session.js";
+
+const REPLAY_BYTES = 256 << 10;
+const FONT = '13px "JetBrains Mono"';
+const THEME = {
+  ...{ background: "#171614", foreground: "#e9e6df", cursor: "#f0b25f", selectionBackground: "#4a443a" },
+  ...{ red: "#f3958a", green: "#74cf9c", yellow: "#f0c674", blue: "#8fb6f2" },
+  ...{ magenta: "#d6a5ee", cyan: "#76cfd6", brightBlack: "#9a968d" },
+  ...{ brightRed: "#f8b1a9", brightGreen: "#97e0b6", brightBlue: "#a9c8f7" },
+};
+
+// xterm.js writes <style> elements and `style` attributes, and the page's policy refuses both. Only
+// it calls createElement for those: the first get the nonce, and the second go through the CSSOM.
+const nonce = /** @type {HTMLElement} */ (document.querySelector("link[nonce]")).nonce;
+const createElement = document.createElement.bind(document);
+document.createElement = (/** @type {string} */ name) => {
+  const element = createElement(name);
+  if (name === "style") element.nonce = nonce;
+  if (name === "span") element.setAttribute = setAttribute;
+  return element;
+};
+/** @this {HTMLElement} @param {string} name @param {string} value */
+function setAttribute(name, value) {
+  if (name === "style") this.style.cssText = value;
+  else Element.prototype.setAttribute.call(this, name, value);
+}
+
+/**
+ * Until the command ends, or `signal`. It connects again after a cut.
+ * @param {HTMLElement} element @param {string} path @param {Api.CommandInfo} command
+ * @param {AbortSignal} signal @param {() => void} onLeave For the key that leads out of it.
+ */
+export async function attach(element, path, command, signal, onLeave) {
+  await document.fonts.load(FONT); // its cells are measured once
+  if (signal.aborted) return;
+  const terminal = new Terminal({
+    ...{ fontFamily: '"JetBrains Mono", monospace', fontSize: 13, lineHeight: 1.2, theme: THEME },
+    ...{ scrollback: 10_000, minimumContrastRatio: 4.5, linkHandler: { activate() {} } },
+  });
+  const fit = new FitAddon();
+  terminal.loadAddon(fit);
+  terminal.open(element);
+  terminal.attachCustomKeyEventHandler((event) => {
+    if (event.key === "F6") event.preventDefault(), onLeave();
+    return event.key !== "F6";
+  });
+  // Each new size goes on the sandbox's record, so a window that is being dragged must settle first.
+  let settling = 0;
+  const sizes = new ResizeObserver(() => {
+    clearTimeout(settling);
+    settling = setTimeout(() => signal.aborted || fit.fit(), 150);
+  });
+  sizes.observe(element);
+  fit.fit();
+  terminal.focus();
+
+  /** @type {WebSocket} */
+  let socket;
+  let received = Math.max(0, command.output_bytes - REPLAY_BYTES);
+  // Old output may have questions to the terminal, whose answers would now be typed into the shell.
+  let isReplaying = command.output_bytes > 0;
+  /** @type {Uint8Array<ArrayBuffer>[]} */
+  const unsent = [];
+  /** @param {Uint8Array<ArrayBuffer>} data */
+  const send = (data) => (socket.readyState === WebSocket.OPEN ? socket.send(data) : unsent.push(data));
+  const sendSize = () =>
+    socket.readyState === WebSocket.OPEN &&
+    socket.send(JSON.stringify({ rows: terminal.rows, cols: terminal.cols }));
+  terminal.onData((text) => (isReplaying && text[0] === "\x1b") || send(new TextEncoder().encode(text)));
+  terminal.onBinary((text) => send(Uint8Array.from(text, (character) => character.charCodeAt(0))));
+  terminal.onResize(sendSize);
+  signal.addEventListener("abort", () => (socket.close(), sizes.disconnect(), terminal.dispose()));
+
+  return new Promise((done, fail) => {
+    function connect() {
+      if (signal.aborted) return;
+      const url = `${location.origin.replace("http", "ws")}${path}/terminal?after=${received}`;
+      socket = new WebSocket(url, ["sandlot", `sandlot.${token()}`]);
+      socket.binaryType = "arraybuffer";
+      socket.onopen = () => (sendSize(), unsent.splice(0).forEach(send));
+      socket.onclose = () => setTimeout(connect, 1000);
+      socket.onmessage = ({ data }) => {
+        if (typeof data === "string") {
+          socket.onclose = null;
+          const { end, error } = JSON.parse(data);
+          return error ? fail(new ApiError(error)) : done(end);
+        }
+        const upTo = (received += data.byteLength);
+        terminal.write(new Uint8Array(data), () => (isReplaying &&= upTo < command.output_bytes));
+      };
+    }
+    connect();
+  });
+}

@@ -1,0 +1,83 @@
+// The frame around every page, and which page an address means.
+
+import { useEffect, useErrorBoundary, useRef } from "preact/hooks";
+import { Agents } from "./agent/page.js";
+import { html } from "./html.js";
+import { followEvents, isOnline } from "./live.js";
+import { Keys } from "./pages/keys.js";
+import { Sandboxes } from "./pages/sandboxes.js";
+import { Secrets } from "./pages/secrets.js";
+import { Build, Templates } from "./pages/templates.js";
+import { Usage } from "./pages/usage.js";
+import { Volume, Volumes } from "./pages/volumes.js";
+import { href, route } from "./route.js";
+import { Sandbox } from "./sandbox/page.js";
+import { signOut } from "./sign_in.js";
+import { ThemeButton } from "./theme.js";
+import { Button } from "./ui/button.js";
+import { Dialogs } from "./ui/dialog.js";
+import { Icon } from "./ui/icon.js";
+import { Header } from "./ui/page.js";
+import { Failure } from "./ui/states.js";
+
+/** `One` is the page of one of its things, whose id follows in the address. */
+const SECTIONS = [
+  { name: "sandboxes", title: "Sandboxes", All: Sandboxes, One: Sandbox },
+  { name: "agent", title: "Agent", All: Agents },
+  { name: "templates", title: "Templates", All: Templates, One: Build },
+  { name: "volumes", title: "Volumes", All: Volumes, One: Volume },
+  { name: "secrets", title: "Secrets", All: Secrets },
+  { name: "keys", title: "Keys", All: Keys },
+  { name: "usage", title: "Usage", All: Usage },
+];
+
+function Nowhere() {
+  return html`<${Header} title="No such page" back="sandboxes">This address leads nowhere.<//>`;
+}
+
+/** @param {{children: Children}} props */
+function Guarded({ children }) {
+  const [error, retry] = useErrorBoundary((caught) => console.error(caught));
+  return error ? html`<${Failure} error=${error} retry=${retry} />` : children;
+}
+
+/** @param {{who: Api.KeyInfo}} props */
+export function Shell({ who }) {
+  const { parts, query } = route.use();
+  const [name = "sandboxes", id, tab] = parts;
+  const section = SECTIONS.find((each) => each.name === name);
+  const Page = (id ? section?.One : section?.All) ?? Nowhere;
+  const main = useRef(/** @type {HTMLElement | null} */ (null));
+
+  useEffect(() => {
+    const left = new AbortController();
+    followEvents(left.signal);
+    return () => left.abort();
+  }, []);
+  useEffect(() => scrollTo(0, 0), [name, id]);
+
+  return html`
+    <div class="shell">
+      <header class="sidebar">
+        <button class="button skip" onClick=${() => main.current?.focus()}>Skip to the page</button>
+        <a class="brand" href=${href("")}><img src="logo.svg" alt="" width="26" height="26" />Sandlot</a>
+        <nav aria-label="Sections">
+          ${SECTIONS.map((each) => html`
+            <a href=${href(each.name)} aria-current=${each === section ? "page" : null}>
+              <${Icon} name=${each.name} />${each.title}
+            </a>`)}
+        </nav>
+        <div class="account">
+          <p><b class="cut">${who.name}</b><span class="cut soft">${who.project}</span></p>
+          <${ThemeButton} />
+          <${Button} icon="leave" label="Sign out" onClick=${signOut} />
+        </div>
+      </header>
+      <main ref=${main} tabindex="-1">
+        ${!isOnline.use() && html`
+          <p class="notice warn" role="status">The server does not answer. Trying again…</p>`}
+        <${Guarded} key=${`${name}/${id}`}><${Page} id=${id} tab=${tab} query=${query} /><//>
+      </main>
+      <${Dialogs} />
+    </div>`;
+}

@@ -1,0 +1,88 @@
+// The ways to a session: a one-time link, a key, or an identity provider.
+
+import { get, post, remove } from "./api.js";
+import { html } from "./html.js";
+import { useGet } from "./query.js";
+import { forgetSession, keepToken, session, token } from "./session.js";
+import { Snippet } from "./ui/bits.js";
+import { Button } from "./ui/button.js";
+import { Field, Form } from "./ui/form.js";
+import { Failure } from "./ui/states.js";
+
+const PENDING = "sandlot.authorization";
+
+/** @param {Record<string, string>} proof */
+async function open(proof) {
+  keepToken((await post("/v1/console/sessions", proof)).token);
+  session.set({ key: await get("/v1/keys/current") });
+}
+
+/** Takes what must not stay in the history out of the address. @param {string} fragment */
+function tidyAddress(fragment) {
+  history.replaceState(null, "", location.pathname + fragment);
+  dispatchEvent(new HashChangeEvent("hashchange"));
+}
+
+async function leaveForProvider() {
+  const { url, state, verifier } = await post("/v1/console/authorizations");
+  sessionStorage.setItem(PENDING, JSON.stringify({ state, verifier, fragment: location.hash }));
+  location.assign(url);
+}
+
+/** @param {URLSearchParams} answer */
+async function returnFromProvider(answer) {
+  const pending = JSON.parse(sessionStorage.getItem(PENDING) ?? "{}");
+  sessionStorage.removeItem(PENDING);
+  tidyAddress(pending.fragment ?? "");
+  if (answer.get("state") !== pending.state) throw new Error("that sign-in did not begin in this tab");
+  const code = answer.get("code");
+  if (!code) throw new Error(`the identity provider refused: ${answer.get("error")}`);
+  await open({ code, verifier: pending.verifier });
+}
+
+/** With what the address has, or else with the token from before. */
+export async function resumeSession() {
+  const link = new URLSearchParams(location.hash.slice(1)).get("link");
+  const answer = new URLSearchParams(location.search);
+  let notice;
+  try {
+    if (link) return tidyAddress(""), await open({ link });
+    if (answer.has("state")) return await returnFromProvider(answer);
+  } catch (error) {
+    notice = error;
+  }
+  try {
+    session.set({ key: token() ? await get("/v1/keys/current") : null, notice });
+  } catch (error) {
+    session.set({ key: null, notice: notice ?? error });
+  }
+}
+
+export async function signOut() {
+  await remove("/v1/console/sessions/current");
+  forgetSession();
+  location.reload(); // so that nothing of this session stays in memory
+}
+
+/** @param {{notice: unknown}} props */
+export function SignIn({ notice }) {
+  const hasProvider = useGet("/v1/console/sign-in").data?.oidc;
+  /** @param {import("./ui/form.js").Values} values */
+  const submit = (values) => open({ key: values.text("key") });
+  return html`
+    <main class="sign-in">
+      <div class="card">
+        <img src="logo.svg" alt="" width="40" height="40" />
+        <h1>Sign in to Sandlot</h1>
+        <${Failure} error=${notice} />
+        ${hasProvider && html`
+          <${Button} kind="primary" onClick=${leaveForProvider}>Sign in with single sign-on<//>
+          <p class="divider">or</p>`}
+        <${Form} action="Sign in" kind=${hasProvider ? "plain" : "primary"} onSubmit=${submit}>
+          <${Field} label="API key" name="key" type="password" required autofocus />
+        <//>
+      </div>
+      <p class="soft">Or sign in from a terminal:</p>
+      <${Snippet} text="sandlot console" />
+    </main>`;
+}

@@ -1,0 +1,46 @@
+// Modal dialogs. The browser's own element holds the focus, and closes on Escape.
+
+import { useEffect, useLayoutEffect, useRef } from "preact/hooks";
+import { html } from "../html.js";
+import { route } from "../route.js";
+import { Store } from "../store.js";
+import { Form } from "./form.js";
+
+const shown = new Store(/** @type {import("preact").VNode | null} */ (null));
+
+/** @param {any} dialog */
+export const openDialog = (dialog) => shown.set(dialog);
+
+export function Dialogs() {
+  const place = route.use();
+  useEffect(() => () => shown.set(null), [place]);
+  return shown.use();
+}
+
+/** It closes once `onSubmit` has succeeded.
+ * @param {import("./form.js").FormProps & {title: string, cancels?: boolean}} props */
+export function Dialog({ title, onSubmit, cancels = true, ...form }) {
+  const element = useRef(/** @type {HTMLDialogElement | null} */ (null));
+  const own = useRef(shown.value).current;
+  useLayoutEffect(() => element.current?.showModal(), []);
+  const close = () => element.current?.close();
+  /** @param {import("./form.js").Values} values */
+  async function submit(values) {
+    await onSubmit(values);
+    close();
+  }
+  return html`
+    <dialog ref=${element} aria-label=${title} onClose=${() => shown.value === own && shown.set(null)}>
+      <h2>${title}</h2>
+      <${Form} ...${form} onSubmit=${submit} onCancel=${cancels && close} />
+    </dialog>`;
+}
+
+/** Asks before something that cannot be undone.
+ * @param {{title: string, text: string, action: string}} words @param {() => unknown} act */
+export function confirmThen({ title, text, action }, act) {
+  openDialog(html`
+    <${Dialog} key=${act} title=${title} action=${action} kind="destroy" onSubmit=${act}>
+      <p class="soft">${text}</p>
+    <//>`);
+}

@@ -1,0 +1,118 @@
+// Forms keep what was typed when the server refuses it, and show why.
+
+import { useId, useState } from "preact/hooks";
+import { html } from "../html.js";
+import { Failure } from "./states.js";
+
+export class Values {
+  /** @param {HTMLFormElement} form */
+  constructor(form) {
+    this.data = new FormData(form);
+  }
+
+  /** @param {string} name */
+  all(name) {
+    return this.data.getAll(name).map(String);
+  }
+
+  /** @param {string} name */
+  text(name) {
+    return (this.all(name)[0] ?? "").trim();
+  }
+
+  /** Null if it is empty. @param {string} name */
+  number(name) {
+    return this.text(name) ? Number(this.text(name)) : null;
+  }
+
+  /** @param {string} name */
+  words(name) {
+    return this.text(name).split(/[\s,]+/).filter(Boolean);
+  }
+}
+
+/**
+ * @typedef {{action: string, onSubmit: (values: Values) => unknown, onCancel?: () => void,
+ *   kind?: string, inline?: boolean, clears?: boolean, children?: Children}} FormProps
+ * @param {FormProps} props
+ */
+export function Form({ action, onSubmit, onCancel, kind = "primary", inline, clears, children }) {
+  const [state, setState] = useState(/** @type {{isBusy?: boolean, error?: unknown}} */ ({}));
+  /** @param {SubmitEvent} event */
+  async function submit(event) {
+    event.preventDefault();
+    if (state.isBusy) return;
+    const form = /** @type {HTMLFormElement} */ (event.currentTarget);
+    setState({ isBusy: true });
+    try {
+      await onSubmit(new Values(form));
+      if (clears) form.reset();
+      setState({});
+    } catch (error) {
+      setState({ error });
+    }
+  }
+  return html`
+    <form class=${inline ? "inline" : "stacked"} onSubmit=${submit}>
+      ${children}
+      <${Failure} error=${state.error} />
+      <div class="buttons">
+        ${onCancel && html`<button type="button" class="button" onClick=${onCancel}>Cancel</button>`}
+        <button class="button ${kind}" aria-busy=${Boolean(state.isBusy)}>${action}</button>
+      </div>
+    </form>`;
+}
+
+/** @typedef {string | [string | number, string]} Choice A value, perhaps with its title. */
+
+/**
+ * An input; with `choices` a list, and with `rows` a text area. The rest goes to that element.
+ * @param {{label: string, help?: string, choices?: Choice[], initial?: string | number,
+ *   rows?: number}} props
+ */
+export function Field({ label, help, choices, initial, ...rest }) {
+  const id = useId();
+  const own = { id, "aria-describedby": help && `${id}-help`, autocomplete: "off", ...rest };
+  const options = choices?.map((choice) => {
+    const [value, title] = typeof choice === "string" ? [choice, choice] : choice;
+    return html`<option key=${value} value=${value} defaultSelected=${value === initial}>${title}</option>`;
+  });
+  return html`
+    <div class="field">
+      <label for=${id}>${label}</label>
+      ${options
+        ? html`<select ...${own}>${options}</select>`
+        : html`<${rest.rows ? "textarea" : "input"} defaultValue=${initial} spellcheck=${false} ...${own} />`}
+      ${help && html`<p class="help" id="${id}-help">${help}</p>`}
+    </div>`;
+}
+
+/** @param {{label: string, name: string, choices: string[], initial?: string[]}} props */
+export function Checks({ label, name, choices, initial = [] }) {
+  return html`
+    <fieldset class="checks">
+      <legend>${label}</legend>
+      ${choices.map((choice) => html`
+        <label key=${choice}>
+          <input type="checkbox" name=${name} value=${choice} defaultChecked=${initial.includes(choice)} />
+          ${choice}
+        </label>`)}
+    </fieldset>`;
+}
+
+/** @param {{label: string, value: string, onChange: (text: string) => void}} props */
+export function Search({ label, value, onChange }) {
+  /** @param {{currentTarget: HTMLInputElement}} event */
+  const change = (event) => onChange(event.currentTarget.value);
+  return html`<input type="search" aria-label=${label} placeholder=${label} value=${value} onInput=${change} />`;
+}
+
+/** @type {Choice[]} */
+export const LIFETIMES = [
+  [900, "15 minutes"],
+  [3600, "1 hour"],
+  [8 * 3600, "8 hours"],
+  [86400, "1 day"],
+  [7 * 86400, "1 week"],
+  ["", "No end"],
+];

@@ -1,0 +1,104 @@
+// A log that follows its stream, and renders only the lines in view.
+
+import { useEffect, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
+import { counted } from "../format.js";
+import { html } from "../html.js";
+import { follow } from "../streams.js";
+import { Button } from "./button.js";
+import { Search } from "./form.js";
+import { LogLines, stretches, withoutEscapes } from "./log_lines.js";
+import { Failure } from "./states.js";
+
+const LINE_HEIGHT = 20; // as in code.css
+const SPARE = 20;
+
+/** @typedef {{data: string, encoding: string}} Payload */
+
+/** @param {Payload} payload */
+export function bytesOf({ data, encoding }) {
+  if (encoding === "utf-8") return new TextEncoder().encode(data);
+  return Uint8Array.from(atob(data), (character) => character.charCodeAt(0));
+}
+
+/** A command's `output` events, or a build's `log` events. @param {string} path */
+function useLog(path) {
+  const log = useMemo(() => new LogLines(), [path]);
+  const [version, setVersion] = useState(0);
+  const [outcome, setOutcome] = useState(/** @type {{isOver?: boolean, error?: unknown}} */ ({}));
+  useEffect(() => {
+    const left = new AbortController();
+    /** A character may be split between chunks. @type {Record<string, TextDecoder>} */
+    const decoders = { stdout: new TextDecoder(), stderr: new TextDecoder() };
+    let frame = 0;
+    follow(path, left.signal, (name, event) => {
+      if (name === "log") log.add(event.text, "stdout");
+      if (name === "output") {
+        log.add(decoders[event.stream].decode(bytesOf(event), { stream: true }), event.stream);
+      }
+      frame ||= requestAnimationFrame(() => {
+        frame = 0;
+        setVersion((count) => count + 1);
+      });
+    }).then(
+      () => setOutcome({ isOver: true }),
+      (error) => setOutcome({ error }),
+    );
+    return () => left.abort();
+  }, [path]);
+  return { log, version, ...outcome };
+}
+
+/** The positions of the lines that have `wanted`. @param {LogLines} log @param {string} wanted */
+function matching(log, wanted) {
+  const [found, lowered] = [/** @type {number[]} */ ([]), wanted.toLowerCase()];
+  log.lines.forEach(({ text }, index) => {
+    if (withoutEscapes(text).toLowerCase().includes(lowered)) found.push(index);
+  });
+  return found;
+}
+
+/** @param {{path: string, actions?: Children}} props */
+export function Log({ path, actions }) {
+  const { log, version, isOver, error } = useLog(path);
+  const [wanted, setWanted] = useState("");
+  const matches = useMemo(() => (wanted ? matching(log, wanted) : null), [wanted, version]);
+  const count = matches?.length ?? log.lines.length;
+
+  const view = useRef(/** @type {HTMLElement | null} */ (null));
+  const [top, setTop] = useState(/** @type {number | null} */ (null)); // null keeps to the end
+  useLayoutEffect(() => {
+    if (top === null) view.current?.scrollTo({ top: count * LINE_HEIGHT });
+  }, [count, top]);
+  /** @param {{currentTarget: HTMLElement}} event */
+  function scrolled({ currentTarget: { scrollTop, clientHeight, scrollHeight } }) {
+    const isAtEnd = scrollTop + clientHeight > scrollHeight - LINE_HEIGHT;
+    setTop(isAtEnd ? null : Math.floor(scrollTop / LINE_HEIGHT));
+  }
+
+  const room = Math.ceil(innerHeight / LINE_HEIGHT) + 2 * SPARE;
+  const first = Math.max(0, Math.min((top ?? count) - SPARE, count - room));
+  const lines = Array.from({ length: Math.min(room, count - first) }, (_, offset) => {
+    const index = matches ? matches[first + offset] : first + offset;
+    const [{ text, stream }, number] = [log.lines[index], log.dropped + index + 1];
+    return html`
+      <div key=${number} class="line ${stream}" data-number=${number}>
+        ${stretches(text).map((part) => html`<span class=${part.style}>${part.text}</span>`)}
+      </div>`;
+  });
+  const size = { height: count * LINE_HEIGHT, minWidth: `${log.columns + 12}ch` };
+  return html`
+    <div class="bar">
+      <${Search} label="Filter lines" value=${wanted} onChange=${setWanted} />
+      <span class="soft grow cut">
+        ${matches && `${count.toLocaleString("en")} of `}${counted(log.lines.length, "line")}
+        ${log.dropped > 0 && `, after ${log.dropped.toLocaleString("en")} that only the download has`}
+      </span>
+      ${top !== null && html`<${Button} onClick=${() => setTop(null)}>To the end<//>`}
+      ${actions}
+    </div>
+    <${Failure} error=${error} />
+    <div class="log" ref=${view} onScroll=${scrolled} tabindex="0" role="region" aria-label="Output">
+      <div style=${size}><div style=${{ translate: `0 ${first * LINE_HEIGHT}px` }}>${lines}</div></div>
+      ${!count && html`<p class="soft">${wanted ? "No line has that." : isOver ? "No output." : "No output yet."}</p>`}
+    </div>`;
+}

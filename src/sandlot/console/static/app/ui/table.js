@@ -1,0 +1,65 @@
+// A table that renders only the rows near the window, however many it has.
+
+import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { html } from "../html.js";
+import { Button } from "./button.js";
+
+const STEP = 10; // rows come and go by this many
+
+/**
+ * @template T
+ * @typedef {object} Column
+ * @property {string} title
+ * @property {(row: T) => Children} cell
+ * @property {number} [width] In rem. Those without one share the rest.
+ * @property {string} [class] `wide` is left out on a phone, and `widest` on a small screen too.
+ */
+
+/**
+ * @template T
+ * @param {{label: string, rows: T[], columns: Column<T>[], keyOf: (row: T) => unknown,
+ *   rowHeight?: number, more?: () => void, onShow?: (rows: T[]) => void}} props
+ */
+export function Table({ label, rows, columns, keyOf, rowHeight = 46, more, onShow }) {
+  const body = useRef(/** @type {HTMLElement | null} */ (null));
+  const [step, setStep] = useState(0);
+  useLayoutEffect(() => {
+    const look = () =>
+      setStep(Math.floor(-(body.current?.getBoundingClientRect().top ?? 0) / rowHeight / STEP));
+    look();
+    addEventListener("scroll", look, { passive: true });
+    return () => removeEventListener("scroll", look);
+  }, [rows.length]);
+
+  const room = Math.ceil(Math.max(innerHeight, screen.height) / rowHeight) + 3 * STEP;
+  const first = Math.max(0, Math.min((step - 1) * STEP, rows.length - room));
+  const shown = rows.slice(first, first + room);
+  useEffect(() => onShow?.(shown), [first, rows]);
+
+  /** @param {string} key @param {number} count */
+  const gap = (key, count) =>
+    count > 0 && html`<tr key=${key} aria-hidden="true" style=${{ height: count * rowHeight }} />`;
+  return html`
+    <table aria-label=${label} aria-rowcount=${rows.length + 1}>
+      <thead>
+        <tr aria-rowindex="1">
+          ${columns.map(({ title, width, class: kind }) => html`
+            <th scope="col" class=${kind} style=${{ width: width && `${width}rem` }}><span>${title}</span></th>`)}
+        </tr>
+      </thead>
+      <tbody ref=${body}>
+        ${gap("above", first)}
+        ${shown.map((row, index) => html`
+          <tr key=${keyOf(row)} aria-rowindex=${first + index + 2} style=${{ height: rowHeight }}>
+            ${columns.map((column) => html`<td class=${column.class}>${column.cell(row)}</td>`)}
+          </tr>`)}
+        ${gap("below", rows.length - first - shown.length)}
+      </tbody>
+    </table>
+    ${more && html`<div class="more"><${Button} onClick=${more}>Show more<//></div>`}`;
+}
+
+/** @param {{id: string}} row */
+export const byId = (row) => row.id;
+/** @param {{name: string}} row */
+export const byName = (row) => row.name;
