@@ -67,5 +67,7 @@ def test_a_proxy_that_cannot_be_used_is_refused_without_its_password(config):
 
 
 def test_every_setting_is_documented():
-    documented = re.findall(r"^\| `([a-z_]+)`", (ROOT / "docs" / "settings.md").read_text(), re.M)
+    documented = re.findall(
+        r"^\| `([a-z0-9_]+)`", (ROOT / "docs" / "settings.md").read_text(), re.M
+    )
     assert set(documented) == set(settings.Settings.model_fields)
