@@ -36,6 +36,7 @@ HOME_FILES = {
         "server.json",
         "server.lock",
         "server.log",
+        "storage.json",
     ),
     *("sandlot.db", "sandlot.db-shm", "sandlot.db-wal"),
     *("node/keeper.lock", "node/keeper.log", "node/keeper.sock", "node/endings.json"),
@@ -87,6 +88,13 @@ class Server:
         self.expected_in_log = []
         self.mounts_before = _mounts("self")
         self._log_offsets = {}
+
+    def store_in(self, postgres, s3):
+        """Before its start."""
+        url = self.env["SANDLOT_DATABASE_URL"] = postgres.new_database()
+        self.env["SANDLOT_BLOB_URL"] = s3.new_url()
+        self.query = lambda sql: postgres.query(url, sql)
+        return self
 
     def cli(self, *arguments, timeout=120, **options):
         options = {"env": self.env, "capture_output": True, "text": True, **options}
@@ -187,7 +195,7 @@ class Server:
         for folder in self.cgroup_folders():
             found += [f"cgroup {child}" for child in folder.glob("*/") if child.name not in slots]
         found += [f"file {name}" for name in self.stray_files()]
-        rows = self.query("SELECT details FROM template_versions")
+        rows = self.query("SELECT CAST(details AS TEXT) FROM template_versions")
         warm = [saved["id"] for (row,) in rows if (saved := json.loads(row)["saved"])]
         return [leak for leak in found if not any(id in leak for id in warm)]
 

@@ -1,6 +1,6 @@
 """Real PostgreSQL and a real S3 server, installed beside the tests' packages when they are first needed.
 
-Each listens on `host`, and runs under `prefix`, such as `ip netns exec NAME`.
+Each listens on `host`, runs under `prefix`, such as `ip netns exec NAME`, and dies with the thread that started it.
 """
 
 import contextlib
@@ -174,6 +174,7 @@ class S3(_Service):
             users.write_text(json.dumps({"identities": [user]}))
             parts = itertools.product(("master", "volume", "filer", "s3"), ("port", "port.grpc"))
             self._ports = dict(zip(map(".".join, parts), _free_ports(8), strict=True))
+            self.port = self._ports["s3.port"]
         options = {
             "dir": self.folder,
             "ip": "127.0.0.1",
@@ -204,5 +205,5 @@ class S3(_Service):
 
     def new_url(self):
         """A prefix that is not in use."""
-        endpoint = f"http://{self.host}:{self._ports['s3.port']}"
+        endpoint = f"http://{self.host}:{self.port}"
         return f"s3://tester:se%2Fcret@sandlot/{next(self._numbers)}?endpoint={endpoint}"

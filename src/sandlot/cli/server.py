@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shlex
 import signal
 import ssl
@@ -92,6 +93,17 @@ def restore_command(file: Path) -> None:
     from sandlot.server.restore import restore
 
     restore(file, Home())
+
+
+@server_command.command("move")
+def move_command() -> None:
+    """Move a stopped home's state to the settings database_url and blob_url."""
+    import asyncio
+
+    from sandlot.server import main, move, settings
+
+    with main.locked(home := Home()):
+        asyncio.run(move.move(settings.load(home.config, os.environ), home, show.note))
 
 
 @server_command.command("status")

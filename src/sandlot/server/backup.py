@@ -23,9 +23,10 @@ from sandlot import cache
 from sandlot.home import Home
 from sandlot.model.errors import Conflict, HostNotReady, NotFound, SnapshotDamaged
 from sandlot.node import checkpoints, linux
+from sandlot.server import storage
 
 FORMAT = 1
-LABEL, END, DATABASE = "backup.json", "backup.end", "sandlot.db"
+LABEL, END, DATABASE = "backup.json", "backup.end", storage.DATABASE
 _FILES = ("config.toml", "*.key", "*.pem", "node/authority.pem")
 # Their files never change, so a link to each holds it as it is.
 _UNCHANGING = ("blobs", "node/checkpoints", "node/parts", "templates/versions")
@@ -178,6 +179,11 @@ def _add(
 
 def write(home: Home, target: Path, warn: Callable[[str], None]) -> None:
     """The file appears whole, and only its owner can read it: it holds the master key."""
+    if storage.Places.of_home(home) != storage.Places():
+        raise Conflict(
+            "this home keeps its state in PostgreSQL or S3, which a backup of it would lack",
+            "copy the database (pg_dump), then the bucket, and the home with its master.key: see docs/storage.md",
+        )
     if not (home.folder / DATABASE).exists():
         raise NotFound(f"{home.folder} is not the home of a server")
     if target.exists():

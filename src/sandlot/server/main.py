@@ -58,7 +58,7 @@ def serve(**flags: object) -> None:
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     home = Home()
-    with _locked(home):
+    with locked(home):
         server = _Server(home)
         try:
             uvloop.run(server.run(settings.load(home.config, os.environ, flags)))
@@ -68,7 +68,7 @@ def serve(**flags: object) -> None:
 
 
 @contextlib.contextmanager
-def _locked(home: Home) -> Iterator[None]:
+def locked(home: Home) -> Iterator[None]:
     private_folder(home.folder)
     with home.lock.open("ab") as lock:
         try:

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import logging
 import os
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from sandlot.cache import sync_path
 from sandlot.control.vault import Vault, new_master_key
 from sandlot.home import Home, keep_secret
+from sandlot.model import codec
 from sandlot.model.blobs import Blobs
-from sandlot.model.errors import HostNotReady
+from sandlot.model.errors import HostNotReady, InvalidSetting
 from sandlot.server.settings import Settings
 from sandlot.store.blobs import FolderBlobs
 from sandlot.store.database import Database
@@ -20,7 +23,41 @@ from sandlot.store.sqlite import SqliteDatabase
 
 log = logging.getLogger("sandlot")
 
-DATABASE = "sandlot.db"
+DATABASE, BLOBS = "sandlot.db", "blobs"
+_PLACES, _FORMAT = "storage.json", 1
+
+
+@dataclass(frozen=True)
+class Places:
+    """Where a home's state is. A server that looked elsewhere would delete its checkpoints as unwanted."""
+
+    postgresql: bool = False
+    s3: bool = False
+
+    @staticmethod
+    def of_settings(config: Settings) -> Places:
+        return Places(bool(config.database_url), bool(config.blob_url))
+
+    @staticmethod
+    def of_home(home: Home) -> Places:
+        try:
+            return codec.load(Places, json.loads((path := home.folder / _PLACES).read_bytes()))
+        except FileNotFoundError:
+            return Places()
+        except (OSError, ValueError, AttributeError) as error:
+            raise HostNotReady(f"{path} cannot be read: {error}") from None
+
+    def save(self, home: Home) -> None:
+        partial = home.folder / f"{_PLACES}.partial"
+        partial.write_text(json.dumps({"format": _FORMAT, **vars(self)}))
+        sync_path(partial)
+        sync_path(partial.replace(home.folder / _PLACES).parent)
+
+    def require_kept(self, wanted: Places) -> None:
+        if self.postgresql > wanted.postgresql:
+            raise InvalidSetting("this home's database is in PostgreSQL", "set database_url")
+        if self.s3 > wanted.s3:
+            raise InvalidSetting("this home's output and artifacts are in S3", "set blob_url")
 
 
 @dataclass(frozen=True)
@@ -46,11 +83,12 @@ def _start_anew() -> None:
     os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
 
 
-def postgres(url: str, vault: Vault, *, alone: bool) -> Database:
+def postgres(url: str, vault: Vault, *, alone: bool, must_exist: bool = False) -> Database:
     with _needing_the_extra("database_url"):
         from sandlot.store.postgres.database import PostgresDatabase
 
-    return PostgresDatabase(url, vault.token("fingerprint"), _start_anew, alone=alone)
+    fingerprint = vault.token("fingerprint")
+    return PostgresDatabase(url, fingerprint, _start_anew, alone=alone, must_exist=must_exist)
 
 
 async def s3(url: str) -> Blobs:
@@ -61,17 +99,33 @@ async def s3(url: str) -> Blobs:
     return blobs
 
 
+def _check_places(home: Home, known: Places, wanted: Places) -> None:
+    known.require_kept(wanted)
+    has_blobs = wanted.s3 > known.s3 and any(p.is_file() for p in home.folder.glob(f"{BLOBS}/**/*"))
+    if has_blobs or (wanted.postgresql > known.postgresql and (home.folder / DATABASE).exists()):
+        raise InvalidSetting(
+            f"{'blob_url' if has_blobs else 'database_url'} is set, but this home has data of its own",
+            "`sandlot server move` takes it there",
+        )
+
+
 async def connect(
     config: Settings, home: Home, parts: contextlib.AsyncExitStack, *, alone: bool
 ) -> Storage:
     """A server that is not `alone` has a node that other servers may use too."""
+    known, wanted = Places.of_home(home), Places.of_settings(config)
+    if not (alone or (wanted.postgresql and wanted.s3)):
+        raise InvalidSetting("a cluster needs the settings database_url and blob_url")
+    _check_places(home, known, wanted)
     vault = Vault(keep_secret(home.master_key, new_master_key))
-    blobs = await s3(config.blob_url) if config.blob_url else FolderBlobs(home.folder / "blobs")
+    blobs = await s3(config.blob_url) if config.blob_url else FolderBlobs(home.folder / BLOBS)
     db = (
-        postgres(config.database_url, vault, alone=alone)
+        postgres(config.database_url, vault, alone=alone, must_exist=known.postgresql)
         if config.database_url
         else SqliteDatabase(home.folder / DATABASE)
     )
     await db.open()
     parts.push_async_callback(db.close)
+    if wanted != known:
+        wanted.save(home)
     return Storage(db, blobs, vault)

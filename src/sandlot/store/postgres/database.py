@@ -30,8 +30,15 @@ class PostgresDatabase(Database):
     """`on_struck_off` is called if the others took this server for dead. It can write no more."""
 
     def __init__(
-        self, url: str, key_fingerprint: str, on_struck_off: Callable[[], None], *, alone: bool
+        self,
+        url: str,
+        key_fingerprint: str,
+        on_struck_off: Callable[[], None],
+        *,
+        alone: bool,
+        must_exist: bool = False,
     ) -> None:
+        self._must_exist = must_exist
         self._id, self._fingerprint = new_id("srv"), key_fingerprint
         self._on_struck_off, self._open = on_struck_off, False
         self._connector = Connector(url)
@@ -56,6 +63,11 @@ class PostgresDatabase(Database):
     def _join(self, connection: Connection) -> None:
         if (encoding := connection.exec_driver_sql("SHOW server_encoding").scalar()) != "UTF8":
             raise HostNotReady(f"the database's encoding is {encoding}", "create it with UTF8")
+        if self._must_exist and not sqlalchemy.inspect(connection).has_table("master_key"):
+            raise HostNotReady(
+                "the database at database_url is empty, and so not the one that this home has used",
+                "correct it, or start in a new home",
+            )
         migrate(connection)
         if not (known := connection.execute(select(master_key)).scalar()):
             connection.execute(master_key.insert(), {"fingerprint": self._fingerprint})

@@ -148,10 +148,10 @@ class Session:
             with self.connection.begin():
                 results.append(work(self.connection))
             return results[0]
-        except sqlalchemy.exc.DataError as error:
-            reason = str(error.orig).partition("\n")[0]
-            raise InvalidRequest(f"the database cannot store that: {reason}") from None
         except sqlalchemy.exc.DBAPIError as error:
+            if isinstance(error.orig, psycopg.DataError | psycopg.errors.ProgramLimitExceeded):
+                reason = str(error.orig).partition("\n")[0]
+                raise InvalidRequest(f"the database cannot store that: {reason}") from None
             ours = sqlalchemy.exc.IntegrityError | sqlalchemy.exc.ProgrammingError
             if isinstance(error, ours) and not error.connection_invalidated:
                 raise

@@ -1,0 +1,75 @@
+"""One machine whose state is in PostgreSQL and S3."""
+
+import contextlib
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from harness import eventually
+from relay import Relay
+
+from sandlot import Unavailable
+
+LONG = "head -c 200000 /dev/zero | tr '\\0' x"  # so much that it goes to a blob
+
+
+def refusal(server, *arguments, **settings):
+    env = server.env | {f"SANDLOT_{name.upper()}": value for name, value in settings.items()}
+    done = server.cli(*arguments, env=env)
+    assert done.returncode
+    return done.stderr
+
+
+def test_a_home_moves_and_then_outlasts_outages(s3, postgres, new_server, tmp_path):
+    server = new_server().start()
+    client = server.client
+    client.secrets.set("TOKEN", "hush", hosts=["api.test"])
+    sandbox = client.sandboxes.create(secrets=["TOKEN"])
+    made = sandbox.run(f"{LONG} | tee out", collect=["out"])
+    counter = sandbox.start("n=41; read; echo $((n + 1))", stdin=True)
+    snapshot = sandbox.snapshot()
+    assert server.cli("server", "stop").returncode == 0
+    events = server.query("SELECT number, hash FROM events ORDER BY number")
+
+    server.store_in(postgres, s3)
+    with contextlib.closing(Relay(s3.port)) as relay:
+        server.env["SANDLOT_BLOB_URL"] = relay.reroute(server.env["SANDLOT_BLOB_URL"])
+        assert "sandlot server move" in refusal(server, "serve")
+        for _ in range(2):
+            assert (moved := server.cli("server", "move")).returncode == 0, moved.stderr
+        assert server.query("SELECT number, hash FROM events ORDER BY number") == events
+        os.rename(server.home.folder / "moved", tmp_path / "originals")
+        assert "set database_url" in refusal(server, "serve", database_url="")
+        assert "is empty" in refusal(server, "serve", database_url=postgres.new_database())
+        assert "pg_dump" in refusal(server, "server", "backup", tmp_path / "backup")
+
+        server.start()
+        sandbox.set_secrets(["TOKEN"])  # which decrypts it
+        assert sandbox.command(made.id).wait().stdout == "x" * 200_000
+        with client.sandboxes.create(snapshot=snapshot.id) as copy:
+            copy.command(counter.id).write("\n")
+            assert copy.command(counter.id).wait().stdout == "42\n"
+
+        relay.is_cut = True
+        with pytest.raises(Unavailable, match="S3"):
+            made.artifacts[0].read_bytes()
+        collecting = sandbox.start("echo late > late", collect=["late"])
+        eventually(lambda: "taken up again" in server.home.log.read_text())
+        relay.is_cut = False
+        assert [a.read_bytes() for a in collecting.wait().artifacts] == [b"late\n"]
+        assert made.artifacts[0].read_bytes() == b"x" * 200_000
+
+        with ThreadPoolExecutor() as threads:
+            waiting = threads.submit(sandbox.run, "touch begun; seq 3; sleep 1; seq 4 6")
+            eventually(lambda: sandbox.files.exists("begun"))
+            postgres.stop()
+            reply = server.http.get(f"/v1/sandboxes/{sandbox.id}")
+            assert reply.status_code == 503 and "database" in reply.json()["error"]["message"]
+            eventually(lambda: server.home.log.read_text().count("taken up again") > 1)
+            postgres.start()
+            assert waiting.result().stdout.split() == list("123456")
+        counter.write("\n")
+        assert counter.wait().stdout == "42\n"
+        sandbox.kill()
+        server.check_clean()
+        server.cli("server", "stop")
