@@ -2,15 +2,24 @@
 
 import contextlib
 import os
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from harness import eventually
 from relay import Relay
+from scripted_model import ScriptedModel
 
 from sandlot import Unavailable
 
 LONG = "head -c 200000 /dev/zero | tr '\\0' x"  # so much that it goes to a blob
+COUNT_UNTIL_TOLD = "touch begun; until [ -e enough ]; do echo $((++n)); sleep 0.05; done; echo $n"
+
+
+@pytest.fixture
+def model():
+    with ScriptedModel() as model:
+        yield model
 
 
 def refusal(server, *arguments, **settings):
@@ -20,8 +29,8 @@ def refusal(server, *arguments, **settings):
     return done.stderr
 
 
-def test_a_home_moves_and_then_outlasts_outages(s3, postgres, new_server, tmp_path):
-    server = new_server().start()
+def test_a_home_moves_and_then_outlasts_outages(s3, postgres, new_server, model, tmp_path):
+    server = new_server(**model.settings).start()
     client = server.client
     client.secrets.set("TOKEN", "hush", hosts=["api.test"])
     sandbox = client.sandboxes.create(secrets=["TOKEN"])
@@ -59,15 +68,27 @@ def test_a_home_moves_and_then_outlasts_outages(s3, postgres, new_server, tmp_pa
         assert [a.read_bytes() for a in collecting.wait().artifacts] == [b"late\n"]
         assert made.artifacts[0].read_bytes() == b"x" * 200_000
 
+        is_down = threading.Event()
+        model.script("Think", lambda _: is_down.wait(120) and "Thought of it")
+        agent = server.http.post("/v1/agents", json={"task": "Think", "sandbox_id": sandbox.id})
         with ThreadPoolExecutor() as threads:
-            waiting = threads.submit(sandbox.run, "touch begun; seq 3; sleep 1; seq 4 6")
-            eventually(lambda: sandbox.files.exists("begun"))
+            waiting = threads.submit(sandbox.run, COUNT_UNTIL_TOLD)
+            eventually(lambda: model.asked and sandbox.run("test -e begun").exit_code == 0, 90)
+            setbacks = server.home.log.read_text().count("taken up again")
             postgres.stop()
-            reply = server.http.get(f"/v1/sandboxes/{sandbox.id}")
-            assert reply.status_code == 503 and "database" in reply.json()["error"]["message"]
-            eventually(lambda: server.home.log.read_text().count("taken up again") > 1)
-            postgres.start()
-            assert waiting.result().stdout.split() == list("123456")
+            try:
+                is_down.set()
+                reply = server.http.get(f"/v1/sandboxes/{sandbox.id}")
+                assert reply.status_code == 503 and "database" in reply.json()["error"]["message"]
+                eventually(lambda: server.home.log.read_text().count("taken up again") > setbacks)
+            finally:
+                postgres.start()
+                eventually(lambda: server.http.get(f"/v1/sandboxes/{sandbox.id}").is_success)
+                sandbox.files.write("enough", "")
+            *numbers, last = map(int, waiting.result().stdout.split())
+            assert numbers == list(range(1, last + 1))
+        steps = server.http.get(f"/v1/agents/{agent.json()['id']}/steps").text
+        assert "Thought of it" in steps and '"done"' in steps
         counter.write("\n")
         assert counter.wait().stdout == "42\n"
         sandbox.kill()

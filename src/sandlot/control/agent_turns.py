@@ -16,6 +16,7 @@ from sandlot.model.agent import AgentState, Assignment, Assistant, Budget, OutOf
 from sandlot.model.errors import Conflict, SandlotError
 from sandlot.model.events import SYSTEM
 from sandlot.model.ids import new_id
+from sandlot.model.outage import Outage, despite_outage
 from sandlot.model.tasks import Tasks, together
 from sandlot.model.team import Caller
 from sandlot.store import agents, events, sandboxes
@@ -63,8 +64,8 @@ class AgentTurns:
         with self._db.peers.holding(_lock(turn_id)) as held:
             record = await self._db.write(lambda c: write(c, turn_id))
             if record.turn_id == turn_id:
-                task = self._tasks.start(self._take(caller, assistant, record, budget, host))
-                task.add_done_callback(partial(lambda lock, _: lock.close(), held.pop_all()))
+                work = self._take(caller, assistant, record, budget, host)
+                self._tasks.start(work, held.pop_all())
         return record
 
     async def _take(
@@ -86,7 +87,8 @@ class AgentTurns:
         except Exception:
             log.exception("the agent %s failed", record.id)
             error = "the server failed in a way that it did not foresee"
-        await self._db.write(lambda c: _end(c, record.turn_id, SYSTEM, state, error))
+        end = partial(_end, turn_id=record.turn_id, actor=SYSTEM, state=state, error=error)
+        await despite_outage(lambda: self._db.write(end))
 
     async def _work(
         self, caller: Caller, assistant: Assistant, record: AgentRecord, budget: Budget, host: str
@@ -101,21 +103,24 @@ class AgentTurns:
                 agents.update(connection, found[0], steps=steps, tokens=tokens)
 
         async def tell(news: Step | Spent) -> None:
-            await self._db.write(lambda c: note(c, news), flush=False)
+            await despite_outage(lambda: self._db.write(lambda c: note(c, news), flush=False))
 
-        *past, message = await self._db.read(lambda c: agents.steps(c, record.id))
-        token = (await self._sessions.open(caller, f"http://{host}")).token
+        history = partial(agents.steps, agent_id=record.id)
+        *past, message = await despite_outage(lambda: self._db.read(history))
+        token = (await despite_outage(lambda: self._sessions.open(caller, f"http://{host}"))).token
         try:
             await assistant.work(
                 Assignment(record.sandbox_id, past, message.text, budget, host, token), tell
             )
         finally:
-            await self._sessions.close(token)
+            with contextlib.suppress(Outage):  # then it expires, and nobody has it meanwhile
+                await self._sessions.close(token)
 
     async def _until_stopped(self, turn_id: str) -> None:
+        working = partial(agents.working, turn_id=turn_id)
         while True:
             news = self._db.peers.next_news(_STOPPED, turn_id)
-            if not await self._db.read(lambda c: agents.working(c, turn_id=turn_id)):
+            if not await despite_outage(lambda: self._db.read(working)):
                 return
             await news.wait()
 

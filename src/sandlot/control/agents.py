@@ -32,6 +32,7 @@ from sandlot.model.agent import (
 from sandlot.model.checks import check_whole
 from sandlot.model.errors import Conflict, QuotaExceeded
 from sandlot.model.ids import new_id
+from sandlot.model.outage import patiently
 from sandlot.model.paging import Page
 from sandlot.model.sandbox import IDLE_PAUSE_SECONDS, SandboxSpec
 from sandlot.model.team import Caller, Scope
@@ -163,7 +164,7 @@ class Agents:
         said_at = -_QUIET_SECONDS
         while True:
             written = self._db.next_write()
-            agent, steps = await self._db.read(partial(look, after=after))
+            agent, steps = await patiently(partial(self._db.read, partial(look, after=after)))
             if steps or time.monotonic() - said_at >= _QUIET_SECONDS:
                 yield steps
                 after, said_at = steps[-1].seq if steps else after, time.monotonic()

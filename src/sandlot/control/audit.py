@@ -7,9 +7,12 @@ import contextlib
 import time
 from collections.abc import AsyncGenerator
 
+from sqlalchemy import Connection
+
 from sandlot.control.context import Context
 from sandlot.model.checks import check_whole
 from sandlot.model.events import Event, EventQuery
+from sandlot.model.outage import patiently
 from sandlot.model.paging import Page
 from sandlot.model.team import Caller
 from sandlot.store import events
@@ -49,14 +52,14 @@ class Audit:
         seen = await self._db.read(events.last_number) if after is None else after
         yield []
         said_at = time.monotonic()
+
+        def look(connection: Connection) -> tuple[Page[Event], int]:
+            batch = events.page(connection, caller.project_id, query, str(seen), _AT_ONCE)
+            return batch, events.last_number(connection)
+
         while True:
             written = self._db.next_write()
-            batch, last = await self._db.read(
-                lambda c, seen=seen: (  # type: ignore[misc]
-                    events.page(c, caller.project_id, query, str(seen), _AT_ONCE),
-                    events.last_number(c),
-                )
-            )
+            batch, last = await patiently(lambda: self._db.read(look))
             seen = batch.items[-1].number if batch.next_cursor else max(seen, last)
             if batch.items or time.monotonic() - said_at >= _QUIET_SECONDS:
                 yield batch.items

@@ -29,7 +29,7 @@ from sandlot.model.errors import (
 from sandlot.model.events import Caller
 from sandlot.model.ids import new_id
 from sandlot.model.node import PIPE_BYTES, Launch, Ref
-from sandlot.model.outage import despite_outage
+from sandlot.model.outage import despite_outage, patiently
 from sandlot.model.paging import Page
 from sandlot.model.sandbox import paused_error
 from sandlot.model.tasks import Tasks
@@ -40,8 +40,6 @@ from sandlot.store.sandboxes import SandboxRecord
 
 QUIET_SECONDS = 15.0
 _MAX_SIGNAL = 64
-# Once a command runs, an error would leave its caller unsure whether to start it again.
-_patiently = partial(despite_outage, seconds=60)
 
 
 def _launch(
@@ -124,7 +122,7 @@ class Commands:
                         pid = await self._spawn(sandbox, command, spec, input)
                         if not wait:
                             note = partial(commands.update, record=command, pid=pid)
-                            await _patiently(partial(self._db.write, note, flush=False))
+                            await patiently(partial(self._db.write, note, flush=False))
                         recording = self._recorder.record(sandbox, command)
                         break
                 await self._recorder.until_spawned(command.id)
@@ -191,7 +189,7 @@ class Commands:
         look = partial(self._db.read, lambda c: commands.describe(c, commands.reload(c, command)))
         while True:
             news = self._recorder.next_news(command.sandbox_id)
-            info = await (_patiently(look) if wait else look())
+            info = await (patiently(look) if wait else look())
             if not wait or info.status != Status.RUNNING:
                 return info
             await news.wait()
@@ -249,7 +247,7 @@ class Commands:
 
         while True:
             news = self._recorder.next_news(sandbox_id)
-            info, segments = await _patiently(partial(self._db.read, look))
+            info, segments = await patiently(partial(self._db.read, look))
             for segment in segments:
                 records = await self._context.records(segment)
                 for chunk in split_records(records, segment.start_offset):

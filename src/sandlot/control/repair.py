@@ -112,9 +112,9 @@ class Repair:
         if records:
             await self._db.write(lambda c: usage.note_running(c, began, silent), flush=False)
         await self._recorder.take_up_unrecorded()
-        await self._snapshots.erase_leftovers()
-        for sweep in self._sweeps:
-            await sweep()
+        for sweep in self._snapshots.erase_leftovers, *self._sweeps:
+            with contextlib.suppress(Outage):  # one of S3 must not hold up those that need none
+                await sweep()
 
     async def _mend(self, ref: Ref, record: SandboxRecord | None) -> None:
         holding = await self._node.holding(ref)
@@ -137,7 +137,7 @@ class Repair:
             await self._grants.apply(record)
         elif holding.expires_at != record.expires_at:
             with contextlib.suppress(SandboxEnded):
-                await self._node.set_expiry(ref, record.expires_at)
+                await self._lifecycle.tell_expiry(record)
         elif holding.due:
             self._pausing.pause_when_due(record.id)
         elif holding.motion != Motion.MOVING:

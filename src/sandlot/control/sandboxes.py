@@ -8,6 +8,7 @@ import dataclasses
 import time
 from collections.abc import AsyncGenerator, Callable
 from contextlib import AbstractAsyncContextManager
+from functools import partial
 from typing import Any
 
 from sqlalchemy import Connection
@@ -258,8 +259,21 @@ class Sandboxes:
             async with self._turns.take_for(caller, sandbox_id):
                 record = await self._db.write(postpone, flush=logged)
         if not record.pause:
-            await self._node.set_expiry(record.ref, record.expires_at)
+            await self.tell_expiry(record)
         return record
+
+    async def tell_expiry(self, record: SandboxRecord) -> None:
+        """An old time may overtake a new one on its way to the node, so each teller looks again."""
+        find = partial(sandboxes.find, sandbox_id=record.id)
+        while True:
+            await self._node.set_expiry(record.ref, record.expires_at)
+            try:
+                now = await self._db.read(find)
+            except Outage:
+                return
+            if not now or now.ref != record.ref or now.pause or now.expires_at == record.expires_at:
+                return
+            record = now
 
     async def tether(self, caller: Caller, sandbox_id: str) -> AsyncGenerator[None]:
         """Keeps the sandbox from expiring for as long as the caller keeps reading."""

@@ -13,6 +13,7 @@ from sandlot.model.errors import Unavailable
 T = TypeVar("T")
 
 _RETRY_SECONDS = 0.5
+_PATIENCE_SECONDS = 60
 
 
 class Outage(Unavailable):
@@ -29,3 +30,8 @@ async def despite_outage(work: Callable[[], Awaitable[T]], seconds: float = math
             if time.monotonic() >= give_up:
                 raise
         await asyncio.sleep(_RETRY_SECONDS)
+
+
+async def patiently(work: Callable[[], Awaitable[T]]) -> T:
+    """For a client that waits anyway, or that an error would leave unsure of what has happened."""
+    return await despite_outage(work, _PATIENCE_SECONDS)
