@@ -193,7 +193,7 @@ def test_killing_a_paused_sandbox_ends_its_commands_and_frees_its_state(host):
     sandbox.pause()
     sandbox.kill()
     assert (sandbox.info().end_reason, command.wait().status) == ("killed", "sandbox_ended")
-    assert host.checkpoints() == []
+    eventually(lambda: host.checkpoints() == [])  # once its changes have been read
     for call in sandbox.pause, sandbox.resume, sandbox.snapshot, sandbox.fork:
         with pytest.raises(sandlot.SandboxEnded):
             call()
