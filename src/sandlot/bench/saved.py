@@ -9,8 +9,8 @@ import sys
 import time
 from collections.abc import Iterator
 
+from sandlot.bench.field import BARE_DO, bare_do
 from sandlot.bench.rig import Figure, Measure, Rig, own_server, timed
-from sandlot.bench.starts import BARE_DO, bare_do
 from sandlot.client.sync.sandbox import Sandbox
 from sandlot.model import codec
 from sandlot.model.errors import HostNotReady

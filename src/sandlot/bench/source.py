@@ -19,7 +19,7 @@ from sandlot.node.addresses import GATEWAY, GUEST
 _PIECE = bytes(1 << 20)
 
 
-def _keeper(folder: str) -> Path:
+def find_keeper(folder: str) -> Path:
     for process in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
             if (
@@ -47,7 +47,7 @@ def _enter_gateway(keeper: Path) -> None:
 
 def main(folder: str, size: int) -> None:
     listener = socket.create_server(("127.0.0.1", 0))
-    _enter_gateway(_keeper(folder))
+    _enter_gateway(find_keeper(folder))
     print(listener.getsockname()[1], flush=True)
     while True:
         if listener in select.select([listener, sys.stdin], [], [])[0]:

@@ -9,7 +9,10 @@ import click
 from sandlot.cli import options, show
 from sandlot.client.endpoint import require_linux
 
-_PARTS = ("starts", "saved", "network", "templates", "code", "edits", "search", "browser")
+_PARTS = (
+    *("starts", "crowds", "commands", "saved", "transfers", "network", "idle", "scale", "work"),
+    *("templates", "code", "edits", "search", "browser"),
+)
 
 
 @click.command("bench")
@@ -35,6 +38,7 @@ def bench_command(rounds: int, only: tuple[str, ...], as_json: bool) -> None:
             f.measure,
             f"{f.sandlot_ms} ms",
             f"{f.sandlot_p95_ms} ms",
+            f"{f.sandlot_p99_ms} ms",
             f.baseline,
             f"{f.baseline_ms} ms",
             f.ratio,
@@ -42,4 +46,4 @@ def bench_command(rounds: int, only: tuple[str, ...], as_json: bool) -> None:
         )
         for f in figures
     ]
-    show.table([("MEASURE", "MEDIAN", "P95", "BASELINE", "MEDIAN", "RATIO", ""), *rows])
+    show.table([("MEASURE", "MEDIAN", "P95", "P99", "BASELINE", "MEDIAN", "RATIO", ""), *rows])

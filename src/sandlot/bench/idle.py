@@ -1,0 +1,75 @@
+"""What sandboxes cost the host while nobody uses them. Each has run one command."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import os
+import re
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from sandlot.bench.rig import Figure, Rig, figure, own_server
+from sandlot.bench.source import find_keeper
+from sandlot.node import linux
+
+_FEW, _MANY = 100, 300
+_REST_SECONDS, _WATCH_SECONDS = 3, 5
+
+
+def _tree(pid: int) -> Iterator[Path]:
+    yield (folder := Path(f"/proc/{pid}"))
+    for thread in folder.glob("task/*"):
+        with contextlib.suppress(OSError):
+            for child in (thread / "children").read_text().split():
+                yield from _tree(int(child))
+
+
+def _processes(rig: Rig) -> list[Path]:
+    server = rig.home.server_pid()
+    assert server
+    return [Path(f"/proc/{server}"), *_tree(int(find_keeper(str(rig.home.node)).name))]
+
+
+def _memory_mib(rig: Rig) -> tuple[float, float]:
+    """That of all Sandlot's processes, with what they share counted once; and all that the host uses."""
+    rollups = "".join((folder / "smaps_rollup").read_text() for folder in _processes(rig))
+    mapped = sum(map(int, re.findall(r"^Pss: *(\d+)", rollups, re.M))) / 1024
+    return mapped, (linux.meminfo_bytes("MemTotal") - linux.meminfo_bytes("MemAvailable")) / 2**20
+
+
+def _cpu_ms(processes: list[Path]) -> float:
+    fields = [(folder / "stat").read_text().rpartition(")")[2].split() for folder in processes]
+    return 1000 * sum(int(f[11]) + int(f[12]) for f in fields) / os.sysconf("SC_CLK_TCK")
+
+
+def figures(rounds: int) -> Iterator[Figure]:
+    with own_server(pool_size=0, overcommit=1000) as rig, contextlib.ExitStack() as held:
+
+        def one(_: int) -> None:
+            held.enter_context(rig.client.sandboxes.create(ttl=None)).run(["true"], check=True)
+
+        def add(count: int) -> None:
+            with ThreadPoolExecutor(4) as clients:
+                list(clients.map(one, range(count)))
+            time.sleep(_REST_SECONDS)
+
+        add(1)
+        before = _memory_mib(rig)
+        add(_FEW)
+        mapped, whole = ((now - b) / _FEW for now, b in zip(_memory_mib(rig), before, strict=True))
+        add(_MANY - _FEW - 1)
+        processes, used = _processes(rig), []
+        for _ in range(max(2, rounds // 10)):
+            start = _cpu_ms(processes)
+            time.sleep(_WATCH_SECONDS)
+            used.append(_cpu_ms(processes) - start)
+        measure = f"CPU of {_MANY} idle sandboxes in {_WATCH_SECONDS} s"
+        note = (
+            f"each of {_FEW} took {mapped:.1f} MiB in processes, and {whole:.1f} with the kernel's"
+        )
+        yield dataclasses.replace(
+            figure(measure, used, "one core", [1000 * _WATCH_SECONDS]), note=note
+        )

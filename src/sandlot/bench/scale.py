@@ -1,0 +1,95 @@
+"""The same calls on a home with a long past, and with many files, against a tenth of each."""
+
+from __future__ import annotations
+
+import contextlib
+import sqlite3
+import tempfile
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+from sandlot.bench import starts
+from sandlot.bench.rig import Figure, Measure, Rig, own_server, timed
+from sandlot.client.sync.sandbox import Sandbox
+
+_ENDED, _FILES = 100_000, 50_000
+_TENTH = "a tenth of that"
+
+
+def _age(rig: Rig, ended: int) -> None:
+    """Copies the rows of one real sandbox, which has ten events."""
+    with rig.client.sandboxes.create() as sandbox:
+        sandbox.files.write("a", "")
+        for _ in range(3):
+            sandbox.run(["true"])
+    with contextlib.closing(sqlite3.connect(rig.home.folder / "sandlot.db", timeout=60)) as db, db:
+        for table in "sandboxes", "commands", "events", "usage":
+            key = "id" if table == "sandboxes" else "sandbox_id"
+            names = [
+                row[1] for row in db.execute(f"PRAGMA table_info({table})") if row[1] != "number"
+            ]
+            values = ["printf('sb%016d', n)" if name == key else f'"{name}"' for name in names]
+            db.execute(
+                "WITH RECURSIVE copies(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM copies WHERE n < ?)"
+                f" INSERT INTO {table} ({', '.join(names)})"
+                f" SELECT {', '.join(values)} FROM copies CROSS JOIN {table} WHERE {key} = ?",
+                (ended - 1, sandbox.id),
+            )
+
+
+def _page(rig: Rig, path: str) -> Measure:
+    return partial(timed, lambda: rig.client._transport.call("GET", path))
+
+
+def _past(rounds: int) -> Iterator[Figure]:
+    measures: dict[str, Callable[[Rig], Measure]] = {
+        "create": starts.create_and_run,
+        "a page of sandboxes": partial(_page, path="/sandboxes"),
+        "the running ones": lambda rig: partial(
+            timed, lambda: rig.client.sandboxes.list("running")
+        ),
+        "a page of events": partial(_page, path="/events"),
+    }
+    with own_server(pool_size=2) as small:
+        _age(small, _ENDED // 10)
+        with own_server(pool_size=2) as large:
+            _age(large, _ENDED)
+            both = Rig(large.client, large.home, beside=small)
+            for name, measure in measures.items():
+                title = f"{name}, after {_ENDED:,} sandboxes"
+                yield both.compare(title, measure(large), _TENTH, measure(small), rounds)
+
+
+def _fill(folder: Path, count: int) -> Path:
+    for number in range(count):
+        (place := folder / str(number // 500)).mkdir(parents=True, exist_ok=True)
+        (place / f"{number}.txt").write_text(f"{number}\n")
+    return folder
+
+
+def _files(rounds: int) -> Iterator[Figure]:
+    with own_server(pool_size=0) as rig:
+        large, small = (_fill(rig.home.folder / str(n), n) for n in (_FILES, _FILES // 10))
+
+        def there_and_back(folder: Path) -> float:
+            def work(sandbox: Sandbox, target: str) -> None:
+                sandbox.files.upload(folder, "tree")
+                sandbox.changes()
+                sandbox.files.download("tree", target)
+
+            with rig.client.sandboxes.create() as made, tempfile.TemporaryDirectory() as target:
+                return timed(partial(work, made, target))
+
+        yield rig.compare(
+            f"{_FILES:,} files up, listed as changes, and down",
+            partial(there_and_back, large),
+            _TENTH,
+            partial(there_and_back, small),
+            max(2, rounds // 15),
+        )
+
+
+def figures(rounds: int) -> Iterator[Figure]:
+    yield from _past(rounds)
+    yield from _files(rounds)

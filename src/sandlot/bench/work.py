@@ -1,0 +1,47 @@
+"""What gVisor costs real work, against the host's kernel on the same files. It needs bubblewrap."""
+
+from __future__ import annotations
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from sandlot.bench import field
+from sandlot.bench.rig import Figure, Rig, own_server, timed
+from sandlot.model.errors import HostNotReady
+
+_DOCKERFILE = """FROM base
+USER root
+RUN apt-get update && apt-get install -y --no-install-recommends gcc libc6-dev
+RUN pip download --dest /opt/wheels pytest networkx flask requests \\
+    && pip download --dest /opt --no-deps --no-binary lz4 lz4 && tar -xf /opt/lz4-*.gz -C /opt \\
+    && pip install --no-index --find-links /opt/wheels --target /opt/site pytest networkx
+"""
+_WORK = {
+    "pip install": "pip install --no-index --find-links /opt/wheels --target /tmp/site /opt/wheels/*",
+    "a test suite": "PYTHONPATH=/opt/site python3 -m pytest --pyargs networkx.classes",
+    "a compile": "gcc -O2 -c /opt/lz4-*/lz4libs/*.c",
+    "500 processes": "for _ in $(seq 500); do /bin/true; done",
+}
+
+
+def _inside(rig: Rig, argv: list[str]) -> float:
+    with rig.client.sandboxes.create("work") as sandbox:
+        return timed(lambda: sandbox.run(argv, check=True))
+
+
+def figures(rounds: int) -> Iterator[Figure]:
+    if not shutil.which("bwrap"):
+        raise HostNotReady("this part needs bubblewrap", "apt-get install bubblewrap")
+    with own_server(pool_size=0) as rig, tempfile.TemporaryDirectory() as folder:
+        Path(folder, "Dockerfile").write_text(_DOCKERFILE)
+        rig.client.templates.build("work", folder)
+        outside = field.bubblewrap(field.root_of(rig, "work"))
+        for measure, script in _WORK.items():
+            argv = ["env", "HOME=/tmp", "PATH=/usr/bin", "sh", "-c", f"cd /tmp && {script}"]
+            host = field.timing([*outside, *argv])
+            yield rig.compare(
+                measure, partial(_inside, rig, argv), "the host", host, max(2, rounds // 10)
+            )
