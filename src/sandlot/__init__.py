@@ -1,10 +1,10 @@
 """Sandlot gives an agent its own Linux computer. The names in `__all__` are its public interface."""
 
 import importlib
-from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
 
+TYPE_CHECKING = False  # `typing` is slow to import
 if TYPE_CHECKING:
     from sandlot.client.public import *  # noqa: F403
 else:

@@ -1,3 +1,3 @@
-from sandlot.cli.main import main
+from sandlot.cli.entry import main
 
 main()

@@ -4,26 +4,20 @@ from __future__ import annotations
 
 import json
 import os
-import struct
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from sandlot import whereabouts
 from sandlot.model import codec
 
 ALREADY_RUNNING = 75  # the exit code of a server whose home has one
 PAUSE_AND_STOP = 10  # SIGUSR1, which Windows' `signal` lacks
-_FLOCK = struct.Struct("hhqqi4x")
-
-
-def _folder(variable: str, xdg_variable: str, xdg_default: str) -> Path:
-    xdg = os.environ.get(xdg_variable) or xdg_default
-    return Path(os.environ.get(variable) or Path(xdg, "sandlot")).expanduser().resolve()
 
 
 def cache_folder() -> Path:
-    return _folder("SANDLOT_CACHE", "XDG_CACHE_HOME", "~/.cache")
+    return Path(whereabouts.folder("SANDLOT_CACHE", "XDG_CACHE_HOME", "~/.cache"))
 
 
 def keep_secret(path: Path, make: Callable[[], bytes]) -> bytes:
@@ -58,30 +52,21 @@ class ServerState:
 
 class Home:
     def __init__(self, folder: Path | None = None) -> None:
-        self.folder = folder or _folder("SANDLOT_HOME", "XDG_DATA_HOME", "~/.local/share")
+        self.folder = folder or Path(whereabouts.home_folder())
         self.config = self.folder / "config.toml"
-        self.key = self.folder / "owner.key"
+        self.key = self.folder / whereabouts.OWNER_KEY
         self.master_key = self.folder / "master.key"
         self.local_authority = self.folder / "localhost-authority.pem"
         self.local_certificate = self.folder / "localhost.crt"
         self.local_bundle = self.folder / "localhost-bundle.crt"
         self.public_key = self.folder / "evidence.pub"
-        self.lock = self.folder / "server.lock"
+        self.lock = self.folder / whereabouts.LOCK
         self.log = self.folder / "server.log"
         self.node = self.folder / "node"
-        self._state = self.folder / "server.json"
+        self._state = self.folder / whereabouts.STATE
 
     def server_pid(self) -> int | None:
-        """Who holds the lock. Unlike a file with a number in it, that cannot be stale."""
-        import fcntl  # not on Windows, where the SDK must import
-
-        try:
-            with self.lock.open("rb") as lock:
-                answer = fcntl.fcntl(lock, fcntl.F_GETLK, _FLOCK.pack(fcntl.F_WRLCK, 0, 0, 0, 0))
-        except (FileNotFoundError, NotADirectoryError):
-            return None
-        kind, *_, pid = _FLOCK.unpack(answer)
-        return None if kind == fcntl.F_UNLCK else int(pid)
+        return whereabouts.server_pid(self.folder)
 
     def read_state(self) -> ServerState | None:
         try:

@@ -1,6 +1,7 @@
 """/v1/sandboxes/{id}/commands"""
 
 import dataclasses
+import json
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from fastapi import Header, Request, Response
 
 from sandlot.api import routing, streams
 from sandlot.api.inputs import Caller, Cursor, IdempotencyKey, Lot, PageSize
+from sandlot.model import codec, frames
 from sandlot.model.checks import Strict
 from sandlot.model.command import Chunk, CommandInfo, CommandSpec, Pty, Stream
 from sandlot.model.paging import Page
@@ -115,6 +117,34 @@ async def read_output(
                     yield streams.event("end", item) if item else streams.KEEP_ALIVE
 
     return streams.event_stream(events())
+
+
+@router.get("/{command_id}/output.bin", **routing.gives(streams.BYTES))
+async def read_output_in_bulk(
+    sandbox_id: str, command_id: str, caller: Caller, lot: Lot, after: int = 0, follow: bool = True
+) -> Response:
+    """Frames: a byte for the kind, a little-endian u32 for the length, and the data.
+
+    Kinds 0 and 1 are stdout and stderr. The last is 2 with the command's state, or 3 with an error, as JSON.
+    """
+
+    def last(kind: int, facts: object) -> bytes:
+        return frames.frame(kind, json.dumps(codec.dump(facts)).encode())
+
+    async def pieces() -> AsyncGenerator[bytes]:
+        async with aclosing(
+            lot.commands.output(caller, sandbox_id, command_id, after=after, follow=follow)
+        ) as items:
+            async for item in items:
+                if isinstance(item, Chunk):
+                    is_stdout = item.stream == Stream.STDOUT
+                    yield frames.frame(frames.STDOUT if is_stdout else frames.STDERR, item.data)
+                else:
+                    yield last(frames.END, item) if item else frames.frame(frames.STDOUT, b"")
+
+    return streams.Streamed(
+        pieces(), streams.BYTES, on_error=lambda error: last(frames.ERROR, error.to_json())
+    )
 
 
 @router.post("/{command_id}/stdin", status_code=204, openapi_extra=routing.raw_body(streams.BYTES))

@@ -68,7 +68,9 @@ def bare_do(rig: Rig) -> Measure:
 def bare_exec(rig: Rig) -> Iterator[Measure]:
     (scratch := rig.home.folder / "do").mkdir()
     argv, env = [*_do(rig), "/bin/cat"], {**os.environ, "TMPDIR": str(scratch)}
-    with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd="/", env=env) as held:
+    with subprocess.Popen(
+        argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd="/", env=env
+    ) as held:
         assert held.stdin and held.stdout
         os.write(held.stdin.fileno(), b"\n")
         if not held.stdout.readline():
@@ -89,7 +91,12 @@ def _podman(rig: Rig) -> Argv:
     # It refuses a longer path for this one.
     places.append(f"--runroot=/tmp/{rig.home.folder.name}")
     # Unlike overlay, vfs leaves no mount behind, and there is no image for it to copy.
-    own = ["--runtime=runc", "--storage-driver=vfs", "--events-backend=none", "--cgroup-manager=cgroupfs"]
+    own = [
+        "--runtime=runc",
+        "--storage-driver=vfs",
+        "--events-backend=none",
+        "--cgroup-manager=cgroupfs",
+    ]
     # runc cannot do without a cgroup, and this puts it below ours.
     flags = ["--rm", "--network=none", "--cgroups=no-conmon", "--cgroup-parent=.", *_MODEST_LIMITS]
     return ["podman", *places, *own, "run", *flags, "--rootfs", f"{root_of(rig)}:O"]

@@ -11,11 +11,13 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from sandlot.archive.folder import make_way
-from sandlot.cli import show
+from sandlot.cli import quick, show
 from sandlot.client.local_files import local_errors
+from sandlot.client.replies import error_from
 from sandlot.client.sync.artifact import Artifact
 from sandlot.client.sync.command import STDIN_PIECE_BYTES, Command
 from sandlot.client.sync.sandbox import Sandbox
+from sandlot.client.sync.transport import Transport
 from sandlot.model.command import CommandInfo, Status, Stream
 from sandlot.model.errors import SandlotError
 
@@ -26,8 +28,7 @@ def pass_stdin(command: Command) -> None:
     def work() -> None:
         with contextlib.suppress(SandlotError):  # the command need not read it all
             with contextlib.suppress(OSError):
-                # A job in the background would be stopped for reading its terminal.
-                if os.name == "nt" or not os.isatty(0) or os.tcgetpgrp(0) == os.getpgrp():
+                if quick.has_stdin():
                     while data := os.read(0, STDIN_PIECE_BYTES):
                         command.write(data)
             command.close_stdin()
@@ -35,10 +36,11 @@ def pass_stdin(command: Command) -> None:
     threading.Thread(target=work, daemon=True).start()
 
 
-def relay_output(command: Command, *, follow: bool = True, interrupts_it: bool = False) -> None:
+def relay_output(
+    command: Command, after: int = 0, *, follow: bool = True, interrupts_it: bool = False
+) -> None:
     """With `interrupts_it`, the first Ctrl-C goes to the command."""
     relays = {Stream.STDOUT: show.Relay(sys.stdout), Stream.STDERR: show.Relay(sys.stderr)}
-    after = 0
     while True:
         try:
             for chunk in command.output(after, follow=follow):
@@ -78,15 +80,38 @@ def download(artifacts: Iterable[Artifact], out: Path) -> None:
         show.progress(f"Collected {artifact.download(path)}")
 
 
-def attend(sandbox: Sandbox, command: Command, out: Path) -> int:
-    """Returns the code to exit with."""
-    pass_stdin(command)
+def _see_through(command: Command, after: int = 0, *, interrupts_it: bool = True) -> CommandInfo:
     try:
-        relay_output(command, interrupts_it=True)
+        relay_output(command, after, interrupts_it=interrupts_it)
     except (KeyboardInterrupt, SystemExit):
         command.kill()
         raise
-    info = command.info()
+    return command.info()
+
+
+def command_of(sandbox_id: str, command_id: str) -> Command:
+    return Command(Transport(None, None), sandbox_id, command_id)
+
+
+def take_over(started: quick.Exec) -> int:
+    """Returns the code to exit with."""
+    if started.refusal and not (error := error_from(*started.refusal)).retryable:
+        raise error
+    if started.command_id:
+        command = command_of(started.sandbox_id, started.command_id)
+    else:
+        path = f"/sandboxes/{started.sandbox_id}/commands"
+        reply = Transport(None, None).call("POST", path, started.request, creates=started.attempt)
+        pass_stdin(command := command_of(started.sandbox_id, reply["id"]))
+    if started.interrupted:
+        command.kill(signal.SIGINT)
+    return exit_code(_see_through(command, started.relayed, interrupts_it=not started.interrupted))
+
+
+def attend(sandbox: Sandbox, command: Command, out: Path) -> int:
+    """Returns the code to exit with."""
+    pass_stdin(command)
+    info = _see_through(command)
     for error in info.collect_errors:
         show.note(f"not collected: {show.plain(error.path)}: {show.plain(error.message)}")
     if info.artifacts:

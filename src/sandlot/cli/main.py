@@ -1,9 +1,10 @@
-"""The entry point. A command's module is imported only when it is called."""
+"""All the commands. A command's module is imported only when it is called."""
 
 from __future__ import annotations
 
 import importlib
 import sys
+from collections.abc import Callable
 
 import click
 
@@ -61,12 +62,16 @@ def group() -> None:
 
 def main() -> None:
     wraps = sys.argv[1:2] != [] and sys.argv[1] in _WRAPPERS
+    exit_with(lambda: group.main(prog_name="sandlot", standalone_mode=False), wraps=wraps)
+
+
+def exit_with(work: Callable[[], int], *, wraps: bool) -> None:
     try:
-        code = group.main(prog_name="sandlot", standalone_mode=False)
+        code = work()
     except click.ClickException as error:
         error.show()
         code = _OWN_FAILURE if wraps else error.exit_code
-    except click.Abort:
+    except (click.Abort, KeyboardInterrupt):
         code = _INTERRUPTED
     except SandlotError as error:
         show.note(error.message, error.hint)

@@ -146,11 +146,12 @@ class AsyncTransport:
         *,
         params: Params | None = None,
         content: bytes | AsyncIterable[bytes] | None = None,
-        creates: bool = False,
+        creates: bool | str = False,
         repeatable: bool = True,
     ) -> Any:
-        """JSON out, and `body` as JSON in."""
-        headers = {"Idempotency-Key": os.urandom(16).hex()} if creates else {}
+        """JSON out, and `body` as JSON in. `creates` may be the key of an earlier attempt."""
+        attempt = os.urandom(16).hex() if creates is True else creates
+        headers = {"Idempotency-Key": attempt} if attempt else {}
         if body is not None:
             content, headers["Content-Type"] = json.dumps(body).encode(), "application/json"
         async with self.open(

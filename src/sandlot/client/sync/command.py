@@ -5,21 +5,21 @@ from __future__ import annotations
 
 import codecs
 import functools
+import json
 from collections.abc import Callable, Generator
-from typing import Any
 
 from sandlot.client.replies import Unreached
 from sandlot.client.sync.artifact import Artifact
 from sandlot.client.sync.flavour import call_back, closing, sleep
 from sandlot.client.sync.transport import RETRY_DELAYS, Transport, segment
-from sandlot.model import codec
+from sandlot.model import codec, frames
 from sandlot.model.command import Chunk, CommandInfo, Pty, Status, Stream
-from sandlot.model.errors import CommandFailed
+from sandlot.model.errors import CommandFailed, SandlotError
 from sandlot.model.excerpt import output_excerpt
-from sandlot.model.payload import Payload
 
 STDIN_PIECE_BYTES = 1 << 20
 _SIGKILL = 9  # not in Windows' `signal`
+_STREAMS = {frames.STDOUT: Stream.STDOUT, frames.STDERR: Stream.STDERR}
 
 OnOutput = Callable[[str], object]
 
@@ -86,17 +86,20 @@ class Command:
         while True:
             connected = False
             try:
-                params = {"after": after, "follow": follow}
-                with closing(
-                    self._transport.events("GET", f"{self._path}/output", params)
-                ) as events:
-                    for name, data in events:
-                        connected = True
-                        if name == "end":
-                            yield codec.load(CommandInfo, data)
-                        elif name == "output":
-                            after, delays = data["seq"], iter(RETRY_DELAYS)
-                            yield _chunk(data)
+                params, parser = {"after": after, "follow": follow}, frames.FrameParser()
+                with self._transport.open(
+                    "GET", f"{self._path}/output.bin", params=params
+                ) as reply:
+                    connected = True
+                    for piece in reply.iter_bytes():
+                        for kind, data in parser.feed(piece):
+                            if kind == frames.ERROR:
+                                raise SandlotError.from_json(json.loads(data))
+                            if kind == frames.END:
+                                yield codec.load(CommandInfo, json.loads(data))
+                            elif kind in _STREAMS:
+                                after, delays = after + len(data), iter(RETRY_DELAYS)
+                                yield Chunk(after, _STREAMS[kind], data)
                 return
             except Unreached:
                 if not connected:
@@ -160,9 +163,3 @@ class Command:
         self._transport.call(
             "POST", f"{self._path}/signal", {"signal": int(signal)}, repeatable=signal == _SIGKILL
         )
-
-
-def _chunk(data: Any) -> Chunk:
-    return Chunk(
-        data["seq"], Stream(data["stream"]), Payload(data["data"], data["encoding"]).to_bytes()
-    )

@@ -1,0 +1,16 @@
+"""The entry point."""
+
+from __future__ import annotations
+
+import sys
+
+
+def main() -> None:
+    if sys.argv[1:2] == ["exec"] and sys.platform == "linux":
+        from sandlot.cli import quick
+
+        quick.try_exec(sys.argv[2:])
+
+    from sandlot.cli import main
+
+    main.main()
