@@ -14,7 +14,10 @@ from sandlot.model import frames
 
 @contextlib.contextmanager
 def started(server, sandbox, script):
-    argv, pipe = [*SANDLOT, "exec", sandbox.id, "sh", "-c", f"echo ready; {script}"], subprocess.PIPE
+    argv, pipe = (
+        [*SANDLOT, "exec", sandbox.id, "sh", "-c", f"echo ready; {script}"],
+        subprocess.PIPE,
+    )
     with subprocess.Popen(argv, env=server.env, stdin=pipe, stdout=pipe, bufsize=0) as process:
         assert process.stdout.readline() == b"ready\n"
         yield process
