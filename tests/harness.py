@@ -241,7 +241,8 @@ class Server:
                     break
         return lines
 
-    def check_clean(self, seconds=20):
+    def check_clean(self, seconds=60):
+        """Reading the last changes of a sandbox with many files may take 50 s."""
         for snapshot in self.client.snapshots.list():
             snapshot.delete()
         for template in self.client.templates.list():

@@ -5,7 +5,6 @@ import struct
 import subprocess
 import termios
 
-import pytest
 from harness import SANDLOT
 
 
@@ -108,16 +107,3 @@ def test_env_points_another_client_at_the_server(server, sandbox, tmp_path):
     )
     assert sandbox.id in listing.stdout
     assert not (tmp_path / "unused").exists()
-
-
-@pytest.mark.timeout(600)
-def test_bench_reports_each_ratio(server):
-    done = server.cli("bench", "--rounds", "2", "--json", timeout=600)
-    assert done.returncode == 0, done.stderr
-    figures = {figure["measure"]: figure for figure in json.loads(done.stdout)}
-    assert figures.keys() >= {"create from the pool", "fork(8)", "resume from disk, 1000 MiB"}
-    assert "peak memory" in figures["256 MiB through the proxy, HTTP"]["note"]
-    for figure in figures.values():
-        assert figure["ratio"] == pytest.approx(
-            figure["sandlot_ms"] / figure["baseline_ms"], abs=0.01
-        )

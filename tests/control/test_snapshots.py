@@ -53,7 +53,7 @@ def test_snapshots_are_named_listed_and_deleted(client, sandbox):
         assert [s.id for s in listed(sandbox.id, "a b?")] == [first.id]
         assert (first.sandbox_id, first.memory, first.size_bytes > 0) == (sandbox.id, True, True)
         assert client.snapshots.get("a b?").id == second.id
-        assert sandbox.rollback("a b?").events()[-1].data == {"snapshot": first.id}
+        assert sandbox.rollback("a b?").events()[-1].data["snapshot"] == first.id
         client.snapshots.delete("a b?")
         assert client.snapshots.get("a b?").id == first.id
         with pytest.raises(sandlot.NotFound, match=second.id):

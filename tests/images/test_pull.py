@@ -1,4 +1,5 @@
 import base64
+import contextlib
 import hashlib
 import json
 import os
@@ -308,8 +309,10 @@ def test_more_images_than_fit_are_evicted_but_not_those_in_use(new_server, regis
         )
 
     def on_disk():
-        files = [path.lstat() for path in server.home.folder.glob("templates/**/*")]
-        return sum({status.st_ino: status.st_size for status in files}.values())
+        while True:
+            with contextlib.suppress(FileNotFoundError):  # an eviction is under way
+                files = [path.lstat() for path in server.home.folder.glob("templates/**/*")]
+                return sum({status.st_ino: status.st_size for status in files}.values())
 
     with (
         Front(registry) as front,

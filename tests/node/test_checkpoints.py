@@ -98,7 +98,8 @@ def test_a_full_disk_fails_the_save_and_leaves_the_sandbox_running(new_server):
                     save()
                 command.write("x")
             sandbox.files.write("big", os.urandom(9 << 20))
-        assert "too full" in sandbox.events()[-2].data["error"]
+        *_, last = (event for event in sandbox.events() if "error" in event.data)
+        assert "too full" in last.data["error"]
         command.close_stdin()
         assert (sandbox.info().state, command.wait().stdout) == ("running", "x" * 8)
         assert os.listdir(f"/proc/{server.home.server_pid()}/root{folder}") == []

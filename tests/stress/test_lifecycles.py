@@ -5,7 +5,6 @@ STRESS_LIFECYCLES=10000 STRESS_CLIENTS=32 makes it the full run, and STRESS_SEED
 
 import collections
 import contextlib
-import itertools
 import os
 import random
 import threading
@@ -123,11 +122,12 @@ def test_nothing_acknowledged_is_lost_and_nothing_leaks(new_server, patient_sdk)
     client, done, dice = server.client, threading.Event(), random.Random(SEED)
 
     def kill_at_random():
-        for deaths in itertools.count():
-            if done.wait(dice.uniform(0.3, 1) * MOST_SECONDS_ALIVE):
-                return deaths
+        deaths = 0
+        while not done.wait(dice.uniform(0.3, 1) * MOST_SECONDS_ALIVE):
             server.crash()
             server.start()
+            deaths += 1
+        return deaths
 
     began = time.monotonic()
     with ThreadPoolExecutor(1) as killer, ThreadPoolExecutor(CLIENTS) as clients:

@@ -9,7 +9,7 @@ import click
 from sandlot.cli import options, show
 from sandlot.client.endpoint import require_linux
 
-_PARTS = (
+PARTS = (
     *("starts", "crowds", "commands", "saved", "transfers", "network", "idle", "scale", "work"),
     *("templates", "code", "edits", "search", "browser"),
 )
@@ -17,7 +17,7 @@ _PARTS = (
 
 @click.command("bench")
 @click.option("--rounds", default=30, show_default=True, type=click.IntRange(2, 1000))
-@click.option("--only", multiple=True, type=click.Choice(_PARTS), help="Measure just this part.")
+@click.option("--only", multiple=True, type=click.Choice(PARTS), help="Measure just this part.")
 @options.as_json
 def bench_command(rounds: int, only: tuple[str, ...], as_json: bool) -> None:
     """Time Sandlot against baselines. Each start includes the result of a first command.
@@ -26,7 +26,7 @@ def bench_command(rounds: int, only: tuple[str, ...], as_json: bool) -> None:
     """
     require_linux()
     figures = []
-    for part in only or _PARTS:
+    for part in only or PARTS:
         for figure in importlib.import_module(f"sandlot.bench.{part}").figures(rounds):
             show.progress(f"Measured: {figure.measure}")
             figures.append(figure)
