@@ -7,9 +7,8 @@ import collections
 import contextlib
 import os
 import random
-import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 
 import pytest
 
@@ -28,7 +27,8 @@ WEIGHTS = {
     "rollback": 1,
     "fork": 1,
 }
-MOST_SECONDS_ALIVE = 5 if LIFECYCLES < 1000 else 40
+# Counted in lifecycles, so that a slow machine gets work done between two deaths too.
+MOST_BETWEEN_DEATHS = min(200, LIFECYCLES // 3)
 
 
 @pytest.fixture
@@ -119,27 +119,27 @@ class Life:
 @pytest.mark.timeout(300 + 3 * LIFECYCLES)
 def test_nothing_acknowledged_is_lost_and_nothing_leaks(new_server, patient_sdk):
     server = new_server(pool_size=2, paused_in_memory=1).start()
-    client, done, dice = server.client, threading.Event(), random.Random(SEED)
-
-    def kill_at_random():
-        deaths = 0
-        while not done.wait(dice.uniform(0.3, 1) * MOST_SECONDS_ALIVE):
-            server.crash()
-            server.start()
-            deaths += 1
-        return deaths
-
-    began = time.monotonic()
-    with ThreadPoolExecutor(1) as killer, ThreadPoolExecutor(CLIENTS) as clients:
-        deaths = killer.submit(kill_at_random)
+    client, dice = server.client, random.Random(SEED)
+    lives, deaths, began = [], 0, time.monotonic()
+    with ThreadPoolExecutor(CLIENTS) as clients:
         try:
-            lives = list(clients.map(lambda n: Life(client, n).live(), range(LIFECYCLES)))
+            living = [
+                clients.submit(lambda n: Life(client, n).live(), n) for n in range(LIFECYCLES)
+            ]
+            next_death = dice.randint(1, MOST_BETWEEN_DEATHS)
+            for ended in as_completed(living):
+                lives.append(ended.result())
+                if len(lives) == next_death:
+                    time.sleep(dice.random() / 5)
+                    server.crash()
+                    server.start()
+                    deaths += 1
+                    next_death += dice.randint(MOST_BETWEEN_DEATHS // 2, MOST_BETWEEN_DEATHS)
         finally:
-            done.set()
             clients.shutdown(cancel_futures=True)
     steps = collections.Counter(step for life in lives for step in life.steps)
-    print(f"{deaths.result()} deaths of the server in {time.monotonic() - began:.0f} s; {steps}")
-    assert deaths.result() and steps.keys() == WEIGHTS.keys()
+    print(f"{deaths} deaths of the server in {time.monotonic() - began:.0f} s; {steps}")
+    assert deaths and steps.keys() == WEIGHTS.keys()
     for life in lives:
         life.check_record()
     told = {id for life in lives for id in (life.sandbox.id, *life.children)}
