@@ -44,11 +44,11 @@ HOME_FILES = {
 }
 
 
-def eventually(condition, seconds=30):
+def eventually(condition, seconds=30, pause=0.03):
     give_up = time.monotonic() + seconds
     while not (outcome := condition()):
         assert time.monotonic() < give_up, f"still false after {seconds} s: {condition}"
-        time.sleep(0.03)
+        time.sleep(pause)
     return outcome
 
 

@@ -63,6 +63,7 @@ class Home:
         self.lock = self.folder / whereabouts.LOCK
         self.log = self.folder / "server.log"
         self.node = self.folder / "node"
+        self.member = self.folder / "member"  # the home of this machine as a node of a cluster
         self._state = self.folder / whereabouts.STATE
 
     def server_pid(self) -> int | None:

@@ -60,6 +60,7 @@ class Project:
             "saved_id": self._call("PUT", "/saved-jobs/owned", {"job": job})["id"],
             "key_id": self.new_key(["read"]).id,
             "build_id": build,
+            "node_id": "node",
             "build_uuid": build_uuid(build),
             "agent_id": "agt_none",  # there is no model here: tests/agent tries a real one
             "context_id": "python",

@@ -8,6 +8,9 @@ from fastapi import APIRouter, Response
 
 from sandlot.api import routing
 from sandlot.api.inputs import Caller
+from sandlot.control.nodes import Nodes
+from sandlot.model.fleet import Drained, NodeInfo
+from sandlot.model.paging import Page
 from sandlot.model.status import Discovery, ServerStatus
 from sandlot.model.team import Scope
 
@@ -19,6 +22,7 @@ class Facts:
     status: Callable[[], Awaitable[ServerStatus]]
     discovery: Discovery
     metrics: Callable[[], Awaitable[bytes]]
+    nodes: Nodes
 
 
 def router(facts: Facts) -> APIRouter:
@@ -44,5 +48,21 @@ def router(facts: Facts) -> APIRouter:
     @routes.get("/v1/status")
     async def get_status(caller: Caller) -> ServerStatus:
         return await facts.status()
+
+    @routes.get("/v1/nodes", openapi_extra=routing.needs(Scope.OPERATOR))
+    async def list_nodes(caller: Caller) -> Page[NodeInfo]:
+        """One page has them all. A server that is not in a cluster has none."""
+        return Page(await facts.nodes.all(), None)
+
+    @routes.put("/v1/nodes/{node_id}/drain", openapi_extra=routing.needs(Scope.OPERATOR))
+    async def drain_node(node_id: str, caller: Caller) -> Drained:
+        """It takes no more sandboxes. Returns once those that can be moved run elsewhere."""
+        return await facts.nodes.drain(caller, node_id)
+
+    @routes.delete(
+        "/v1/nodes/{node_id}/drain", status_code=204, openapi_extra=routing.needs(Scope.OPERATOR)
+    )
+    async def reopen_node(node_id: str, caller: Caller) -> None:
+        await facts.nodes.reopen(caller, node_id)
 
     return routes

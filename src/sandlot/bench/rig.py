@@ -120,6 +120,8 @@ def own_server(**settings: object) -> Iterator[Rig]:
     with tempfile.TemporaryDirectory(prefix="bench-", dir=cache_folder()) as folder:
         for name in "SANDLOT_URL", "SANDLOT_API_KEY":
             os.environ.pop(name, None)
+        for name in "RAY_ADDRESS", "DATABASE_URL", "BLOB_URL":  # or it would join the cluster
+            os.environ.pop(f"SANDLOT_{name}", None)
         for name, value in {"home": folder, "host": "127.0.0.1", "port": 0, **settings}.items():
             os.environ[f"SANDLOT_{name.upper()}"] = str(value)
         try:

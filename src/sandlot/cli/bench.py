@@ -17,12 +17,15 @@ PARTS = (
 
 @click.command("bench")
 @click.option("--rounds", default=30, show_default=True, type=click.IntRange(2, 1000))
-@click.option("--only", multiple=True, type=click.Choice(PARTS), help="Measure just this part.")
+@click.option(
+    "--only", multiple=True, type=click.Choice([*PARTS, "cluster"]), help="Measure just this part."
+)
 @options.as_json
 def bench_command(rounds: int, only: tuple[str, ...], as_json: bool) -> None:
     """Time Sandlot against baselines. Each start includes the result of a first command.
 
-    It runs a server of its own, and leaves yours alone.
+    It runs a server of its own, and leaves yours alone. Only `--only cluster` uses the one
+    at SANDLOT_URL, and compares it with one machine.
     """
     require_linux()
     figures = []

@@ -32,6 +32,7 @@ _MODULES = {
     "volume": "volumes",
     **dict.fromkeys(("serve", "server", "env"), "server"),
     "console": "console",
+    "node": "nodes",
     "doctor": "doctor",
     "bench": "bench",
 }

@@ -73,6 +73,7 @@ from sandlot.model.errors import (
 )
 from sandlot.model.events import Event
 from sandlot.model.files import CollectError, FileEvent, FileInfo
+from sandlot.model.fleet import Drained, NodeInfo
 from sandlot.model.git import (
     GitAuthFailed,
     GitDiff,
@@ -131,6 +132,7 @@ __all__ = [
     "ConsoleMessage",
     "Delivery",
     "DiskFull",
+    "Drained",
     "Edit",
     "EditConflict",
     "EditResult",
@@ -169,6 +171,7 @@ __all__ = [
     "NoCapacity",
     "NoKernel",
     "NoModel",
+    "NodeInfo",
     "NotADirectory",
     "NotExecutable",
     "NotFound",

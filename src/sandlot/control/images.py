@@ -28,6 +28,7 @@ from sandlot.store.templates import ImageRecord
 log = logging.getLogger(__name__)
 
 _RECHECK_SECONDS = 5.0
+_UNWANTED_SECONDS = 3600
 
 
 class Images:
@@ -55,7 +56,7 @@ class Images:
             version := await self._db.write(lambda c: templates.use_image(c, *key), flush=False)
         ):
             held.enter_context(self._shelf.holding(version))
-            if known := await asyncio.to_thread(self._shelf.find, version):
+            if known := await self._shelf.find(version):
                 return dataclasses.replace(known, name=name)
         progress(f"Pulling {reference}")
         held.callback(self.sweep_soon)
@@ -80,6 +81,22 @@ class Images:
                 is_tidy = False
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._changed.wait(), None if is_tidy else _RECHECK_SECONDS)
+
+    async def sweep_depot_forever(self) -> None:
+        """Another server may be about to record a version, so it must be unwanted at two looks."""
+
+        def wanted(connection: Connection) -> set[str]:
+            named = {record.info.version for record in templates.versions(connection)}
+            pulled = {image.version for image in templates.all_images(connection)}
+            return named | pulled | templates.versions_in_use(connection)
+
+        unwanted: set[str] = set()
+        while depot := self._shelf.depot:
+            with contextlib.suppress(SandlotError):
+                before, unwanted = unwanted, await depot.versions() - await self._db.read(wanted)
+                for version in before & unwanted:
+                    await depot.delete(version)
+            await asyncio.sleep(_UNWANTED_SECONDS)
 
     async def _sweep(self) -> bool:
         """False while something that is in use waits to go."""

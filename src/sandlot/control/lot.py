@@ -184,6 +184,7 @@ class Lot:
         self._tasks.start(self.jobs.forever())
         self._tasks.start(self.webhooks.forever())
         self._tasks.start(self._images.sweep_forever())
+        self._tasks.start(self._images.sweep_depot_forever())
 
     async def _clear_up(self) -> None:
         await self.builds.fail_abandoned()

@@ -82,7 +82,10 @@ class Making:
                 task.held, project_id, name, task.log, login, refresh=not spec.cache
             )
 
-        return SandboxWorkshop(self._tools, task.caller, task.spec, find_base, task.write)
+        async def bring_base(name: str) -> Template:
+            return await self._shelf.bring(await find_base(name))
+
+        return SandboxWorkshop(self._tools, task.caller, task.spec, bring_base, task.write)
 
     async def make(self, task: Task, input: Path) -> str:
         """Returns the version."""
@@ -126,6 +129,7 @@ class Making:
 
     async def _adapt(self, task: Task, image: Template) -> Template:
         async def copy(root: Path) -> Tree:
+            await self._shelf.bring(image)
             return await self._shelf.work(
                 lambda: self._shelf.copy_of(self._shelf.tree_of(image), root)
             )
@@ -212,9 +216,12 @@ class Making:
                     lambda: templates.save(scratch / "result", make_bootable(tree, draft))
                 )
 
-        if caller or entry.exists():
-            self._built_in[name] = templates.load(await cache.ensure(entry, make, progress))
-        return self._built_in.get(name)
+        async def build() -> Template:
+            return templates.load(await cache.ensure(entry, make, progress))
+
+        if built := await shelf.built_in_once(entry.name, build, may_build=bool(caller)):
+            self._built_in[name] = built
+        return built
 
     async def _warm_up(self, caller: Caller, template: Template, wait: float) -> Checkpoint:
         async def no_base(name: str) -> Template:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import contextlib
 import dataclasses
 import logging
@@ -162,7 +161,7 @@ class Templates:
         return await self._load(record)
 
     async def _load(self, record: VersionRecord) -> Template:
-        if not (template := await asyncio.to_thread(self._shelf.find, record.info.version)):
+        if not (template := await self._shelf.find(record.info.version)):
             raise NotFound(
                 f"the files of template {record.name!r} are gone", "build or pull it again"
             )

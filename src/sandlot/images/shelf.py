@@ -19,18 +19,18 @@ from urllib.parse import urlsplit
 
 from sandlot import cache
 from sandlot.images import layers, templates
+from sandlot.images.depot import Depot
 from sandlot.images.entries import Entry, Kind
 from sandlot.images.layers import Budget, Layer, LayerWriter, Terms
 from sandlot.images.tree import Tree
 from sandlot.model import codec
 from sandlot.model.errors import NoCapacity
 from sandlot.model.network import as_host, authority
-from sandlot.model.template import INIT_PATH, SYSTEM_PATH, Template
+from sandlot.model.template import INIT_PATH, SYSTEM_PATH, WORKPLACE, Template
 
 T = TypeVar("T")
 
 SCRATCH = Template("scratch", "scratch", "root", "/", "/bin/sh", {"PATH": SYSTEM_PATH})
-_WORK = "work-"
 _APT_SOURCE = re.compile(r"^(?:deb\s|URIs:).*?(https?://\S+)", re.MULTILINE)
 
 
@@ -84,8 +84,11 @@ def can_keep_owners(folder: Path) -> bool:
 
 
 class Shelf:
-    def __init__(self, folder: Path, built_in: Path, terms: Terms) -> None:
-        self.folder, self.built_in, self.terms = folder, built_in, terms
+    def __init__(
+        self, folder: Path, built_in: Path, terms: Terms, depot: Depot | None = None
+    ) -> None:
+        """In a cluster, `depot` has every template, and this home those whose files it has needed."""
+        self.folder, self.built_in, self.terms, self.depot = folder, built_in, terms, depot
         self.versions, self.layers = folder / "versions", folder / "layers"
         self._held: collections.Counter[str] = collections.Counter()
         self._lately_held: set[str] = set()
@@ -139,10 +142,34 @@ class Shelf:
     def tree_at(self, root: Path, of: Template = SCRATCH) -> Tree:
         return Tree(root, of.owners, keeps_owners=self.terms.keeps_owners)
 
+    def root_of(self, version: str) -> Path:
+        if "+" not in version or version.startswith(WORKPLACE):
+            place = self.built_in if ".partial-" in version else self.versions
+            return place / version.replace("+", "/") / "root"
+        root = self.built_in / version.replace("+", "/") / "root"
+        # Other homes share the cache, so a build from another machine is kept apart.
+        return (
+            self.folder / "fetched" / version / "root" if self.depot and not root.exists() else root
+        )
+
     def tree_of(self, template: Template) -> Tree:
-        """To read from."""
-        place = self.built_in if "+" in template.version else self.versions
-        return self.tree_at(place / template.folder / "root", template)
+        """To read from, once it has been brought."""
+        return self.tree_at(self.root_of(template.version), template)
+
+    async def bring(self, template: Template) -> Template:
+        if self.depot and not (root := self.root_of(template.version)).exists():
+            await self.depot.fetch(template.version, root.parent)
+        return template
+
+    async def built_in_once(
+        self, recipe: str, build: Callable[[], Awaitable[Template]], *, may_build: bool = True
+    ) -> Template | None:
+        """`build` makes it in the cache, unless it is there."""
+        if not self.depot:
+            return await build() if may_build or (self.built_in / recipe).exists() else None
+        if may_build:
+            return await self.depot.choose(recipe, self.built_in, build)
+        return await self.depot.chosen(recipe)
 
     def copy_of(self, source: Tree | None, root: Path) -> Tree:
         cache.clone_tree(source.root, root) if source else root.mkdir()
@@ -151,7 +178,7 @@ class Shelf:
     @contextlib.asynccontextmanager
     async def workplace(self) -> AsyncIterator[Path]:
         """It lies among the versions, so that sandboxes can run on what is in it."""
-        folder = self.versions / f"{_WORK}{os.urandom(8).hex()}"
+        folder = self.versions / f"{WORKPLACE}{os.urandom(8).hex()}"
         with self.holding(folder.name):
             folder.mkdir()
             try:
@@ -187,10 +214,13 @@ class Shelf:
             budget.spend(layer.content_bytes, layer.files, written=False)
         return layer
 
-    def find(self, version: str) -> Template | None:
-        return (
-            templates.load(self.versions / version) if (self.versions / version).exists() else None
-        )
+    async def find(self, version: str) -> Template | None:
+        def load() -> Template | None:
+            entry = self.versions / version
+            return templates.load(entry) if entry.exists() else None
+
+        found = await asyncio.to_thread(load)
+        return await self.depot.find(version) if self.depot and not found else found
 
     async def put(self, draft: Template, make_tree: Callable[[Path], Awaitable[Tree]]) -> Template:
         """Unless that version is there. `make_tree` is told where its root must be."""
@@ -202,6 +232,8 @@ class Shelf:
         stored = templates.load(
             await cache.ensure(self.versions / draft.version, make, lambda _: None)
         )
+        if self.depot:
+            await self.depot.publish(stored, self.root_of(stored.version))
         return dataclasses.replace(stored, name=draft.name)
 
     def discard(self, entry: Path) -> None:

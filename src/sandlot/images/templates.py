@@ -34,17 +34,24 @@ async def empty(folder: Path) -> Template:
     return Template("empty", entry.name, "root", "/", "/bin/sh", {})
 
 
+def encode(template: Template) -> bytes:
+    return json.dumps({"format": FORMAT, **codec.dump(template)}).encode()
+
+
+def decode(stored: bytes, place: object) -> Template:
+    if (manifest := json.loads(stored))["format"] > FORMAT:
+        raise HostNotReady(f"the template in {place} was made by a newer version of Sandlot")
+    return codec.load(Template, manifest)
+
+
 def save(folder: Path, template: Template) -> None:
-    (folder / "manifest.json").write_text(json.dumps({"format": FORMAT, **codec.dump(template)}))
+    (folder / "manifest.json").write_bytes(encode(template))
 
 
 def load(folder: Path) -> Template:
     try:
-        manifest = json.loads((folder / "manifest.json").read_text())
+        return decode((folder / "manifest.json").read_bytes(), folder)
     except (OSError, ValueError) as error:
         raise HostNotReady(
             f"the template in {folder} is damaged: {error}", "delete that folder"
         ) from None
-    if manifest["format"] > FORMAT:
-        raise HostNotReady(f"the template in {folder} was made by a newer version of Sandlot")
-    return codec.load(Template, manifest)

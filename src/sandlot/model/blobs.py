@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import AsyncGenerator, AsyncIterable
 from typing import Protocol
 
+from sandlot.model.errors import NotFound
+
 
 class Blobs(Protocol):
     """Keys are made by Sandlot, from ids and slashes."""
@@ -20,3 +22,27 @@ class Blobs(Protocol):
 
     async def delete_below(self, prefix: str) -> None:
         """Deletes every key that starts with `prefix` and a slash."""
+
+
+class SharedBlobs(Blobs, Protocol):
+    """Those that all machines of a cluster reach."""
+
+    async def exists(self, key: str) -> bool: ...
+
+    async def names_below(self, prefix: str) -> list[str]:
+        """What follows it in keys, up to the next slash."""
+
+
+async def put_whole(blobs: Blobs, key: str, content: bytes) -> None:
+    async def once() -> AsyncGenerator[bytes]:
+        yield content
+
+    await blobs.put(key, once())
+
+
+async def find_whole(blobs: Blobs, key: str) -> bytes | None:
+    """For a small one."""
+    try:
+        return b"".join([data async for data in blobs.get(key)])
+    except NotFound:
+        return None

@@ -11,6 +11,7 @@ from sandlot.model.sandbox import Resources
 from sandlot.model.snapshot import Checkpoint
 
 LATEST = "latest"
+WORKPLACE = "work-"
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 INIT_PATH = "/dev/.sandlot/bin/init"
 _TAG = re.compile(r"\w[\w.-]{0,127}\Z", re.ASCII)
@@ -57,6 +58,12 @@ class Template:
     apt_hosts: list[str] = field(default_factory=list)  # of its own sources
     resources: Resources = field(default_factory=Resources)
     service: Service | None = None
+    began_as: str | None = field(default=None, repr=False)  # the version under a build's draft
+
+    @staticmethod
+    def is_draft(version: str) -> bool:
+        """Its files lie in a build's scratch folder, for one step."""
+        return version.startswith(WORKPLACE) or ".partial-" in version
 
     @property
     def folder(self) -> str:

@@ -25,6 +25,7 @@ class Capacity:
     min_free_memory_mib: int
     min_free_disk_mib: int
     paused_in_memory: int = 0
+    counts_cpus: bool = False  # as it does memory, where other machines can take the rest
 
 
 class Admission:
@@ -36,7 +37,7 @@ class Admission:
         self._memory_mib = linux.meminfo_bytes("MemTotal") // MIB
         self._cpus = len(os.sched_getaffinity(0))
         self._count = 0
-        self._promised_mib = 0
+        self._promised_mib = self._promised_cpus = 0
         self._queue: list[asyncio.Event] = []
 
     def host_shortage(self) -> str | None:
@@ -56,6 +57,9 @@ class Admission:
         ceiling = int(self._memory_mib * self._capacity.overcommit)
         if self._promised_mib + resources.memory_mib > ceiling:
             return f"its sandboxes have {self._promised_mib} of the {ceiling} MiB it may promise (overcommit)"
+        cpus = int(self._cpus * self._capacity.overcommit)
+        if self._capacity.counts_cpus and self._promised_cpus + resources.cpus > cpus:
+            return f"its sandboxes have {self._promised_cpus} of the {cpus} CPUs it may promise (overcommit)"
         return self.host_shortage()
 
     async def enter(self, resources: Resources, wait: float) -> None:
@@ -89,10 +93,12 @@ class Admission:
         """For a sandbox that runs, room or not."""
         self._count += 1
         self._promised_mib += resources.memory_mib
+        self._promised_cpus += resources.cpus
 
     def leave(self, resources: Resources) -> None:
         self._count -= 1
         self._promised_mib -= resources.memory_mib
+        self._promised_cpus -= resources.cpus
         self._call_next()
 
     def _call_next(self) -> None:

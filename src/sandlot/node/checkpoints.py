@@ -67,6 +67,12 @@ def read_manifest(folder: Path) -> Manifest:
     raise _damaged("its manifest is missing or altered")
 
 
+def write_manifest(folder: Path, manifest: Manifest) -> None:
+    body = codec.dump(manifest)
+    stored = {"format": FORMAT, "checksum": _own_checksum(body), "manifest": body}
+    (folder / _MANIFEST).write_text(json.dumps(stored))
+
+
 def _verify(opened: Opened) -> None:
     for name, expected in opened.manifest.checksums.items():
         try:
@@ -115,9 +121,8 @@ class Checkpoints:
             checksums, _ = await asyncio.gather(
                 asyncio.to_thread(add_up), asyncio.to_thread(lambda: list(map(sync_path, files)))
             )
-            body = codec.dump(dataclasses.replace(manifest, checksums=checksums))
-            stored = {"format": FORMAT, "checksum": _own_checksum(body), "manifest": body}
-            await asyncio.to_thread((folder / _MANIFEST).write_text, json.dumps(stored))
+            whole = dataclasses.replace(manifest, checksums=checksums)
+            await asyncio.to_thread(write_manifest, folder, whole)
             size = sum(file.stat().st_size for file in files)
             await asyncio.to_thread(self._publish, checkpoint_id)
         del self._unsealed[checkpoint_id]
@@ -166,6 +171,9 @@ class Checkpoints:
             )
             task.add_done_callback(lambda _: self._verifying.pop(opened.folder))
         await asyncio.shield(task)
+
+    def has(self, checkpoint_id: str) -> bool:
+        return checkpoint_id in self._unsealed or self._path(checkpoint_id, sealed=True).exists()
 
     def ids(self) -> list[str]:
         return [entry.name.removesuffix(_UNSEALED) for entry in self.folder.glob("*")]

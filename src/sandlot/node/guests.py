@@ -136,6 +136,10 @@ class Guests:
             return False
         return True
 
+    async def evict_all(self) -> None:
+        while await self._evict_one():
+            pass
+
     async def _evict_one(self) -> bool:
         if not self._parked:
             return False

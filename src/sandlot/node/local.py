@@ -102,11 +102,15 @@ class LocalNode(Visits):
         await asyncio.to_thread(self.volumes.empty_bin)
         if (wanted := await asyncio.to_thread(self.checkpoints.needed_parts)) is None:
             return
-        wanted |= {current.version if current else "", self._runsc.parent.name, self._tools.name}
-        for plan in (guest.plan for guest in self.guests.by_slot.values()):
-            wanted |= {Path(plan.runtime).parent.name, Path(plan.root).parent.name}
-            wanted.add(Path(plan.tools).name)
+        wanted |= {current.version if current else "", *self.parts_in_use()}
         await asyncio.to_thread(self.parts.remove_all_but, wanted)
+
+    def parts_in_use(self) -> set[str]:
+        used = {self._runsc.parent.name, self._tools.name}
+        for plan in (guest.plan for guest in self.guests.by_slot.values()):
+            used |= {Path(plan.runtime).parent.name, Path(plan.root).parent.name}
+            used.add(Path(plan.tools).name)
+        return used
 
     async def try_runtime(self, runsc: Path, template: Template) -> None:
         """Raises unless `runsc` can boot a sandbox, stop it and checkpoint it."""
@@ -143,6 +147,10 @@ class LocalNode(Visits):
             guest = await self._saving.restore(opened, plan, template)
         guest.former_name = opened.manifest.hostname
         return guest
+
+    def has_ready(self, placement: Placement) -> bool:
+        plan = self._pooled_plan(placement)
+        return any(pool.plan == plan and pool.ready for pool in self.pools.all)
 
     async def _obtain(self, placement: Placement) -> Guest:
         guest = self.pools.take(self._pooled_plan(placement)) or await self._make(placement)

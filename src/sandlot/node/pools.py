@@ -110,6 +110,13 @@ class Pools:
             self._standby_root = _identity(plan.root)
             self._standby = self._keep(plan, self.standby_size, make)
 
+    def set_standby_size(self, size: int) -> None:
+        """From the next save on. Those that stand by now go."""
+        self.standby_size = size
+        if self._standby:
+            self._standby.dissolve()
+            self._standby = None
+
     def resting(self) -> contextlib.AbstractContextManager[None]:
         """For a save or a restore, which a refill would slow down by more than it can gain."""
         return self._standby.resting(_REST_SECONDS) if self._standby else contextlib.nullcontext()

@@ -6,14 +6,18 @@ import asyncio
 import contextlib
 import logging
 import os
+import resource
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
+import sandlot
 from sandlot.cache import Progress
 from sandlot.home import Home, cache_folder
 from sandlot.images import mirrors, templates
 from sandlot.model.errors import HostNotReady
 from sandlot.model.network import Mirrors
+from sandlot.model.node import Motion
+from sandlot.model.status import ServerStatus
 from sandlot.node.admission import Capacity
 from sandlot.node.egress.proxy import EgressSettings
 from sandlot.node.local import LocalNode
@@ -39,7 +43,14 @@ def capacity(config: Settings) -> Capacity:
         config.min_free_memory_mib,
         config.min_free_disk_mib,
         config.paused_in_memory,
+        counts_cpus=bool(config.ray_address),
     )
+
+
+def prepare_process() -> None:
+    os.umask(0o022)  # templates need their modes, and the two folders keep others out
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
 
 
 class Host:
@@ -66,14 +77,31 @@ class Host:
         parts.push_async_callback(self.node.close)
         await self.node.open()
         self.runtime = await runsc.obtain(self._config, self._cache, try_out, progress)
-        if warning := self.runtime.warning:
-            if exposed and not self._config.allow_outdated_runsc:
-                raise HostNotReady(
-                    f"refusing to listen on {exposed}, beyond loopback: {warning}",
-                    "SANDLOT_ALLOW_OUTDATED_RUNSC=1 accepts the risk",
-                )
-            log.warning(warning)
+        self.check_exposure(exposed)
+        if self.runtime.warning:
+            log.warning(self.runtime.warning)
         await self.node.use_runsc(self.runtime.path, self.runtime.version)
+
+    def check_exposure(self, exposed: str | None) -> None:
+        if exposed and self.runtime.warning and not self._config.allow_outdated_runsc:
+            raise HostNotReady(
+                f"refusing to listen on {exposed}, beyond loopback: {self.runtime.warning}",
+                "SANDLOT_ALLOW_OUTDATED_RUNSC=1 accepts the risk",
+            )
+
+    async def status(self) -> ServerStatus:
+        node = self.node
+        return ServerStatus(
+            version=sandlot.__version__,
+            runsc_version=self.runtime.version,
+            rootless=node.guests.rootless,
+            cgroup_version=node.guests.cgroups.version,
+            cgroup_controllers=sorted(node.guests.cgroups.folders),
+            running=sum(not h.ending and h.motion != Motion.PARKED for h in await node.holdings()),
+            pool_ready=sum(pool.ready for pool in node.pools.all),
+            pool_size=sum(pool.size for pool in node.pools.all),
+            warnings=[self.runtime.warning] if self.runtime.warning else [],
+        )
 
     async def start_proxy(self, own_ports: Callable[[], Collection[int]]) -> None:
         config = self._config

@@ -6,7 +6,6 @@ import contextlib
 from collections.abc import Callable, Collection
 from typing import Protocol
 
-import sandlot
 from sandlot.cache import Progress
 from sandlot.control.lot import Lot, Stock
 from sandlot.home import Home
@@ -14,7 +13,8 @@ from sandlot.images import base
 from sandlot.images.layers import Terms
 from sandlot.images.pull import Registries
 from sandlot.images.shelf import Shelf, can_keep_owners
-from sandlot.model.node import Motion, Node
+from sandlot.model.fleet import Fleet
+from sandlot.model.node import Node
 from sandlot.model.sandbox import MIB
 from sandlot.model.status import ServerStatus
 from sandlot.model.template import Template
@@ -26,6 +26,7 @@ class Machines(Protocol):
     node: Node
     stock: Stock
     warnings: list[str]
+    fleet: Fleet | None
 
     async def take_over(self, lot: Lot) -> None:
         """Before the first request."""
@@ -55,6 +56,8 @@ def stock(config: Settings, shelf: Shelf, made_of: Template | str, runsc_version
 
 
 class OneMachine:
+    fleet: Fleet | None = None
+
     def __init__(self, host: Host, stock: Stock) -> None:
         self._host, self.stock = host, stock
         self.node: Node = host.node
@@ -86,18 +89,7 @@ class OneMachine:
         await self._host.note_base()
 
     async def status(self) -> ServerStatus:
-        node = self._host.node
-        return ServerStatus(
-            version=sandlot.__version__,
-            runsc_version=self._host.runtime.version,
-            rootless=node.guests.rootless,
-            cgroup_version=node.guests.cgroups.version,
-            cgroup_controllers=sorted(node.guests.cgroups.folders),
-            running=sum(not h.ending and h.motion != Motion.PARKED for h in await node.holdings()),
-            pool_ready=sum(pool.ready for pool in node.pools.all),
-            pool_size=sum(pool.size for pool in node.pools.all),
-            warnings=self.warnings,
-        )
+        return await self._host.status()
 
     async def let_go(self) -> None:
         await self._host.node.guests.cut_all_connections()

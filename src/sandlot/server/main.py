@@ -9,7 +9,6 @@ import fcntl
 import gc
 import logging
 import os
-import resource
 import signal
 import socket
 import ssl
@@ -24,6 +23,7 @@ from sandlot.api.server import Facts
 from sandlot.control import keys
 from sandlot.control.context import Context, Quotas
 from sandlot.control.lot import Lot
+from sandlot.control.nodes import Nodes
 from sandlot.e2b.door import E2BDoor
 from sandlot.e2b.terms import Terms as E2BTerms
 from sandlot.home import PAUSE_AND_STOP, Home, ServerState
@@ -36,7 +36,7 @@ from sandlot.node.egress.authority import Authority
 from sandlot.previews.door import PreviewDoor
 from sandlot.server import discovery, listener, observing, settings, storage, users_side
 from sandlot.server.console import with_console
-from sandlot.server.host import private_folder
+from sandlot.server.host import prepare_process, private_folder
 from sandlot.server.http import Http, tls_context
 from sandlot.server.machine import OneMachine
 from sandlot.server.origins import Origins
@@ -54,9 +54,7 @@ def serve(**flags: object) -> None:
     """Returns after a signal. Unless that is PAUSE_AND_STOP, sandboxes run on with the keeper."""
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     log.setLevel(logging.INFO)
-    os.umask(0o022)  # templates need their modes, and the two folders keep others out
-    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    prepare_process()
     home = Home()
     with locked(home):
         server = _Server(home)
@@ -139,13 +137,20 @@ class _Server:
         plain = parts.enter_context(listener.bind("127.0.0.1", 0, None)) if tls else port
         main_ports = [endpoint.getsockname()[1] for endpoint in (port, plain)]
         origins = Origins(config, main_ports[0])
-        stored = await storage.connect(config, home, parts, alone=True)
+        stored = await storage.connect(config, home, parts, alone=not config.ray_address)
 
         def own_ports() -> list[int]:
             return main_ports + origins.open_ports()
 
         exposed = None if listener.is_loopback(port) else config.host
-        machines = await OneMachine.open(config, home, parts, exposed, own_ports, self._progress)
+        if config.ray_address:
+            with storage.needing_the_extra("ray_address"):
+                from sandlot.server.cluster import ManyMachines
+            machines = await ManyMachines.open(config, home, parts, exposed, stored, self._progress)
+        else:
+            machines = await OneMachine.open(
+                config, home, parts, exposed, own_ports, self._progress
+            )
         self.publish(warnings=machines.warnings)
 
         quotas = Quotas(
@@ -182,7 +187,8 @@ class _Server:
         about = discovery.describe(
             config, home.public_key.read_text(), rootless=(await status()).rootless
         )
-        api = with_console(create_app(lot, tools, Facts(status, about, metrics)), config)
+        facts = Facts(status, about, metrics, Nodes(context, lot.pausing, machines.fleet))
+        api = with_console(create_app(lot, tools, facts), config)
         users_side.install(api, lot, config, model, listener.url(plain))
         doors = E2BDoor(lot, tools, e2b, api)
         http = Http(observer.around(PreviewDoor(lot.previews, origins.owners.get, doors)))

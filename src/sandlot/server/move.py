@@ -12,7 +12,7 @@ from sandlot.home import Home
 from sandlot.model.blobs import Blobs
 from sandlot.model.errors import Conflict, InvalidSetting, NotFound
 from sandlot.model.tasks import together
-from sandlot.server import storage
+from sandlot.server import publishing, settings, storage
 from sandlot.server.settings import Settings
 from sandlot.store import sandboxes
 from sandlot.store.blobs import FolderBlobs
@@ -20,6 +20,7 @@ from sandlot.store.sqlite import SqliteDatabase
 
 _SET_ASIDE = "moved"
 _BLOBS_AT_ONCE = 8
+_STOP_HINT = "without the new settings, `sandlot server stop` pauses them"
 
 
 async def _copy_blobs(folder: Path, target: Blobs) -> int:
@@ -44,10 +45,7 @@ async def _check_at_rest(path: Path) -> None:
     finally:
         await database.close()
     if awake:
-        raise Conflict(
-            f"{len(awake)} sandboxes are running",
-            "without the new settings, `sandlot server stop` pauses them",
-        )
+        raise Conflict(f"{len(awake)} sandboxes are running", _STOP_HINT)
 
 
 async def move(config: Settings, home: Home, progress: Progress) -> None:
@@ -56,11 +54,15 @@ async def move(config: Settings, home: Home, progress: Progress) -> None:
         raise InvalidSetting("there is nowhere to move to", "set database_url, blob_url or both")
     if not home.master_key.exists():
         raise NotFound(f"{home.folder} is not the home of a server")
+    if config.ray_address:
+        settings.check_cluster(config, "database_url", "blob_url")
     before, after = storage.Places.of_home(home), storage.Places.of_settings(config)
     before.require_kept(after)
     vault, file = Vault(home.master_key.read_bytes()), home.folder / storage.DATABASE
     if not before.postgresql:
         await _check_at_rest(file)
+    elif after.cluster > before.cluster and any(home.node.glob("slots/*")):
+        raise Conflict("sandboxes are running", _STOP_HINT)
     async with contextlib.AsyncExitStack() as parts:
         db = None
         if config.database_url and not before.postgresql:
@@ -73,6 +75,8 @@ async def move(config: Settings, home: Home, progress: Progress) -> None:
         if blobs and not before.s3:
             count = await _copy_blobs(home.folder / storage.BLOBS, blobs)
             progress(f"Copied {count} blobs to S3")
+        if blobs and after.cluster > before.cluster:
+            await publishing.publish_home(config, home, blobs, vault, progress)
         if db:
             count = await db.write(lambda c: intake.copy(c, file))
             progress(f"Copied {count} rows to PostgreSQL")

@@ -92,6 +92,8 @@ class Settings(BaseModel):
     max_template_files: int = Field(2_000_000, ge=1)
     database_url: str | None = Field(None, repr=False)
     blob_url: str | None = Field(None, repr=False)
+    ray_address: str | None = Field(None, pattern="^(auto|[^/@ ]+:[0-9]{1,5})$")
+    shared_volumes: Path | None = None
     model: str | None = None
     model_url: str | None = Field(None, repr=False)
     model_key: str | None = Field(None, repr=False)
@@ -167,7 +169,7 @@ def load(
     places = {name: f"{name!r} in {config}" for name in values}
     for name in values:
         _refuse_unknown(name, places[name], only_near_misses=False)
-    for name in "runsc", "tls_cert", "tls_key":
+    for name in "runsc", "tls_cert", "tls_key", "shared_volumes":
         if isinstance(values.get(name), str):
             values[name] = config.parent / Path(values[name]).expanduser()
     for variable, value in environment.items():
@@ -193,6 +195,11 @@ def model_choice(config: Settings, environment: Mapping[str, str]) -> ModelChoic
     if not config.model:
         return None
     return ModelChoice.of(config.model, config.model_url, config.model_key, environment)
+
+
+def check_cluster(config: Settings, *needed: str) -> None:
+    if missing := [name for name in ("ray_address", *needed) if not getattr(config, name)]:
+        raise InvalidSetting(f"a cluster needs the setting {missing[0]}", "see docs/cluster.md")
 
 
 def company_proxy(config: Settings, environment: Mapping[str, str]) -> CompanyProxy:

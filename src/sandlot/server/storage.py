@@ -14,7 +14,7 @@ from sandlot.cache import sync_path
 from sandlot.control.vault import Vault, new_master_key
 from sandlot.home import Home, keep_secret
 from sandlot.model import codec
-from sandlot.model.blobs import Blobs
+from sandlot.model.blobs import Blobs, SharedBlobs
 from sandlot.model.errors import HostNotReady, InvalidSetting
 from sandlot.server.settings import Settings
 from sandlot.store.blobs import FolderBlobs
@@ -33,10 +33,11 @@ class Places:
 
     postgresql: bool = False
     s3: bool = False
+    cluster: bool = False
 
     @staticmethod
     def of_settings(config: Settings) -> Places:
-        return Places(bool(config.database_url), bool(config.blob_url))
+        return Places(*map(bool, (config.database_url, config.blob_url, config.ray_address)))
 
     @staticmethod
     def of_home(home: Home) -> Places:
@@ -58,6 +59,8 @@ class Places:
             raise InvalidSetting("this home's database is in PostgreSQL", "set database_url")
         if self.s3 > wanted.s3:
             raise InvalidSetting("this home's output and artifacts are in S3", "set blob_url")
+        if self.cluster > wanted.cluster:
+            raise InvalidSetting("this home's sandboxes are in a cluster", "set ray_address")
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,7 @@ class Storage:
 
 
 @contextlib.contextmanager
-def _needing_the_extra(setting: str) -> Iterator[None]:
+def needing_the_extra(setting: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
@@ -84,15 +87,15 @@ def _start_anew() -> None:
 
 
 def postgres(url: str, vault: Vault, *, alone: bool, must_exist: bool = False) -> Database:
-    with _needing_the_extra("database_url"):
+    with needing_the_extra("database_url"):
         from sandlot.store.postgres.database import PostgresDatabase
 
     fingerprint = vault.token("fingerprint")
     return PostgresDatabase(url, fingerprint, _start_anew, alone=alone, must_exist=must_exist)
 
 
-async def s3(url: str) -> Blobs:
-    with _needing_the_extra("blob_url"):
+async def s3(url: str) -> SharedBlobs:
+    with needing_the_extra("blob_url"):
         from sandlot.store.s3 import S3Blobs
 
     await (blobs := S3Blobs(url)).check()
@@ -106,6 +109,12 @@ def _check_places(home: Home, known: Places, wanted: Places) -> None:
         raise InvalidSetting(
             f"{'blob_url' if has_blobs else 'database_url'} is set, but this home has data of its own",
             "`sandlot server move` takes it there",
+        )
+    saved = "node/checkpoints/*", "node/volumes/*/*", "templates/versions/*"
+    if wanted.cluster > known.cluster and any(any(home.folder.glob(name)) for name in saved):
+        raise InvalidSetting(
+            "ray_address is set, but this home has snapshots, volumes or templates of its own",
+            "`sandlot server move` takes them to the cluster",
         )
 
 

@@ -11,6 +11,7 @@ from typing import Self
 from sandlot.client.aio.events import AsyncEventLog, moment_as_text
 from sandlot.client.aio.flavour import scope
 from sandlot.client.aio.jobs import AsyncJobs
+from sandlot.client.aio.nodes import AsyncNodes
 from sandlot.client.aio.sandbox import AsyncSandbox
 from sandlot.client.aio.secrets import AsyncSecrets
 from sandlot.client.aio.snapshot import AsyncSnapshot, AsyncSnapshots, snapshot_id
@@ -95,6 +96,7 @@ class AsyncClient(AsyncEventLog):
     def __init__(self, url: str | None = None, api_key: str | None = None) -> None:
         self._transport = AsyncTransport(url, api_key)
         self._path = ""
+        self.nodes = AsyncNodes(self._transport)
         self.keys = AsyncKeys(self._transport)
         self.projects = AsyncProjects(self._transport)
         self.jobs = AsyncJobs(self._transport)

@@ -12,6 +12,7 @@ from typing import Self
 from sandlot.client.sync.events import EventLog, moment_as_text
 from sandlot.client.sync.flavour import scope
 from sandlot.client.sync.jobs import Jobs
+from sandlot.client.sync.nodes import Nodes
 from sandlot.client.sync.sandbox import Sandbox
 from sandlot.client.sync.secrets import Secrets
 from sandlot.client.sync.snapshot import Snapshot, Snapshots, snapshot_id
@@ -96,6 +97,7 @@ class Client(EventLog):
     def __init__(self, url: str | None = None, api_key: str | None = None) -> None:
         self._transport = Transport(url, api_key)
         self._path = ""
+        self.nodes = Nodes(self._transport)
         self.keys = Keys(self._transport)
         self.projects = Projects(self._transport)
         self.jobs = Jobs(self._transport)

@@ -33,6 +33,10 @@ class Stage:
     def variables(self) -> dict[str, str]:
         return self.args | self.config.env
 
+    @property
+    def began_as(self) -> str | None:
+        return None if self._base is SCRATCH else self._base.version
+
     def configure(self, **changes: object) -> None:
         self.config = dataclasses.replace(self.config, **changes)  # type: ignore[arg-type]
 

@@ -216,7 +216,9 @@ class Steps:
                 lambda: self._mount(stage, tree, wanted, sources, script)
             )
             version = "+".join(tree.root.parent.relative_to(self._shelf.versions).parts)
-            draft = dataclasses.replace(stage.config, version=version, env=env, service=None)
+            draft = dataclasses.replace(
+                stage.config, version=version, env=env, service=None, began_as=stage.began_as
+            )
             template = await self._shelf.work(lambda: make_bootable(tree, draft))
             await self._workshop.run(Run(template, argv, secrets, network == "none"), layer)
             if places:

@@ -54,9 +54,11 @@ def _draft(
     )
 
 
-def _new_authority(domain: str | None) -> bytes:
+def new_authority(domain: str | None, *more_usages: str) -> bytes:
+    """Its certificate, then its key."""
     key, name = ec.generate_private_key(ec.SECP256R1()), _named(f"Sandlot {os.urandom(4).hex()}")
-    draft = _draft(name, key, _AUTHORITY_DAYS, "key_cert_sign", "crl_sign").issuer_name(name)
+    draft = _draft(name, key, _AUTHORITY_DAYS, "key_cert_sign", "crl_sign", *more_usages)
+    draft = draft.issuer_name(name)
     if domain:
         no_addresses = [
             x509.IPAddress(ipaddress.ip_network(block)) for block in ("0.0.0.0/0", "::/0")
@@ -70,7 +72,7 @@ def _new_authority(domain: str | None) -> bytes:
 class Authority:
     def __init__(self, path: Path, domain: str | None = None) -> None:
         """With `domain`, it can vouch for no name outside that, so that anybody may trust it."""
-        stored = keep_secret(path, lambda: _new_authority(domain))
+        stored = keep_secret(path, lambda: new_authority(domain))
         try:
             self._certificate = x509.load_pem_x509_certificate(stored)
             key = serialization.load_pem_private_key(stored, None)

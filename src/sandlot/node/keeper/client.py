@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import fcntl
 import hashlib
 import itertools
@@ -16,8 +17,9 @@ from pathlib import Path
 from typing import Any
 
 from sandlot.model import codec
-from sandlot.model.errors import HostNotReady, SandlotError, Unavailable
+from sandlot.model.errors import HostNotReady, SandboxEnded, SandlotError, Unavailable
 from sandlot.model.node import Ending
+from sandlot.model.sandbox import EndReason
 from sandlot.node import cgroups, linux
 from sandlot.node.keeper import protocol
 from sandlot.node.keeper.protocol import Channel, Message
@@ -152,3 +154,15 @@ class KeeperClient:
             if not keeper_is_running(self._folder):
                 return
             await asyncio.sleep(0.02)
+
+
+async def end_all(folder: Path, reason: EndReason) -> None:
+    """For when no server is there to do it. The keeper then leaves."""
+    if not keeper_is_running(folder):
+        return
+    keeper = KeeperClient(folder, lambda *_: None, lambda *_: None, lambda: None, use_cgroups=False)
+    for slot in (await keeper.connect())["slots"]:
+        with contextlib.suppress(SandboxEnded):
+            await keeper.call("end", slot=slot, reason=reason)
+    keeper.close()
+    await keeper.wait_until_gone()

@@ -1,0 +1,1 @@
+"""Many machines behind one `Node`. Ray knows which there are, and where there is room."""

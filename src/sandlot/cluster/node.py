@@ -1,0 +1,253 @@
+"""The `Node` for a whole cluster. Each server has its own, and any of them reaches any sandbox."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine, Mapping
+from contextlib import AbstractAsyncContextManager
+from pathlib import Path
+from typing import Any, cast
+
+from sandlot.cluster import proxies
+from sandlot.cluster.directory import Directory, Nowhere
+from sandlot.cluster.link import Silent
+from sandlot.cluster.member import Credentials, Member
+from sandlot.cluster.placing import Placing
+from sandlot.cluster.roster import Roster
+from sandlot.cluster.stored import Stored
+from sandlot.cluster.volumes import Volumes
+from sandlot.model.access import Access
+from sandlot.model.blobs import SharedBlobs
+from sandlot.model.duplex import Duplex
+from sandlot.model.errors import SandlotError, SaveFailed, Unavailable
+from sandlot.model.network import Connection, Network
+from sandlot.model.node import Batch, Disk, Ending, Files, Holding, Placement, Ref, SandboxFiles
+from sandlot.model.sandbox import EndReason
+from sandlot.model.snapshot import Checkpoint
+from sandlot.model.tasks import Tasks, together
+from sandlot.model.template import Template
+
+log = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 5.0
+
+
+def _passed_on(name: str) -> Callable[..., Coroutine[Any, Any, Any]]:
+    async def call(self: ClusterNode, ref: Ref, *arguments: Any, **options: Any) -> Any:
+        return await self._directory.local(ref).call(name, ref, *arguments, **options)
+
+    return call
+
+
+class ClusterNode:
+    def __init__(
+        self,
+        credentials: Credentials,
+        blobs: SharedBlobs,
+        overcommit: float,
+        root_of: Callable[[str], Path],
+    ) -> None:
+        self._tasks = Tasks()
+        self._news, self._has_connections, self._wants_connections = (
+            asyncio.Event() for _ in range(3)
+        )
+        self._connections: dict[str, list[Connection]] = {}
+        roster = self.roster = Roster(credentials, self._attend, self._news.set)
+        self._directory, self._stored = Directory(roster), Stored(blobs)
+        self._volumes = Volumes(roster, blobs)
+        self._placing = Placing(
+            roster, self._directory, self._stored, self._volumes, overcommit, root_of
+        )
+
+    async def close(self) -> None:
+        await self._tasks.stop()
+        await self.roster.close()
+
+    async def _attend(self, member: Member) -> None:
+        async def pass_news() -> None:
+            while True:
+                self._news.set()
+                await member.local.call("wait_for_news")
+
+        async def pass_connections() -> None:
+            while await self._wants_connections.wait():
+                for sandbox_id, records in (await member.local.call("next_connections")).items():
+                    self._connections.setdefault(sandbox_id, []).extend(records)
+                self._wants_connections.clear()
+                self._has_connections.set()
+
+        for pool in self._placing.pools:
+            self._tasks.start(self._fill(member, pool))
+        await together(pass_news(), pass_connections())
+
+    set_expiry, suspend = _passed_on("set_expiry"), _passed_on("suspend")
+    metrics, port_is_open = _passed_on("metrics"), _passed_on("port_is_open")
+    spawn, set_deadline = _passed_on("spawn"), _passed_on("set_deadline")
+    release, write_stdin = _passed_on("release"), _passed_on("write_stdin")
+    resize, signal = _passed_on("resize"), _passed_on("signal")
+
+    async def _if_there(self, name: str, ref: Ref, *arguments: Any, surely: bool) -> Any:
+        with contextlib.suppress(Nowhere):
+            return await self._directory.local(ref, surely=surely).call(name, ref, *arguments)
+
+    async def start(self, ref: Ref, placement: Placement) -> Holding:
+        return await self._placing.start(ref, placement)
+
+    async def end(self, ref: Ref, reason: EndReason) -> Ending:
+        return await self._if_there("end", ref, reason, surely=True) or Ending(reason, time.time())
+
+    async def retire(self, ref: Ref, reason: EndReason) -> Ending:
+        ending = await self._if_there("retire", ref, reason, surely=True)
+        return ending or Ending(reason, time.time())
+
+    async def dismiss(self, ref: Ref) -> None:
+        with contextlib.suppress(Silent):  # its disk goes after a minute anyway
+            await self._if_there("dismiss", ref, surely=False)
+
+    async def forget(self, ref: Ref) -> None:
+        with contextlib.suppress(Silent):  # repair will hear of it again
+            await self._if_there("forget", ref, surely=False)
+
+    async def proceed(self, ref: Ref) -> bool:
+        """Only a silent node that is known to have it holds this up, since it may be moving there."""
+        return bool(await self._if_there("proceed", ref, surely=False))
+
+    async def holdings(self) -> list[Holding]:
+        return await self._directory.holdings()
+
+    async def holding(self, ref: Ref) -> Holding | None:
+        try:
+            return cast(Holding | None, await self._directory.agent(ref).call("holding", ref))
+        except Nowhere:
+            return None
+
+    async def wait_for_news(self) -> None:
+        await self._news.wait()
+        self._news.clear()
+
+    @contextlib.asynccontextmanager
+    async def examine(self, ref: Ref, template: Template) -> AsyncIterator[Disk]:
+        async with self._directory.local(ref).enter("examine", ref, template) as disk:
+            yield proxies.RemoteDisk(disk)
+
+    @contextlib.asynccontextmanager
+    async def examine_saved(self, placement: Placement) -> AsyncIterator[Disk]:
+        member = await self._placing.any_for(placement)
+        async with member.agent.enter("examine_saved", placement) as disk:
+            yield proxies.RemoteDisk(disk)
+
+    async def save(self, ref: Ref, checkpoint_id: str, *, memory: bool, grace: float = 0) -> None:
+        await self._directory.local(ref).call(
+            "save", ref, checkpoint_id, memory=memory, grace=grace
+        )
+        if not (member := self._directory.known(ref)):
+            raise SaveFailed("the sandbox's node was lost")
+        self._placing.unsealed[checkpoint_id] = member
+
+    async def seal(self, checkpoint_id: str) -> Checkpoint:
+        member = self._placing.unsealed.pop(checkpoint_id)
+        return cast(Checkpoint, await member.agent.call("seal", checkpoint_id))
+
+    async def park(self, ref: Ref, *, keep: bool) -> None:
+        with contextlib.suppress(Nowhere, Silent):  # it is stored, and repair sees to the rest
+            await self._directory.agent(ref).call("park", ref, keep=keep)
+
+    async def copy_checkpoint(self, source_id: str, target_id: str) -> None:
+        await self._stored.copy(source_id, target_id)
+
+    async def delete_checkpoint(self, checkpoint_id: str) -> None:
+        self._placing.unsealed.pop(checkpoint_id, None)
+        await self.roster.ask_all(lambda m: m.agent.call("drop_checkpoint", checkpoint_id))
+        try:
+            await self._stored.delete(checkpoint_id)
+        except Unavailable as error:
+            log.warning("checkpoint %s is left for a sweep: %s", checkpoint_id, error)
+
+    async def checkpoint_ids(self) -> list[str]:
+        return await self._stored.ids()
+
+    def read_disk(self, ref: Ref) -> AsyncGenerator[bytes]:
+        return self._directory.local(ref).stream("read_disk", ref)
+
+    async def _of_template(self, name: str, template: Template) -> Any:
+        member = self._placing.drafts.get(template.version) or self.roster.any()
+        return await member.agent.call(name, template)
+
+    async def furnishings(self, template: Template) -> dict[str, bytes]:
+        return dict(await self._of_template("furnishings", template))
+
+    async def template_digest(self, template: Template) -> str | None:
+        return cast(str | None, await self._of_template("template_digest", template))
+
+    async def keep_warm(self, pool: str, like: Placement | None, size: int) -> None:
+        """On each node, once that has fetched the template."""
+        self._placing.pools[pool] = like, size
+        for member in self.roster.up:
+            self._tasks.start(self._fill(member, pool))
+
+    async def _fill(self, member: Member, pool: str) -> None:
+        while member.up.is_set():
+            try:
+                await member.agent.call("keep_warm", pool, *self._placing.pools[pool])
+                return
+            except SandlotError as error:
+                log.warning("node %s keeps no pool %s: %s", member.id, pool, error)
+                if not error.retryable:
+                    return
+            await asyncio.sleep(_RETRY_SECONDS)
+
+    async def make_volume(self, volume: str, size_mib: int) -> None:
+        await self._volumes.make(volume, size_mib)
+
+    async def delete_volume(self, volume: str) -> None:
+        await self._volumes.delete(volume)
+
+    async def volume_usage(self, volume: str) -> int:
+        return int(await self._volumes.local(volume).call("volume_usage", volume))
+
+    def volume_files(self, volume: str) -> Files:
+        return proxies.RemoteFiles(self._volumes.local(volume).part("volume_files", volume))
+
+    def dial(self, ref: Ref, port: int) -> AbstractAsyncContextManager[Duplex]:
+        return proxies.duplex(self._directory.local(ref), "dial", ref, port)
+
+    async def check_network(self, network: Network) -> None:
+        """Only presets depend on the machine."""
+        if any(entry.startswith("@") for entry in (*network.allow, *network.deny)):
+            await self.roster.any().local.call("check_network", network)
+
+    async def check_url(self, url: str) -> None:
+        await self.roster.any().local.call("check_url", url)
+
+    async def post(self, url: str, headers: Mapping[str, str], body: bytes) -> int:
+        return int(await self.roster.any().local.call("post", url, headers, body))
+
+    async def set_access(self, ref: Ref, access: Access) -> None:
+        # Control also tells the generation to come, for which no silent node need be waited for.
+        before = self._directory.known(Ref(ref.sandbox_id, ref.generation - 1))
+        surely = not before or bool(self._directory.known(ref))
+        await self._if_there("set_access", ref, access, surely=surely)
+
+    async def next_connections(self) -> dict[str, list[Connection]]:
+        self._wants_connections.set()
+        await self._has_connections.wait()
+        self._has_connections.clear()
+        taken, self._connections = self._connections, {}
+        return taken
+
+    async def take_connections(self, ref: Ref) -> list[Connection]:
+        fresh = []
+        if member := self._directory.known(ref) or await self._directory.search(ref, surely=False):
+            with contextlib.suppress(Silent):
+                fresh = await member.local.call("take_connections", ref)
+        return [*self._connections.pop(ref.sandbox_id, ()), *fresh]
+
+    def files(self, ref: Ref, user: str, *, override_modes: bool = False) -> SandboxFiles:
+        local = self._directory.local(ref)
+        return proxies.RemoteFiles(local.part("files", ref, user, override_modes=override_modes))
+
+    def follow(self, ref: Ref, command_id: str, start: int, limit: int) -> AsyncGenerator[Batch]:
+        return self._directory.local(ref).stream("follow", ref, command_id, start, limit)

@@ -1,0 +1,141 @@
+"""A node's copies of templates and checkpoints: fetched when needed, and dropped when long unused."""
+
+from __future__ import annotations
+
+import asyncio
+import dataclasses
+import logging
+import os
+import time
+from collections.abc import AsyncIterable, Awaitable, Callable
+from pathlib import Path
+
+from sandlot import cache
+from sandlot.cluster.facts import Facts
+from sandlot.cluster.stored import About, Stored
+from sandlot.images import replica
+from sandlot.images.depot import Depot
+from sandlot.model.blobs import SharedBlobs
+from sandlot.model.node import Placement
+from sandlot.model.template import Template
+from sandlot.node import checkpoints
+from sandlot.node.local import LocalNode
+
+log = logging.getLogger(__name__)
+
+_SWEEP_SECONDS = 60
+_KEPT_SECONDS = 86400
+_BRIEFLY_SECONDS = 600  # while the disk is short, and a build's drafts
+
+
+class Supplies:
+    def __init__(self, node: LocalNode, blobs: SharedBlobs, facts: Facts, incoming: Path) -> None:
+        self._node, self._facts, self._incoming = node, facts, incoming
+        self._depot, self._stored = Depot(blobs), Stored(blobs)
+        self._used: dict[str, float] = {}
+        self._under_way: dict[str, asyncio.Future[None]] = {}
+        self._shared: set[str] = set()
+        cache.remove_tree(incoming)
+        incoming.mkdir()
+        node.checkpoints.folder.mkdir(exist_ok=True)
+
+    async def _once(self, checkpoint_id: str, work: Callable[[], Awaitable[None]]) -> None:
+        """Simultaneous starts share one transfer."""
+        if not (task := self._under_way.get(checkpoint_id)):
+            task = self._under_way[checkpoint_id] = asyncio.ensure_future(work())
+            task.add_done_callback(lambda _: self._under_way.pop(checkpoint_id))
+        await asyncio.shield(task)
+
+    def _use(self, name: str) -> Path:
+        self._used[name] = time.monotonic()
+        return self._node.parts.folder / name
+
+    async def template(self, template: Template) -> Path:
+        """Returns its root."""
+        entry = self._use(template.version)
+        if not (root := self._node.parts.template_root(template)).exists():
+            await self._depot.fetch(template.version, entry)
+        return root
+
+    async def receive_draft(
+        self, template: Template, like: str | None, content: AsyncIterable[bytes]
+    ) -> None:
+        """The files of a build's step, as they differ from those of the version `like`."""
+        base = await self.template(dataclasses.replace(template, version=like)) if like else None
+
+        async def make(scratch: Path) -> None:
+            await replica.unpack(content, scratch / "result" / "root", base)
+
+        await cache.ensure(self._use(template.version), make, lambda _: None)
+
+    async def provide(self, placement: Placement) -> None:
+        await self.template(placement.template)
+        if not (checkpoint_id := placement.checkpoint_id):
+            return
+        self._use(checkpoint_id)
+        if not self._node.checkpoints.has(checkpoint_id):
+            await self._once(checkpoint_id, lambda: self._fetch(checkpoint_id))
+        with self._node.checkpoints.open(checkpoint_id) as opened:
+            for name in filter(None, (opened.manifest.runsc, opened.manifest.init)):
+                await self._stored.fetch_part(self._use(name))
+
+    async def _fetch(self, checkpoint_id: str) -> None:
+        """Not flushed: after a power cut the machine joins anew, and then keeps no checkpoint."""
+        about, folder = await self._stored.about(checkpoint_id), self._incoming / checkpoint_id
+        try:
+            await self._stored.fetch(checkpoint_id, folder)
+            checkpoints.write_manifest(folder, about.manifest)
+            folder.rename(self._node.checkpoints.folder / checkpoint_id)
+        finally:
+            await asyncio.to_thread(cache.remove_tree, folder)
+
+    async def share(self, checkpoint_id: str) -> None:
+        """Sealed or not."""
+
+        async def publish() -> None:
+            with self._node.checkpoints.open(checkpoint_id) as opened:
+                needed = self._facts.processor.needed_for(opened.manifest)
+                about = About(self._facts.id, needed, opened.manifest)
+                parts = self._node.parts.folder
+                await self._stored.publish(checkpoint_id, opened.folder, about, parts)
+            self._shared.add(checkpoint_id)
+
+        if checkpoint_id not in self._shared:
+            await self._once(checkpoint_id, publish)
+
+    async def drop(self, checkpoint_id: str) -> None:
+        if task := self._under_way.get(checkpoint_id):
+            await asyncio.wait([task])
+        self._shared.discard(checkpoint_id)
+        self._used.pop(checkpoint_id, None)
+        await self._node.delete_checkpoint(checkpoint_id)
+
+    async def sweep_forever(self) -> None:
+        while True:
+            await asyncio.sleep(_SWEEP_SECONDS)
+            try:
+                await self._sweep()
+            except OSError as error:
+                log.warning("unused templates and checkpoints could not be dropped: %s", error)
+
+    def _is_stale(self, name: str) -> bool:
+        is_brief = Template.is_draft(name) or self._node.guests.admission.host_shortage()
+        age = time.monotonic() - self._used.setdefault(name, time.monotonic())
+        return age > (_BRIEFLY_SECONDS if is_brief else _KEPT_SECONDS)
+
+    async def _sweep(self) -> None:
+        node = self._node
+        for name in node.parts_in_use():
+            self._use(name)
+        for pool in node.pools.all:
+            for name in Path(pool.plan.root).parent.name, pool.plan.checkpoint or "":
+                self._use(name)
+        for checkpoint_id in await node.checkpoint_ids():
+            if self._is_stale(checkpoint_id):
+                await self.drop(checkpoint_id)
+        for entry in list(node.parts.folder.iterdir()):
+            if entry.is_dir() and self._is_stale(entry.name):
+                del self._used[entry.name]
+                entry.with_name(f"{entry.name}.lock").unlink(missing_ok=True)
+                doomed = entry.rename(self._incoming / os.urandom(8).hex())
+                await asyncio.to_thread(cache.remove_tree, doomed)

@@ -1,0 +1,151 @@
+"""The link between a server and a node, over TLS on loopback, with no Ray."""
+
+import asyncio
+import contextlib
+import ssl
+
+import msgpack
+import pytest
+
+from sandlot import FileNotFound
+from sandlot.cluster import proxies, values
+from sandlot.cluster.facts import Processor
+from sandlot.cluster.identity import Identity
+from sandlot.cluster.link import Link, Remote, Silent
+from sandlot.cluster.serving import Serving
+from sandlot.model import codec
+from sandlot.model.files import Change, FileEvent, Inspection
+
+
+class Served:
+    def __init__(self):
+        self.made, self.left, self.pieces = 0, asyncio.Queue(), asyncio.Queue()
+
+    async def echo(self, value):
+        return value
+
+    async def fail(self):
+        raise FileNotFound("no such file", "make it")
+
+    async def count(self):
+        try:
+            while True:
+                self.made += 1
+                yield self.made
+        finally:
+            self.left.put_nowait("count")
+
+    async def take(self, content):
+        try:
+            return sum([len(piece) async for piece in content])
+        except asyncio.CancelledError:
+            self.left.put_nowait("take")
+            raise
+
+    @contextlib.asynccontextmanager
+    async def dial(self):
+        yield self
+        self.left.put_nowait("dial")
+
+    async def read(self):
+        return await self.pieces.get()
+
+
+@contextlib.asynccontextmanager
+async def linked(served, *, admitted=True, expected=True):
+    node, server, stranger = Identity(), Identity(), Identity()
+    listening, dialing = node.context(listening=True), server.context(listening=False)
+    listening.load_verify_locations(cadata=(server if admitted else stranger).certificate)
+    dialing.load_verify_locations(cadata=(node if expected else stranger).certificate)
+    loop = asyncio.get_running_loop()
+    listener = await loop.create_server(lambda: Serving(served), "127.0.0.1", 0, ssl=listening)
+    with contextlib.closing(listener):
+        address = listener.sockets[0].getsockname()
+        _, link = await loop.create_connection(lambda: Link("it"), *address, ssl=dialing)
+        with contextlib.closing(link):
+            yield link, Remote(link.open)
+
+
+def test_values_and_errors_arrive_as_they_were():
+    value = (
+        [FileEvent(Change.CREATED, "/\udcff"), None, 1 << 63, b"\0"],
+        {"0": Inspection("/", {"0": "datetime"}), "at": codec.moment(1.5)},
+    )
+
+    async def check():
+        async with linked(Served()) as (_, remote):
+            assert (echoed := await remote.call("echo", value)) == value
+            assert echoed[0][0].type is Change.CREATED
+            with pytest.raises(FileNotFound, match=r"no such file \(hint: make it\)"):
+                await remote.call("fail")
+
+    asyncio.run(check())
+
+
+@pytest.mark.parametrize("tag", ["subprocess:Popen", "sandlot.model.volume:posixpath", "x"])
+def test_nothing_but_the_models_classes_is_built(tag):
+    with pytest.raises(ValueError, match="not a class of the model"):
+        values.decode(msgpack.packb({0: tag}))
+
+
+def test_a_stream_waits_for_its_reader_and_ends_with_the_link():
+    async def check():
+        async with linked(served := Served()) as (link, remote):
+            numbers = remote.stream("count")
+            assert [await anext(numbers), await anext(numbers)] == [1, 2]
+            assert await remote.call("echo", "beside it") == "beside it"
+            assert served.made == 2
+            link.close()
+            assert await served.left.get() == "count"
+            with pytest.raises(Silent):
+                await anext(numbers)
+
+    asyncio.run(check())
+
+
+def test_an_upload_that_breaks_off_is_not_taken_for_whole():
+    async def pieces(*, fails):
+        for piece in b"one", b"", b"two":
+            yield piece
+        if fails:
+            raise EOFError
+
+    async def check():
+        async with linked(served := Served()) as (_, remote):
+            assert await remote.call("take", pieces(fails=False)) == 6
+            with pytest.raises(EOFError):
+                await remote.call("take", pieces(fails=True))
+            assert await served.left.get() == "take"
+
+    asyncio.run(check())
+
+
+def test_a_read_that_is_given_up_loses_nothing():
+    async def check():
+        async with linked(served := Served()) as (_, remote):
+            async with proxies.duplex(remote, "dial") as stream:
+                with pytest.raises(TimeoutError):
+                    await asyncio.wait_for(stream.read(), 0.01)
+                served.pieces.put_nowait(b"late")
+                assert await stream.read() == b"late"
+            assert await served.left.get() == "dial"
+
+    asyncio.run(check())
+
+
+def test_each_end_refuses_a_stranger():
+    async def call(**trust):
+        async with linked(Served(), **trust) as (_, remote):
+            await remote.call("echo", 1)
+
+    with pytest.raises((Silent, OSError)):
+        asyncio.run(call(admitted=False))
+    with pytest.raises(ssl.SSLCertVerificationError):
+        asyncio.run(call(expected=False))
+
+
+def test_memory_goes_only_where_no_feature_of_the_processor_is_missing():
+    old, new = Processor("x86_64", ["sse2"]), Processor("x86_64", ["avx2", "sse2"])
+    assert new.can_follow(old)
+    assert not old.can_follow(new)
+    assert not Processor("aarch64", ["sse2"]).can_follow(old)
