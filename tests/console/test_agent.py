@@ -4,22 +4,27 @@ from browsing import Console
 from playwright.sync_api import expect
 from scripted_model import call
 
+from sandlot import Limits
+
 WAIT = "until [ -e /data/answer ]; do sleep 0.1; done; cp /data/answer copy.txt"
-MARKUP = "<img src=x onerror=window.taken=1>"
+MARKUP = "<img src=x onerror=window.taken=1> ![a](http://elsewhere.test/a.png)"
+REPLY = f"**Copied.** {MARKUP}\n\n```sh\ncat `ls`\n```\nSee `{MARKUP}`."
 
 
 def test_two_agents_work_side_by_side_on_one_volume(console, client, model):
     page = console.page
-    model.script("Wait for it", [call("bash", command=WAIT)], f"Copied. {MARKUP}")
+    model.script("Wait for it", [call("bash", command=WAIT)], REPLY)
     model.script("Answer it", [call("bash", command="echo 42 > /data/answer")], "Answered.")
     model.script("Idle", [call("bash", command="sleep 600")], "Rested.")
     client.volumes.create("team")
+    client.projects.set("default", Limits(ttl=1000))
     console.follow("Agent")
+    page.get_by_label("Volume at /data").select_option("team")  # which stays for the next
 
     def start(task):
         page.get_by_label("Task", exact=True).fill(task)
-        page.get_by_label("Volume at /data").select_option("team")
         console.button("Start").click()
+        expect(page.get_by_label("Task", exact=True)).to_be_empty()
         return page.get_by_role("article", name=task)
 
     waiting = start("Wait for it")
@@ -28,6 +33,9 @@ def test_two_agents_work_side_by_side_on_one_volume(console, client, model):
     answering = start("Answer it")
     expect(answering).to_contain_text("Answered.")
     expect(waiting).to_contain_text(f"Copied. {MARKUP}")
+    expect(waiting.locator(".prose :is(b, pre, code)")).to_have_text(
+        ["Copied.", "cat `ls`", MARKUP]
+    )
     assert waiting.bounding_box()["y"] == answering.bounding_box()["y"]
 
     answering.get_by_label("Follow-up").fill("Idle")
@@ -44,6 +52,7 @@ def test_two_agents_work_side_by_side_on_one_volume(console, client, model):
     expect(console.row("answer")).to_be_visible()
     for sandbox in client.sandboxes.list("running"):
         sandbox.kill()
+    client.projects.set("default", Limits())
 
 
 def test_without_a_model_it_says_how_to_set_one(browser, shared_server):

@@ -1,12 +1,13 @@
 """Prints how smooth the console stays, beside a page of it that is at rest. Run it with `-m slow -s`."""
 
+import re
 import statistics
-from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import parse_qs, urlsplit
 
 import pytest
 from playwright.sync_api import expect
 
-SANDBOXES, RUNNING, LINES = 500, 20, 100_000
+SANDBOXES, LINES = 500, 100_000
 # Frames come in milliseconds from one to the next, while `element` scrolls by `step` in each.
 SCROLL = """async (element, step) => {
   const frame = () => new Promise(requestAnimationFrame), times = [];
@@ -35,26 +36,32 @@ def report(console, what, selector, step):
 
 
 @pytest.mark.slow
-@pytest.mark.timeout(1200)
-def test_500_sandboxes_and_a_log_of_100_000_lines(console, client):
-    def make(number):
-        sandbox = client.sandboxes.create(metadata={"number": str(number)})
-        if number < SANDBOXES - RUNNING:
-            sandbox.kill()
-        return sandbox
+@pytest.mark.timeout(600)
+def test_500_sandboxes_and_a_log_of_100_000_lines(console, server, sandbox):
+    """The listing is mocked, with copies of one real sandbox and its readings. The log is real."""
+    ids = [f"sbcopy{number}" for number in range(SANDBOXES)]
+    real = server.http.get(f"/v1/sandboxes/{sandbox.id}").json()
+    items = [real | {"id": id, "metadata": {"copy": id}} for id in ids]
+
+    def readings(route):
+        reading = server.http.get(f"/v1/sandboxes/{sandbox.id}/metrics").json()
+        route.fulfill(
+            json=dict.fromkeys(parse_qs(urlsplit(route.request.url).query)["id"], reading)
+        )
 
     report(console, "At rest", "html", 0)
-    with ThreadPoolExecutor(3) as pool:
-        made = list(pool.map(make, range(SANDBOXES)))
+    console.page.route(
+        re.compile(r"/v1/sandboxes\?"),
+        lambda route: route.fulfill(json={"items": items, "next_cursor": None}),
+    )
+    console.page.route(re.compile(r"/v1/sandboxes/metrics\?"), readings)
     console.visit("sandboxes?view=all")
-    expect(console.row(made[-1].id)).to_contain_text("iB")
-    report(console, f"{SANDBOXES} sandboxes", "html", 130)
-    expect(console.row(made[0].id)).to_be_in_viewport()
+    expect(console.row(ids[0])).to_contain_text("iB")
+    report(console, f"{SANDBOXES} running sandboxes, two new rows in each frame", "html", 130)
+    expect(console.row(ids[-1])).to_be_in_viewport()
 
-    made[-1].run(f"seq -f 'line %g of a log, with some words after it' {LINES}")
-    console.visit(f"sandboxes/{made[-1].id}/commands")
+    sandbox.run(f"seq -f 'line %g of a log, with some words after it' {LINES}")
+    console.visit(f"sandboxes/{sandbox.id}/commands")
     console.shows(f"{LINES:,} lines")
     report(console, f"{LINES} lines, a screen of new ones in each frame", ".log", 8400)
     expect(console.page.locator(".line").last).to_contain_text(f"line {LINES} ")
-    for sandbox in made[-RUNNING:]:
-        sandbox.kill()

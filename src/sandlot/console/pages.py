@@ -42,6 +42,7 @@ def _files() -> dict[str, Path]:
 
 
 def _page() -> Response:
+    _files.cache_clear()  # the package may have been upgraded under a running server
     text, nonce = (_FOLDER / "index.html").read_text(), secrets.token_hex(16)
     import_map = re.findall('<script type="importmap">(.*?)</script>', text, re.DOTALL)[0]
     digest = base64.b64encode(hashlib.sha256(import_map.encode()).digest()).decode()

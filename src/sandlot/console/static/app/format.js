@@ -42,7 +42,7 @@ export const counted = (count, noun, plural = `${noun}s`) =>
   `${count.toLocaleString("en")} ${count === 1 ? noun : plural}`;
 
 const CLOCK = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
-const MOMENT = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
+const MOMENT = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium", hourCycle: "h23" });
 /** A sandbox can give a file any time. @param {Intl.DateTimeFormat} format */
 const lenient = (format) => (/** @type {string | number} */ at) =>
   isNaN(+new Date(at)) ? String(at) : format.format(new Date(at));

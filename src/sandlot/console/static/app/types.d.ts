@@ -169,6 +169,12 @@ declare namespace Api {
     revoked_at: string | null;
     key: string | null;
   }
+  interface Limits {
+    ttl: number | null;
+  }
+  interface ProjectInfo {
+    limits: Limits;
+  }
   interface Usage {
     seconds: number;
     compute_unit_seconds: number;

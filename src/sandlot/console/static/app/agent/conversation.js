@@ -13,6 +13,7 @@ import { Button } from "../ui/button.js";
 import { Form } from "../ui/form.js";
 import { Icon } from "../ui/icon.js";
 import { Failure, loaded } from "../ui/states.js";
+import { Prose } from "./prose.js";
 
 /** The stream ends with each turn, so it is opened again when the agent has changed.
  * @param {string} path @param {Api.AgentInfo} agent */
@@ -61,11 +62,15 @@ function Steps({ path, agent }) {
   /** Some models use an id again, so it is the first result after the call. @param {Api.AgentStep} call */
   const resultOf = (call) =>
     steps.find((step) => step.kind === "result" && step.seq > call.seq && step.call_id === call.call_id);
+  /** @param {Api.AgentStep} step */
+  function shown(step) {
+    if (step.kind === "call") return html`<${Call} key=${step.seq} call=${step} result=${resultOf(step)} isWorking=${isWorking} />`;
+    if (step.kind === "reply") return html`<${Prose} key=${step.seq} text=${step.text} />`;
+    return step.kind === "message" && html`<p key=${step.seq} class="message" dir="auto">${step.text}</p>`;
+  }
   return html`
     <div class="steps" ref=${view} onScroll=${scrolled} tabindex="0" role="log" aria-label="Steps">
-      ${steps.filter((step) => step.kind !== "result").map((step) => step.kind === "call"
-        ? html`<${Call} key=${step.seq} call=${step} result=${resultOf(step)} isWorking=${isWorking} />`
-        : html`<p key=${step.seq} class=${step.kind} dir="auto">${step.text}</p>`)}
+      ${steps.map(shown)}
       ${isWorking && html`<p class="soft working">Working…</p>`}
       <${Failure} error=${error ?? agent.error} />
     </div>`;
@@ -110,6 +115,9 @@ export function Conversation({ id, onClose }) {
             <button aria-pressed=${!isReviewing} onClick=${() => setReviewing(false)}>Steps</button>
             <button aria-pressed=${isReviewing} onClick=${() => setReviewing(true)}>Changes</button>
           </div>
+          <span class="grow" />
+          <a href=${href(`sandboxes/${agent.sandbox_id}/files`)}>Its files</a>
+          <span class="soft" aria-hidden="true">·</span>
           <a href=${href(`sandboxes/${agent.sandbox_id}`)}>Its sandbox</a>
         </div>
         ${isReviewing ? html`<${Review} key=${agent.state} agent=${agent} />` : html`<${Steps} path=${path} agent=${agent} />`}

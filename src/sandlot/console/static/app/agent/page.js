@@ -1,6 +1,6 @@
 // Agents: give a task, and watch up to three work side by side.
 
-import { post } from "../api.js";
+import { get, post } from "../api.js";
 import { counted, visible } from "../format.js";
 import { html } from "../html.js";
 import { about } from "../live.js";
@@ -8,6 +8,7 @@ import { Listed } from "../pages/resource.js";
 import { useGet, useList } from "../query.js";
 import { go, href } from "../route.js";
 import { SandboxFields, specOf, VOLUME_PATH } from "../sandbox/create.js";
+import { session } from "../session.js";
 import { Ago, Badge, Snippet } from "../ui/bits.js";
 import { Field, Form } from "../ui/form.js";
 import { Card, Header } from "../ui/page.js";
@@ -16,7 +17,7 @@ import { byId } from "../ui/table.js";
 import { Conversation } from "./conversation.js";
 
 const MOST_OPEN = 3; // each holds one of the browser's six connections
-const LIFE = { ttl: 3600, idle_timeout: 300, on_expiry: "pause" };
+const LIFE = { idle_timeout: 300, on_expiry: "pause" };
 const SETTINGS = `model = "anthropic:MODEL"  # or "openai:MODEL", with model_url
 model_key = "KEY"`;
 
@@ -34,7 +35,10 @@ function NoModel() {
 function NewTask({ model, onStart }) {
   /** @param {import("../ui/form.js").Values} values */
   async function start(values) {
-    onStart((await post("/v1/agents", { task: values.text("task"), sandbox: { ...specOf(values), ...LIFE } })).id);
+    /** @type {Api.ProjectInfo} */
+    const { limits } = await get(`/v1/projects/${session.value.key?.project}`);
+    const sandbox = { ...specOf(values), ...LIFE, ttl: limits.ttl }; // as long as it may, for a long task
+    onStart((await post("/v1/agents", { task: values.text("task"), sandbox })).id);
   }
   return html`
     <${Card} title="New task" actions=${html`<span class="chip">${model}</span>`}>

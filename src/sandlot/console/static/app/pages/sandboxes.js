@@ -2,7 +2,7 @@
 
 import { useEffect, useMemo, useRef, useState } from "preact/hooks";
 import { get } from "../api.js";
-import { bytes, counted, cpuLoad, percent } from "../format.js";
+import { bytes, counted, cpuLoad, percent, visible } from "../format.js";
 import { html } from "../html.js";
 import { about } from "../live.js";
 import { useList, useQuery } from "../query.js";
@@ -64,7 +64,9 @@ function SandboxTable({ rows, more }) {
       title: "Sandbox",
       cell: ({ id, template, metadata }) => html`
         <${SandboxLink} id=${id} />
-        <p class="cut soft small">${template} <${Chips} items=${asPairs(metadata).slice(0, 8)} /></p>`,
+        <p class="cut soft small" title=${asPairs(metadata).map(visible).join("\n")}>
+          ${template} <${Chips} items=${asPairs(metadata).slice(0, 8)} />
+        </p>`,
     },
     {
       title: "State",

@@ -42,7 +42,10 @@ function set(existing, secret) {
 
 /** @type {import("../ui/table.js").Column<Api.SecretInfo>[]} */
 const COLUMNS = [
-  { title: "Name", class: "mono", cell: byName },
+  {
+    title: "Name",
+    cell: ({ name, hosts }) => html`<p class="cut mono">${name}</p><p class="phone cut soft small">${hosts.join(", ")}</p>`,
+  },
   { title: "Hosts", class: "wide", cell: ({ hosts }) => html`<${Chips} items=${hosts} />` },
   {
     title: "Sent in",

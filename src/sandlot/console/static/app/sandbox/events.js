@@ -10,7 +10,7 @@ const TELLING = ["host", "path", "url", "name", "status", "reason", "template", 
 /** @param {Api.Event} event */
 function subjectOf({ data }) {
   if (data.cmd) return commandLine(/** @type {string | string[]} */ (data.cmd));
-  if (data.exit_code) return `exit code ${data.exit_code}`;
+  if (data.status === "exited") return `exit code ${data.exit_code}`;
   return visible(String(TELLING.map((name) => data[name]).find(Boolean) ?? ""));
 }
 

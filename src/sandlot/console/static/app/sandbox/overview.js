@@ -30,14 +30,14 @@ function Plots({ sandbox }) {
   const top = Math.min(roundUp(mostMib * 1.1), sandbox.resources.memory_mib) * 2 ** 20;
   /** @param {{value: number}[]} points @param {(amount: number) => string} format */
   const latest = (points, format) => (isRunning && points.length ? format(points[points.length - 1].value) : "–");
-  const empty = isRunning ? "Measuring…" : "A sandbox is measured only while it is watched.";
+  if (!isRunning && !cpu.length && !error) return null; // nothing watched it while it ran
   return html`
     <${Failure} error=${error} />
     <div class="halves">
       <${Chart} title="CPU" headline=${latest(cpu, percent)} points=${cpu} top=${1} value=${percent}
-        time=${clock} empty=${empty} />
+        time=${clock} empty="Measuring…" />
       <${Chart} title="Memory" headline=${latest(memory, bytes)} points=${memory} top=${top} value=${bytes}
-        time=${clock} empty=${empty} />
+        time=${clock} empty="Measuring…" />
     </div>`;
 }
 

@@ -34,7 +34,7 @@ export class Values {
 /**
  * @typedef {{action: string, onSubmit: (values: Values) => unknown, onCancel?: () => void,
  *   kind?: string, inline?: boolean, clears?: boolean, children?: Children}} FormProps
- * @param {FormProps} props
+ * @param {FormProps} props `clears` empties the first field after a success, and keeps the rest.
  */
 export function Form({ action, onSubmit, onCancel, kind = "primary", inline, clears, children }) {
   const [state, setState] = useState(/** @type {{isBusy?: boolean, error?: unknown}} */ ({}));
@@ -46,7 +46,7 @@ export function Form({ action, onSubmit, onCancel, kind = "primary", inline, cle
     setState({ isBusy: true });
     try {
       await onSubmit(new Values(form));
-      if (clears) form.reset();
+      if (clears) /** @type {HTMLInputElement} */ (form.elements[0]).value = "";
       setState({});
     } catch (error) {
       setState({ error });

@@ -85,7 +85,8 @@ export function Log({ path, actions }) {
         ${stretches(text).map((part) => html`<span class=${part.style}>${part.text}</span>`)}
       </div>`;
   });
-  const size = { height: count * LINE_HEIGHT, minWidth: `${log.columns + 12}ch` };
+  const digits = String(log.dropped + log.lines.length).length;
+  const size = { height: count * LINE_HEIGHT, minWidth: `${log.columns + digits + 6}ch`, "--digits": `${digits}` };
   return html`
     <div class="bar">
       <${Search} label="Filter lines" value=${wanted} onChange=${setWanted} />

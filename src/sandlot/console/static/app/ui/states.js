@@ -13,7 +13,8 @@ export function Failure({ error, retry }) {
       <${Icon} name="alert" />
       <div>
         <p class="sentence">${message}</p>
-        ${error instanceof ApiError && error.hint && html`<p class="hint">${error.hint}</p>`}
+        ${error instanceof ApiError && error.hint && html`
+          <p class="hint ${error.hint.startsWith("sandlot ") ? "mono" : ""}">${error.hint}</p>`}
       </div>
       ${retry && html`<button class="button" onClick=${retry}>Try again</button>`}
     </div>`;
