@@ -41,7 +41,8 @@ function Call({ call, result, isWorking }) {
   return html`
     <details class="call ${icon}">
       <summary><${Icon} name=${icon} /><b>${call.tool}</b><bdi class="mono cut soft">${visible(call.text)}</bdi></summary>
-      <pre>${JSON.stringify(call.arguments, null, 2)}</pre>
+      ${Object.entries(call.arguments ?? {}).map(([name, value]) => html`
+        <pre><span class="soft">${name}: </span>${typeof value === "string" ? value : JSON.stringify(value)}</pre>`)}
       ${result && html`<pre>${result.text}</pre>`}
     </details>`;
 }

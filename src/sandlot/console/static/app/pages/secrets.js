@@ -73,6 +73,6 @@ export function Secrets() {
   return html`
     <${Header} title="Secrets" actions=${add}>Put into requests on their way out. No sandbox ever holds the value.<//>
     <div class="card">
-      <${Listed} label="Secrets" listing=${listing} columns=${COLUMNS} keyOf=${byName} empty=${empty} />
+      <${Listed} label="Secrets" listing=${listing} columns=${COLUMNS} keyOf=${byName} rowHeight=${54} empty=${empty} />
     </div>`;
 }
