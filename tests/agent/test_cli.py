@@ -1,11 +1,12 @@
-"""`sandlot agent` with a model of its own."""
+"""`sandlot agent` with a model of its own, and an agent of another make."""
 
 import json
 import re
 import signal
 import subprocess
+import sys
 
-from harness import SANDLOT, eventually, needed
+from harness import ROOT, SANDLOT, eventually, needed
 from scripted_model import KEY, call
 
 BROKEN = "def add(a, b):\n    return a - b\n"
@@ -97,3 +98,14 @@ def test_without_a_usable_model_it_says_how_to_set_one_and_makes_nothing(server)
     assert server.http.get("/v1/model").json()["name"] is None
     refusal = server.http.post("/v1/agents", json={"task": "Work"}).json()["error"]
     assert refusal["code"] == "no_model" and "SANDLOT_MODEL" in refusal["hint"]
+
+
+def test_the_example_for_the_openai_agents_sdk_works(server, model):
+    model.script("Multiply", [call("bash", command="echo $((6 * 7))")], lambda a: a.results[0])
+    ran = subprocess.run(
+        [sys.executable, ROOT / "examples/openai_agents_sdk.py", "scripted", "Multiply"],
+        env=server.env | {"OPENAI_BASE_URL": f"{model.url}/v1", "OPENAI_API_KEY": KEY},
+        capture_output=True,
+        text=True,
+    )
+    assert ran.stdout == "42\n", ran.stderr

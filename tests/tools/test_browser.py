@@ -351,3 +351,15 @@ def test_the_web_console_shows_the_page_live(shared_server, sandbox, show):
         console.button("Go").click()
         console.shows(f"{SITE}/done.html")
         console.check_accessible()
+
+
+def test_a_models_browser_tool_fills_a_form_in(sandbox, show):
+    def act(action, **arguments):
+        return sandbox.tools("anthropic").call("browser", {"action": action, **arguments})
+
+    page = act("goto", url=show(FORM).url)
+    assert "Ada" in act("type", target=reference(page, "textbox"), text="Ada")
+    assert act("html", target="h1") == "<h1>Sign in</h1>"
+    assert act("screenshot").images[0].startswith(b"\x89PNG")
+    assert "done.html?name=Ada" in act("click", target="button")
+    assert act("click").failed

@@ -277,3 +277,12 @@ def test_what_is_no_notebook_is_refused(sb, content, cause):
     sb.files.write("bad.ipynb", content)
     with pytest.raises(InvalidRequest, match=cause):
         sb.run_notebook("bad.ipynb")
+
+
+def test_a_models_python_tool_keeps_state_and_shows_pictures(sb):
+    call = sb.tools("anthropic").call
+    assert call("python", {"code": "kept = 6; print('out'); kept * 7"}) == "out\n42"
+    failure = call("python", {"code": "kept / 0"})
+    assert failure.failed and "ZeroDivisionError" in failure
+    draw = "import PIL.Image; PIL.Image.new('L', (1, 1))"
+    assert call("python", {"code": draw}).images[0].startswith(b"\x89PNG")
