@@ -62,8 +62,11 @@ def _read(body):
 
 
 def _as_openai(text, calls):
+    def written(given):
+        return given if isinstance(given, str) else json.dumps(given)
+
     listed = [
-        {"id": id, "type": "function", "function": {"name": name, "arguments": json.dumps(given)}}
+        {"id": id, "type": "function", "function": {"name": name, "arguments": written(given)}}
         for id, name, given in calls
     ]
     message = {"role": "assistant", "content": text, "tool_calls": listed or None}

@@ -95,6 +95,18 @@ def test_budgets_end_a_turn_and_a_full_context_is_made_room_in(model_server, mod
     assert (steps[-1]["text"], ended["state"], ended["error"]) == ("Fits", "done", None)
 
 
+def test_a_model_that_garbles_its_calls_is_told_so_and_goes_on(model_server, model):
+    garbled = [("bash", '{"command": "tr'), ("bash", "[1]"), ("no\0tool", {})]
+    garbled += [call("write_file", path="a", content="\ud800"), call("bash", command="echo \ud800")]
+    model.script("Garble", garbled, "Odd \ud800\0 end")
+    steps, ended = follow(model_server, agent := start(model_server, "Garble"))
+    assert (ended["state"], ended["error"]) == ("done", None)
+    assert [step["failed"] for step in steps if step["kind"] == "result"] == [True] * 5
+    model.script("Go on", lambda asked: asked.results[0])
+    tell(model_server, agent, "Go on")
+    assert "not valid JSON" in follow(model_server, agent)[0][-1]["text"]
+
+
 def test_an_agent_is_stopped_and_goes_on_even_after_a_crash(model_server, model):
     server = model_server
     agent, sandbox, command = dawdle(server, model)

@@ -1,5 +1,6 @@
 """`sb.tools`, which MCP and the agent share."""
 
+import asyncio
 import json
 import re
 
@@ -9,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sandlot import InvalidRequest, SandboxEnded
+from sandlot import AsyncClient, InvalidRequest, SandboxEnded
 from sandlot.client.tool_views import Reading
 
 NAMES = "bash python read_file write_file edit search browser snapshot rollback preview collect"
@@ -109,3 +110,18 @@ def test_lines_are_the_same_however_a_file_arrives(text, first, limit, size):
     if lines[first - 1 + limit :]:
         wanted.append(f"[there is more, from line {first + limit}]")
     assert reading.result() == ("\n".join(wanted) or f"[the file has {len(lines)} lines]")
+
+
+def test_a_call_that_is_cancelled_while_its_command_starts_still_kills_it(server, sandbox):
+    async def give_up():
+        async with AsyncClient(server.url, server.key) as client:
+            tools = (await client.sandboxes.get(sandbox.id)).tools("openai")
+            calling = asyncio.create_task(tools.call("bash", {"command": "sleep 600"}))
+            await asyncio.sleep(0)
+            calling.cancel()
+            await asyncio.wait([calling])
+            assert calling.cancelled()
+
+    asyncio.run(give_up())
+    (command,) = sandbox.commands()
+    assert command.wait().signal == 9

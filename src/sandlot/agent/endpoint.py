@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Sequence
 
 from pydantic_ai import direct, exceptions
-from pydantic_ai.messages import ModelMessage, ModelRequest, ModelResponse
+from pydantic_ai.messages import ModelMessage, ModelRequest, ModelResponse, TextPart, ToolCallPart
 from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.tools import ToolDefinition
 
@@ -37,6 +38,23 @@ def _connect(choice: ModelChoice) -> Model:
     return OpenAIChatModel(name, provider=OpenAIProvider(choice.url, key))
 
 
+def _sendable(response: ModelResponse) -> ModelResponse:
+    """JSON can hold half a surrogate pair, which would make every later request fail."""
+
+    def escaped(text: str) -> str:
+        return text.encode(errors="backslashreplace").decode()
+
+    for part in response.parts:
+        if isinstance(part, TextPart):
+            part.content = escaped(part.content)
+        elif isinstance(part, ToolCallPart):
+            part.tool_name = escaped(part.tool_name)
+            part.args = (
+                escaped(part.args) if isinstance(part.args, str) else json.dumps(part.args or {})
+            )
+    return response
+
+
 class Endpoint:
     """Making one takes seconds, for the imports."""
 
@@ -48,11 +66,12 @@ class Endpoint:
     ) -> ModelResponse:
         parameters = ModelRequestParameters(function_tools=list(tools))
         try:
-            return await direct.model_request(
+            response = await direct.model_request(
                 self._model, messages, model_request_parameters=parameters, instrument=False
             )
         except Exception as error:  # an endpoint that breaks the protocol can cause any
             raise self._explain(error) from None
+        return _sendable(response)
 
     def _explain(self, error: Exception) -> ModelFailed:
         name, key = self._choice.name, self._choice.key

@@ -4,11 +4,19 @@ from __future__ import annotations
 
 import asyncio
 import inspect
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import aclosing
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import aclosing, suppress
 from typing import Any, TypeVar
 
-__all__ = ["aclosing", "call_back", "off_loop", "pieces_of", "scope", "sleep"]
+__all__ = [
+    "aclosing",
+    "call_back",
+    "off_loop",
+    "pieces_of",
+    "scope",
+    "sleep",
+    "undone_if_cancelled",
+]
 
 T = TypeVar("T")
 
@@ -22,6 +30,17 @@ def scope() -> object:
 
 async def off_loop(work: Callable[..., T], *arguments: Any) -> T:
     return await asyncio.to_thread(work, *arguments)
+
+
+async def undone_if_cancelled(work: Awaitable[T], undo: Callable[[T], Awaitable[object]]) -> T:
+    """The server carries out a request that it has, so only its reply tells what there is to undo."""
+    task = asyncio.ensure_future(work)
+    try:
+        return await asyncio.shield(task)
+    except asyncio.CancelledError:
+        with suppress(Exception):
+            await undo(await task)
+        raise
 
 
 async def pieces_of(source: Iterator[bytes]) -> AsyncIterator[bytes]:

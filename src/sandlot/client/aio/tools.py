@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, get_args
 
 from sandlot.client import tool_specs, tool_views
-from sandlot.client.aio.flavour import aclosing
+from sandlot.client.aio.flavour import aclosing, undone_if_cancelled
 from sandlot.client.aio.snapshot import AsyncSnapshots
 from sandlot.client.tool_specs import Dialect, ToolResult
 from sandlot.client.tool_views import OUTPUT_TOKENS, READING_TOKENS, lines
@@ -58,7 +58,9 @@ class AsyncTools:
         return answer if isinstance(answer, ToolResult) else ToolResult(answer)
 
     async def _bash(self, command: str | list[str], timeout: int) -> ToolResult:
-        started, output = await self._sandbox.start(command, timeout=timeout), tool_views.Output()
+        starting = self._sandbox.start(command, timeout=timeout)
+        started = await undone_if_cancelled(starting, lambda started: started.kill())
+        output = tool_views.Output()
         try:
             async with aclosing(started._items(0, True)) as items:
                 async for item in items:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from typing import Any, TypeVar
 
-__all__ = ["call_back", "closing", "off_loop", "pieces_of", "scope", "sleep"]
+__all__ = ["call_back", "closing", "off_loop", "pieces_of", "scope", "sleep", "undone_if_cancelled"]
 
 T = TypeVar("T")
 
@@ -22,6 +22,10 @@ def scope() -> object:
 
 def off_loop(work: Callable[..., T], *arguments: Any) -> T:
     return work(*arguments)
+
+
+def undone_if_cancelled(work: T, undo: Callable[[T], object]) -> T:
+    return work
 
 
 def pieces_of(source: Iterator[bytes]) -> Iterator[bytes]:

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, get_args
 
 from sandlot.client import tool_specs, tool_views
-from sandlot.client.sync.flavour import closing
+from sandlot.client.sync.flavour import closing, undone_if_cancelled
 from sandlot.client.sync.snapshot import Snapshots
 from sandlot.client.tool_specs import Dialect, ToolResult
 from sandlot.client.tool_views import OUTPUT_TOKENS, READING_TOKENS, lines
@@ -59,7 +59,9 @@ class Tools:
         return answer if isinstance(answer, ToolResult) else ToolResult(answer)
 
     def _bash(self, command: str | list[str], timeout: int) -> ToolResult:
-        started, output = self._sandbox.start(command, timeout=timeout), tool_views.Output()
+        starting = self._sandbox.start(command, timeout=timeout)
+        started = undone_if_cancelled(starting, lambda started: started.kill())
+        output = tool_views.Output()
         try:
             with closing(started._items(0, True)) as items:
                 for item in items:
