@@ -3,7 +3,7 @@
 sandlot secret set ANTHROPIC_API_KEY --host api.anthropic.com --header x-api-key
 python examples/claude_code.py ./project "Make the tests pass" > changes.patch
 
-TRIED
+Tried with Claude Code 2.1.358, against a scripted stand-in for Anthropic's API.
 """
 
 import sys
