@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import itertools
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,6 +11,7 @@ from sandlot.archive.ignore import Ignore
 from sandlot.model.build import SENT_DOCKERFILE
 from sandlot.model.errors import FileNotFound, NotADirectory
 from sandlot.model.files import FileType
+from sandlot.model.text import encoding_of
 
 _USUAL_NAMES = ("Dockerfile", "dockerfile", "Containerfile")
 
@@ -32,7 +32,6 @@ def pack(root: Path, dockerfile: Path | None) -> Iterator[bytes]:
         next((path.read_bytes() for path in lists if path.is_file()), b""),
         found.read_bytes(),
     )
-    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    ignore = Ignore(raw.decode("utf-16" if wide else "utf-8-sig", "replace"))
+    ignore = Ignore(raw.decode(encoding_of(raw), "replace"))
     head = tar.header(tar.Member(SENT_DOCKERFILE, FileType.FILE, 0o644, 0, len(text)))
     return itertools.chain([head + text + tar.padding(len(text))], folder.pack(root, ignore))

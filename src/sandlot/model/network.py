@@ -15,6 +15,7 @@ SERVERS_LOOPBACK = "host.sandlot.internal"  # in a sandbox, `localhost` is the s
 LOCAL_DOMAIN = "sbx.localhost"  # under which E2B's clients reach a server on their own machine
 MAX_RULES = 1000
 ALL_PORTS = range(1, 65536)
+USUAL_PORTS = {"http": 80, "https": 443}
 
 Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 Block = ipaddress.IPv4Network | ipaddress.IPv6Network

@@ -10,16 +10,14 @@ from collections.abc import Awaitable, Callable
 from urllib.parse import SplitResult, urlsplit
 
 from sandlot.model.errors import HostNotReady, InvalidRequest, NoCapacity
-from sandlot.model.network import Host, authority, is_loopback, split_authority
+from sandlot.model.network import USUAL_PORTS, Host, authority, is_loopback, split_authority
 from sandlot.server import listener
 from sandlot.server.settings import Settings
 
-_USUAL_PORTS = {"http": 80, "https": 443}
-
 
 def _origin(scheme: str, host: Host, port: int | None) -> str:
-    port = port or _USUAL_PORTS[scheme]
-    return f"{scheme}://{authority(host, port)}".removesuffix(f":{_USUAL_PORTS[scheme]}")
+    port = port or USUAL_PORTS[scheme]
+    return f"{scheme}://{authority(host, port)}".removesuffix(f":{USUAL_PORTS[scheme]}")
 
 
 class Origins:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import contextlib
 import difflib
 import re
@@ -19,6 +18,7 @@ from sandlot.model.agent import ModelChoice
 from sandlot.model.checks import MAX_SECONDS
 from sandlot.model.errors import InvalidRequest, InvalidSetting
 from sandlot.model.network import ALL_PORTS, Network, Rule, split_authority
+from sandlot.model.text import encoding_of
 from sandlot.node.egress.dialer import CompanyProxy
 
 _PREFIX = "SANDLOT_"
@@ -146,8 +146,7 @@ class Settings(BaseModel):
 def _read_config(path: Path) -> dict[str, Any]:
     try:
         raw = path.read_bytes()
-        wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        return tomllib.loads(raw.decode("utf-16" if wide else "utf-8-sig"))
+        return tomllib.loads(raw.decode(encoding_of(raw)))
     except FileNotFoundError:
         return {}
     except (OSError, ValueError) as error:

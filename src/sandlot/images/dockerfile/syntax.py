@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import contextlib
 import json
 import re
@@ -10,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from sandlot.model.errors import BuildFailed
+from sandlot.model.text import encoding_of
 
 MAX_BYTES = 1 << 20
 WITHOUT_EFFECT = (
@@ -81,11 +81,9 @@ class Dockerfile:
 
 
 def decode(raw: bytes) -> str:
-    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    encoding = encoding_of(raw)
     try:
-        return raw.decode(
-            "utf-16" if wide else "utf-8-sig", "strict" if wide else "surrogateescape"
-        )
+        return raw.decode(encoding, "strict" if encoding == "utf-16" else "surrogateescape")
     except UnicodeDecodeError:
         raise failure(1, "it is not valid UTF-16") from None
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import contextlib
 import mmap
 import os
@@ -12,10 +11,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from sandlot.model.network import SERVERS_LOOPBACK, Mirrors, as_host, authority, is_loopback
+from sandlot.model.network import (
+    SERVERS_LOOPBACK,
+    USUAL_PORTS,
+    Mirrors,
+    as_host,
+    authority,
+    is_loopback,
+)
+from sandlot.model.text import encoding_of
 
 URL = rb"(https://[\w./-]+)"
-_USUAL_PORTS = {"http": 80, "https": 443}
 
 
 def text_of(path: Path) -> str:
@@ -23,8 +29,7 @@ def text_of(path: Path) -> str:
     with contextlib.suppress(OSError):
         if path.is_file():
             raw = path.read_bytes()
-            wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-            return re.sub(r"\r\n?", "\n", raw.decode("utf-16" if wide else "utf-8-sig", "replace"))
+            return re.sub(r"\r\n?", "\n", raw.decode(encoding_of(raw), "replace"))
     return ""
 
 
@@ -60,7 +65,7 @@ class Survey:
         for url in urls:
             with contextlib.suppress(ValueError, KeyError):
                 parts = urlsplit(url.strip().strip("\"'"))
-                usual, host = _USUAL_PORTS[parts.scheme], as_host(parts.hostname or "")
+                usual, host = USUAL_PORTS[parts.scheme], as_host(parts.hostname or "")
                 if host and re.fullmatch(r"[!#-~]*", parts.path):
                     host = SERVERS_LOOPBACK if is_loopback(host) else host
                     self.hosts.append(place := authority(host, parts.port or usual))
