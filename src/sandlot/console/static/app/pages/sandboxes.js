@@ -38,7 +38,10 @@ function useLoads(inView) {
     return (earlier.current = readings);
   }
   const { reload } = useQuery("loads", load, { every: 2 });
-  useEffect(() => void reload(), [ids.join()]);
+  useEffect(() => {
+    const settling = setTimeout(reload, 100); // not for rows that only scroll past
+    return () => clearTimeout(settling);
+  }, [ids.join()]);
   return earlier.current;
 }
 
@@ -54,53 +57,55 @@ function timeOf({ state, expires_at, ended_at }) {
   return state === "running" ? html`<${TimeLeft} at=${expires_at} />` : html`<span class="soft">–</span>`;
 }
 
+/** @param {ReturnType<typeof useLoads>} loads @returns {import("../ui/table.js").Column<Api.SandboxInfo>[]} */
+const columnsFor = (loads) => [
+  {
+    title: "Sandbox",
+    cell: ({ id, template, metadata }) => html`
+      <${SandboxLink} id=${id} />
+      <p class="cut soft small" title=${asPairs(metadata).map(visible).join("\n")}>
+        ${template} <${Chips} items=${asPairs(metadata).slice(0, 8)} />
+      </p>`,
+  },
+  {
+    title: "State",
+    width: 8.5,
+    cell: (sandbox) => html`
+      <${SandboxState} sandbox=${sandbox} />
+      ${sandbox.state === "running" && html`<p class="phone soft small">${timeOf(sandbox)}</p>`}`,
+  },
+  { title: "Time left", width: 8.5, class: "wide", cell: timeOf },
+  {
+    title: "CPU",
+    width: 7.5,
+    class: "wide",
+    cell({ id, resources }) {
+      const share = loads[id]?.load === undefined ? undefined : loads[id].load / resources.cpus;
+      return html`<${Meter} share=${share} text=${percent(share ?? 0)} />`;
+    },
+  },
+  {
+    title: "Memory",
+    width: 9,
+    class: "wide",
+    cell({ id, resources }) {
+      const used = loads[id]?.memory_used_bytes;
+      return html`<${Meter} share=${used && used / 2 ** 20 / resources.memory_mib} text=${bytes(used ?? 0)} />`;
+    },
+  },
+  {
+    title: "Actions",
+    width: 10,
+    class: "actions widest",
+    cell: (sandbox) => html`<${Actions} sandbox=${sandbox} compact />`,
+  },
+];
+
 /** @param {{rows: Api.SandboxInfo[], more?: () => void}} props */
 function SandboxTable({ rows, more }) {
   const [inView, setInView] = useState(/** @type {Api.SandboxInfo[]} */ ([]));
   const loads = useLoads(inView);
-  /** @type {import("../ui/table.js").Column<Api.SandboxInfo>[]} */
-  const columns = [
-    {
-      title: "Sandbox",
-      cell: ({ id, template, metadata }) => html`
-        <${SandboxLink} id=${id} />
-        <p class="cut soft small" title=${asPairs(metadata).map(visible).join("\n")}>
-          ${template} <${Chips} items=${asPairs(metadata).slice(0, 8)} />
-        </p>`,
-    },
-    {
-      title: "State",
-      width: 8.5,
-      cell: (sandbox) => html`
-        <${SandboxState} sandbox=${sandbox} />
-        ${sandbox.state === "running" && html`<p class="phone soft small">${timeOf(sandbox)}</p>`}`,
-    },
-    { title: "Time left", width: 8.5, class: "wide", cell: timeOf },
-    {
-      title: "CPU",
-      width: 7.5,
-      class: "wide",
-      cell({ id, resources }) {
-        const share = loads[id]?.load === undefined ? undefined : loads[id].load / resources.cpus;
-        return html`<${Meter} share=${share} text=${percent(share ?? 0)} />`;
-      },
-    },
-    {
-      title: "Memory",
-      width: 9,
-      class: "wide",
-      cell({ id, resources }) {
-        const used = loads[id]?.memory_used_bytes;
-        return html`<${Meter} share=${used && used / 2 ** 20 / resources.memory_mib} text=${bytes(used ?? 0)} />`;
-      },
-    },
-    {
-      title: "Actions",
-      width: 10,
-      class: "actions widest",
-      cell: (sandbox) => html`<${Actions} sandbox=${sandbox} compact />`,
-    },
-  ];
+  const columns = useMemo(() => columnsFor(loads), [loads]);
   return html`<${Table} label="Sandboxes" rows=${rows} columns=${columns} keyOf=${byId}
     rowHeight=${58} more=${more} onShow=${setInView} />`;
 }

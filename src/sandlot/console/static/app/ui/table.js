@@ -1,10 +1,10 @@
 // A table that renders only the rows near the window, however many it has.
 
-import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useEffect, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { html } from "../html.js";
 import { Button } from "./button.js";
 
-const STEP = 10; // rows come and go by this many
+const STEP = 5; // rows come and go by this many
 
 /**
  * @template T
@@ -14,6 +14,11 @@ const STEP = 10; // rows come and go by this many
  * @property {number} [width] In rem. Those without one share the rest.
  * @property {string} [class] `wide` is left out on a phone, and `widest` on a small screen too.
  */
+
+/** Scrolling renders only the rows that are new. @template T @param {{row: T, columns: Column<T>[]}} props */
+function Cells({ row, columns }) {
+  return useMemo(() => columns.map((column) => html`<td class=${column.class}>${column.cell(row)}</td>`), [row, columns]);
+}
 
 /**
  * @template T
@@ -51,7 +56,7 @@ export function Table({ label, rows, columns, keyOf, rowHeight = 46, more, onSho
         ${gap("above", first)}
         ${shown.map((row, index) => html`
           <tr key=${keyOf(row)} aria-rowindex=${first + index + 2} style=${{ height: rowHeight }}>
-            ${columns.map((column) => html`<td class=${column.class}>${column.cell(row)}</td>`)}
+            <${Cells} row=${row} columns=${columns} />
           </tr>`)}
         ${gap("below", rows.length - first - shown.length)}
       </tbody>
