@@ -16,6 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from harness import SANDLOT, children_of, environment, eventually, needed
+from scripted_model import KEY
 from services import S3, Postgres
 from world import ServerInWorld, World
 
@@ -25,6 +26,8 @@ from sandlot.node import cgroups
 from sandlot.node.keeper.client import cgroup_name
 
 HUB = "10.7.0.1"
+OPENED = "10.7.0.2"  # the hub too, at the one private address that webhooks may go to
+MODEL_PORT = 9099  # on the hub's loopback
 RAY_ADDRESS = f"{HUB}:6379"
 MAX_SANDBOXES = 4  # on each node
 JOIN_SECONDS = 180
@@ -147,6 +150,7 @@ class Cluster:
         """The first server begins as one machine, which `prepare` can use before it is moved."""
         hub = self.hub = self._own(World(self._folder("hub")))
         _ip(hub.enter, "link add lan type bridge", f"address add {HUB}/24 dev lan")
+        _ip(hub.enter, f"address add {OPENED}/24 dev lan")
         # Or its address would be that of a port, and change when a host is cut off.
         _ip(hub.enter, "link set lan address 02:00:00:00:00:01", "link set lan up")
         # A short name, since Ray keeps sockets in it.
@@ -176,6 +180,7 @@ class Cluster:
 
             self.database_url, self._shared = self.postgres.new_database(), self._folder("shared")
             settings = {"ray_address": RAY_ADDRESS, "blob_url": self.s3.new_url(), "pool_size": 1}
+            settings["egress_private"] = f"{OPENED}/32"
             self.hosts = [self._own(self._new_host(number, settings)) for number in range(3)]
             for host in self.hosts:
                 self._parts.callback(host.leave)
@@ -245,7 +250,9 @@ class Cluster:
         return Host(self.hub, number, folder, self._without_proxies(env) | self.ray_env)
 
     def _new_server(self, name):
-        server = ServerInWorld(self.hub, self._folder(name), self.ray_env)
+        url = f"http://127.0.0.1:{MODEL_PORT}/v1"
+        model = {"model": "openai:scripted", "model_url": url, "model_key": KEY}
+        server = ServerInWorld(self.hub, self._folder(name), self.ray_env, **model)
         self._parts.callback(server._door.close)
         self._parts.callback(stop_local_server, server.home, signal.SIGTERM)
         return server

@@ -7,6 +7,7 @@ from harness import Server
 from stand_ins import StandIns
 from world import World
 
+pytest.register_assert_rewrite("cluster.several_servers")
 # /tmp may be in memory, where a sandbox's disk would count against its memory.
 os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", "/var/tmp")
 # A shell starts background jobs with SIGINT ignored, and the programs under test would inherit that.

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import httpx2
 import pytest
+from cluster.several_servers import SeveralServers
 from cluster_rig import MAX_SANDBOXES, RAY_ADDRESS, Cluster
 from harness import eventually
 from programs import start_dev_server
@@ -294,6 +295,10 @@ def test_nothing_is_lost_with_a_killed_server_or_a_restart_of_postgresql(cluster
         assert result.stdout.split() == list("123456789")
         assert [artifact.read_bytes() for artifact in result.artifacts] == [b"7\n8\n9\n"]
     count_to(3, there, counter)
+
+
+class TestSeveralServers(SeveralServers):
+    """Here, since the tests of one file share a process, and so a cluster."""
 
 
 def test_a_lost_node_ends_its_running_sandboxes_and_keeps_no_second_copy(cluster):
