@@ -35,7 +35,8 @@ def test_a_home_moves_and_then_outlasts_outages(s3, postgres, new_server, model,
     client.secrets.set("TOKEN", "hush", hosts=["api.test"])
     sandbox = client.sandboxes.create(secrets=["TOKEN"])
     made = sandbox.run(f"{LONG} | tee out", collect=["out"])
-    counter = sandbox.start("n=41; read; echo $((n + 1))", stdin=True)
+    counter = sandbox.start("n=41; echo asking >&2; read; echo $((n + 1))", stdin=True)
+    eventually(lambda: counter.info().output_bytes)  # which a snapshot keeps in a blob
     snapshot = sandbox.snapshot()
     assert server.cli("server", "stop").returncode == 0
     events = server.query("SELECT number, hash FROM events ORDER BY number")
@@ -62,6 +63,8 @@ def test_a_home_moves_and_then_outlasts_outages(s3, postgres, new_server, model,
         relay.is_cut = True
         with pytest.raises(Unavailable, match="S3"):
             made.artifacts[0].read_bytes()
+        with pytest.raises(Unavailable, match="S3"):
+            sandbox.rollback(snapshot.id)
         collecting = sandbox.start("echo late > late", collect=["late"])
         eventually(lambda: "taken up again" in server.home.log.read_text())
         relay.is_cut = False

@@ -19,6 +19,7 @@ from sandlot.model.command import Status
 from sandlot.model.errors import Conflict, InvalidRequest
 from sandlot.model.events import Caller
 from sandlot.model.ids import new_id
+from sandlot.model.outage import Outage
 from sandlot.model.paging import Page
 from sandlot.model.sandbox import SandboxInfo, State
 from sandlot.model.snapshot import MAX_FORKS, SnapshotInfo
@@ -236,7 +237,8 @@ class Snapshots:
             started = await starts.start(
                 self._context, self._recorder, self._grants, caller, children, taken
             )
-            await self._erase(taken)
+            with contextlib.suppress(Outage):  # the children run, and repair erases it
+                await self._erase(taken)
             return [child.info() for child in started]
 
     async def _earlier_children(self, attempt: Attempt | None) -> list[SandboxInfo]:

@@ -11,6 +11,7 @@ from sandlot.control import allowance, carry
 from sandlot.control.context import Context, blob_folder
 from sandlot.model.events import Caller
 from sandlot.model.node import Ref
+from sandlot.model.outage import Outage
 from sandlot.model.sandbox import EndReason, State
 from sandlot.store import sandboxes
 from sandlot.store.sandboxes import SandboxRecord
@@ -62,7 +63,8 @@ class Turns:
             await self._db.write(lambda c: sandboxes.delete(c, record.id, State.STARTING))
             return None
         await self.drop(record.next_ref)
-        await self._context.blobs.delete_below(carry.folder(record.next_ref))
+        with contextlib.suppress(Outage):  # it must run on, and what is left goes with its record
+            await self._context.blobs.delete_below(carry.folder(record.next_ref))
         if record.pause:
             await self.drop(record.ref)
         else:
