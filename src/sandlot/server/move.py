@@ -39,6 +39,8 @@ async def _copy_blobs(folder: Path, target: Blobs) -> int:
 
 async def _check_at_rest(path: Path) -> None:
     """Opening it also brings it to the current revision."""
+    if not path.exists():
+        raise NotFound(f"{path.parent} has no database to move")
     await (database := SqliteDatabase(path)).open()
     try:
         awake = await database.read(sandboxes.awake)

@@ -42,10 +42,13 @@ class Places:
     @staticmethod
     def of_home(home: Home) -> Places:
         try:
-            return codec.load(Places, json.loads((path := home.folder / _PLACES).read_bytes()))
+            stored = json.loads((path := home.folder / _PLACES).read_bytes())
+            if stored.pop("format", 0) != _FORMAT or set(map(type, stored.values())) != {bool}:
+                raise ValueError("it is damaged, or from a newer version of Sandlot")
+            return codec.load(Places, stored)
         except FileNotFoundError:
             return Places()
-        except (OSError, ValueError, AttributeError) as error:
+        except (OSError, ValueError, TypeError, AttributeError) as error:
             raise HostNotReady(f"{path} cannot be read: {error}") from None
 
     def save(self, home: Home) -> None:
