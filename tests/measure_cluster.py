@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 import timeit
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from cluster_rig import Cluster
@@ -47,19 +48,37 @@ def cost(cluster, name, work, rounds):
     """What the idle cluster uses in the same time is taken off."""
     watched = parts(cluster)
 
+    def reading():
+        ((writes,),) = cluster.query("SELECT pg_snapshot_xmax(pg_current_snapshot())::text")
+        cpu = {f"ms in {part}": cpu_ms(pids) for part, pids in watched.items()}
+        return cpu | {"writes": int(writes)}
+
     def used(act):
-        before, began = {part: cpu_ms(pids) for part, pids in watched.items()}, time.monotonic()
+        before, began = reading(), time.monotonic()
         act()
-        after = {part: cpu_ms(pids) for part, pids in watched.items()}
-        return {part: after[part] - before[part] for part in after}, time.monotonic() - began
+        return {key: now - before[key] for key, now in reading().items()}, time.monotonic() - began
 
-    def transactions():
-        return int(cluster.query("SELECT pg_snapshot_xmax(pg_current_snapshot())::text")[0][0])
-
-    (idle, idle_seconds), first = used(lambda: time.sleep(5)), transactions()
+    idle, idle_seconds = used(lambda: time.sleep(10))
     busy, seconds = used(lambda: [work() for _ in range(rounds)])
-    each = {p: round((busy[p] - idle[p] * seconds / idle_seconds) / rounds, 1) for p in busy}
-    print(f"{name}: ms of CPU {each}, {(transactions() - first) / rounds:.1f} writes", flush=True)
+    each = {key: (busy[key] - idle[key] * seconds / idle_seconds) / rounds for key in busy}
+    print(f"{name}:", ", ".join(f"{value:.1f} {key}" for key, value in each.items()), flush=True)
+
+
+def turn(cluster, name, work):
+    """How long it keeps every server from writing, by a thousand looks at the lock."""
+    held = "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND granted"
+    # In a subquery the view would be read only once.
+    body = f"$$ BEGIN RETURN ({held}); END $$"
+    cluster.query(f"CREATE OR REPLACE FUNCTION held() RETURNS bigint LANGUAGE plpgsql AS {body}")
+    looks = "SELECT held(), pg_sleep(0.01) FROM generate_series(1, 1000)"
+    with ThreadPoolExecutor(1) as beside:
+        seen, began, rounds = beside.submit(cluster.query, looks), time.monotonic(), 0
+        while not seen.done():
+            work()
+            rounds += 1
+    each = (time.monotonic() - began) / rounds
+    share = sum(row[0] for row in seen.result()) / 1000
+    print(f"{name}: holds the turn for {share * each * 1000:.1f} of its {each * 1000:.1f} ms")
 
 
 def memory_mib(cluster):
@@ -73,20 +92,27 @@ def memory_mib(cluster):
     return total / 1024
 
 
-def measure(cluster, rounds):
+def bench(cluster, rounds):
     server = cluster.servers[0]
     env = {k: v for k, v in server.env.items() if k != "SANDLOT_POOL_SIZE"}
     env |= {"SANDLOT_URL": server.url, "SANDLOT_API_KEY": server.key}
-    bench = *cluster.hub.enter, *SANDLOT, "bench", "--only=cluster", f"--rounds={rounds}"
-    subprocess.run(bench, env=env, check=True, timeout=900)
+    argv = *cluster.hub.enter, *SANDLOT, "bench", "--only=cluster", f"--rounds={rounds}"
+    subprocess.run(argv, env=env, check=True, timeout=900)
+
+
+def costs(cluster, rounds):
+    server = cluster.servers[0]
 
     def life(resources=None):
-        server.client.sandboxes.create(resources=resources).kill()
+        with server.client.sandboxes.create(resources=resources):
+            time.sleep(0.6)  # so that its node books it with Ray, and the pools keep up
 
     cost(cluster, "create and kill", life, rounds)
     cost(cluster, "the same, placed by Ray", lambda: life(Resources(memory_mib=512)), rounds)
     with server.client.sandboxes.create() as sandbox:
         cost(cluster, "a command", lambda: sandbox.run(["true"]), 10 * rounds)
+        turn(cluster, "a command", lambda: sandbox.run(["true"]))
+    turn(cluster, "create and kill", lambda: server.client.sandboxes.create().kill())
     cluster.until_whole()
     before, made = memory_mib(cluster), [server.client.sandboxes.create(wait=60) for _ in range(9)]
     cluster.until_whole()
@@ -103,8 +129,9 @@ _REPAIR = """
 import time, sqlalchemy
 from sandlot.store import sandboxes
 with sqlalchemy.create_engine("{}".replace("postgresql:", "postgresql+psycopg:")).connect() as c:
+    c.exec_driver_sql("UPDATE sandboxes SET state = 'running'")  # and never committed
     began = time.process_time()
-    count = sum(len(sandboxes.awake(c)) for _ in range(200))
+    count = sum(len(sandboxes.awake(c)) for _ in range(20))
     print(f"{{(time.process_time() - began) / count * 1e6:.0f}} µs a sandbox to read its record")
 """
 
@@ -113,4 +140,6 @@ if __name__ == "__main__":
         tempfile.TemporaryDirectory(dir="/var/tmp") as folder,
         contextlib.closing(Cluster(Path(folder))) as cluster,
     ):
-        measure(cluster.start(), int(sys.argv[1]) if sys.argv[1:] else 30)
+        cluster.start()
+        for measure in bench, costs:
+            measure(cluster, int(sys.argv[1]) if sys.argv[1:] else 30)

@@ -107,7 +107,7 @@ def test_templates_and_their_pools_outlast_a_restart(new_server, tmp_path):
     waiting = set(server.sentries())
     with client.sandboxes.create("warm") as sandbox:
         assert sandbox.run(SERVICE["ready"]).stdout == page
-    assert len(waiting - set(server.sentries())) == 1
+    eventually(lambda: len(waiting - set(server.sentries())) == 1)  # once its changes are read
     assert "Starting" in server.cli("template", "logs", "warm").stdout
     assert [server.cli("template", "rm", "warm").returncode for _ in range(2)] == [0, 1]
 

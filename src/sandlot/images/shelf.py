@@ -31,6 +31,7 @@ from sandlot.model.template import INIT_PATH, SYSTEM_PATH, WORKPLACE, Template
 T = TypeVar("T")
 
 SCRATCH = Template("scratch", "scratch", "root", "/", "/bin/sh", {"PATH": SYSTEM_PATH})
+_MANIFESTS_REMEMBERED = 1000
 _APT_SOURCE = re.compile(r"^(?:deb\s|URIs:).*?(https?://\S+)", re.MULTILINE)
 
 
@@ -90,6 +91,7 @@ class Shelf:
         """In a cluster, `depot` has every template, and this home those whose files it has needed."""
         self.folder, self.built_in, self.terms, self.depot = folder, built_in, terms, depot
         self.versions, self.layers = folder / "versions", folder / "layers"
+        self._elsewhere: dict[str, Template] = {}  # so that a create need not wait for S3
         self._held: collections.Counter[str] = collections.Counter()
         self._lately_held: set[str] = set()
         # Its own, so that pulls cannot take the threads that store output.
@@ -220,7 +222,14 @@ class Shelf:
             return templates.load(entry) if entry.exists() else None
 
         found = await asyncio.to_thread(load)
-        return await self.depot.find(version) if self.depot and not found else found
+        if found or not self.depot:
+            return found
+        if not (found := self._elsewhere.pop(version, None) or await self.depot.find(version)):
+            return None
+        self._elsewhere[version] = found
+        if len(self._elsewhere) > _MANIFESTS_REMEMBERED:
+            del self._elsewhere[next(iter(self._elsewhere))]
+        return found
 
     async def put(self, draft: Template, make_tree: Callable[[Path], Awaitable[Tree]]) -> Template:
         """Unless that version is there. `make_tree` is told where its root must be."""
