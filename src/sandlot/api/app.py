@@ -18,6 +18,7 @@ from sandlot.api import (
     jobs,
     mcp,
     network,
+    routing,
     sandboxes,
     search,
     secrets,
@@ -59,7 +60,5 @@ def bare_app(lot: Lot, tools: Toolbox, openapi_url: str | None) -> FastAPI:
 def create_app(lot: Lot, tools: Toolbox, facts: server.Facts) -> FastAPI:
     app = bare_app(lot, tools, "/openapi.json")
     errors.install(app)
-    for part in _PARTS:
-        app.include_router(part.router)
-    app.include_router(server.router(facts))
+    routing.add(app, *(part.router for part in _PARTS), server.router(facts))
     return app

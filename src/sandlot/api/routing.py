@@ -5,17 +5,21 @@ from __future__ import annotations
 from collections.abc import Callable, Coroutine
 from typing import Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.routing import APIRoute
 from starlette.requests import HTTPConnection
 
-from sandlot.api.errors import ErrorBody
 from sandlot.model.errors import InvalidRequest, TooLarge
 from sandlot.model.team import Scope
 
 MAX_BODY_BYTES = 8 << 20
 _SCOPE = "x-scope"
 OPEN = {_SCOPE: "none"}  # for `openapi_extra`, where a route takes no key
+# /health defines it. As a model it would be compiled for each route, which slows the start.
+_FAILURE = {
+    "description": "A failure",
+    "content": {"application/json": {"schema": {"$ref": "#/components/schemas/ErrorBody"}}},
+}
 
 
 async def bounded_body(request: Request) -> bytes:
@@ -68,12 +72,16 @@ class _Router(APIRouter):
 
 def router(prefix: str, tag: str, changes: Scope = Scope.RUN) -> APIRouter:
     """Unless a route `needs` another, a GET needs the scope `read`, and any other method `changes`."""
-    failures: dict[int | str, dict[str, Any]] = {
-        "default": {"model": ErrorBody, "description": "A failure"}
-    }
-    made = _Router(prefix=prefix, tags=[tag], route_class=_StrictRoute, responses=failures)
+    made = _Router(
+        prefix=prefix, tags=[tag], route_class=_StrictRoute, responses={"default": _FAILURE}
+    )
     made.changes = changes
     return made
+
+
+def add(app: FastAPI, *routers: APIRouter) -> None:
+    """`include_router` would build each route a second time, during the first requests."""
+    app.router.routes += [route for router in routers for route in router.routes]
 
 
 def needs(scope: Scope | None) -> dict[str, Any]:

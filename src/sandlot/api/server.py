@@ -7,6 +7,7 @@ from importlib import resources
 from fastapi import APIRouter, Response
 
 from sandlot.api import routing
+from sandlot.api.errors import ErrorBody
 from sandlot.api.inputs import Caller
 from sandlot.control.nodes import Nodes
 from sandlot.model.fleet import Drained, NodeInfo
@@ -28,7 +29,9 @@ class Facts:
 def router(facts: Facts) -> APIRouter:
     routes = routing.router("", "server")
 
-    @routes.get("/health", openapi_extra=routing.OPEN)
+    failure = {"model": ErrorBody, "description": "A failure"}
+
+    @routes.get("/health", openapi_extra=routing.OPEN, responses={"default": failure})
     async def health() -> dict[str, str]:
         return {"status": "ok"}
 

@@ -8,6 +8,7 @@ from fastapi import APIRouter, FastAPI
 from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from sandlot.api import routing
 from sandlot.api.app import bare_app
 from sandlot.control.lot import Lot
 from sandlot.e2b import (
@@ -51,8 +52,7 @@ class E2BDoor:
             app = bare_app(lot, tools, openapi_url=None)
             app.state.terms = terms
             errors.install(app, shape)
-            for router in routers:
-                app.include_router(router)
+            routing.add(app, *routers)
             return app
 
         self._lot, self._rest = lot, rest

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from fastapi import FastAPI
 
+from sandlot.api import routing
 from sandlot.console import oidc, pages, sign_in
 from sandlot.model.errors import InvalidRequest, InvalidSetting
 from sandlot.model.team import KeySpec, Scope, check_project
@@ -38,6 +39,6 @@ def _provider(config: Settings) -> oidc.Provider | None:
 
 
 def with_console(app: FastAPI, config: Settings) -> FastAPI:
-    app.include_router(sign_in.router(config.console_url, _provider(config)))
+    routing.add(app, sign_in.router(config.console_url, _provider(config)))
     app.router.routes += pages.routes(config.console_url)
     return app
