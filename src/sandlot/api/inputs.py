@@ -13,7 +13,7 @@ from sandlot.api import routing
 from sandlot.api.streams import LAPSE
 from sandlot.control import lot
 from sandlot.control.sessions import SESSION_PREFIX
-from sandlot.model import events
+from sandlot.model import team
 from sandlot.model.errors import Forbidden
 from sandlot.tools.toolbox import Toolbox
 
@@ -59,8 +59,8 @@ def check_origin(connection: HTTPConnection, origin: str) -> None:
 
 
 async def admit(
-    connection: HTTPConnection, caller: events.Caller, sandbox_id: str | None = None
-) -> events.Caller:
+    connection: HTTPConnection, caller: team.Caller, sandbox_id: str | None = None
+) -> team.Caller:
     """To the route that the request has been matched to. Each way of finding a caller ends here."""
     lot, named = _lot_of(connection), sandbox_id or connection.path_params.get("sandbox_id")
     connection.scope[CALLER], connection.scope[LAPSE] = caller, partial(lot.keys.lapse, caller)
@@ -70,7 +70,7 @@ async def admit(
 class _Bearer(HTTPBearer):
     """FastAPI's own takes no WebSocket, and refuses in a format of its own."""
 
-    async def __call__(self, connection: HTTPConnection) -> events.Caller:  # type: ignore[override]
+    async def __call__(self, connection: HTTPConnection) -> team.Caller:  # type: ignore[override]
         lot, token = _lot_of(connection), bearer(connection)
         if not token or not token.startswith(SESSION_PREFIX):
             return await admit(connection, await lot.keys.authenticate(token))
@@ -83,7 +83,7 @@ class _Bearer(HTTPBearer):
 
 Lot = Annotated[lot.Lot, Depends(_lot)]
 Tools = Annotated[Toolbox, Depends(_tools)]
-Caller = Annotated[events.Caller, Depends(_Bearer(scheme_name="api_key"))]
+Caller = Annotated[team.Caller, Depends(_Bearer(scheme_name="api_key"))]
 IdempotencyKey = Annotated[
     str | None, Header(description="A repeat with the same key makes nothing new.")
 ]

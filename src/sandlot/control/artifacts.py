@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import AsyncGenerator
 
 from sandlot.control.context import Context
-from sandlot.model.events import Caller
 from sandlot.model.files import ArtifactInfo
 from sandlot.model.paging import Page
+from sandlot.model.team import Caller
 from sandlot.store import artifacts
 
 

@@ -6,8 +6,9 @@ import contextlib
 import json
 from collections.abc import AsyncGenerator, AsyncIterable, Mapping
 
-from sandlot.control.context import Context, once
+from sandlot.control.context import Context
 from sandlot.model import codec
+from sandlot.model.blobs import once
 from sandlot.model.build import BuildSpec
 from sandlot.model.errors import NotFound, Unavailable
 

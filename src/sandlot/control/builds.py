@@ -28,12 +28,13 @@ from sandlot.model import codec
 from sandlot.model.build import BuildInfo, BuildSpec, Login
 from sandlot.model.checks import check_whole
 from sandlot.model.errors import BuildFailed, Conflict, SandlotError
-from sandlot.model.events import SYSTEM, Caller
+from sandlot.model.events import SYSTEM
 from sandlot.model.ids import new_id
 from sandlot.model.network import Network
 from sandlot.model.outage import despite_outage
 from sandlot.model.paging import Page
 from sandlot.model.tasks import Tasks
+from sandlot.model.team import Caller
 from sandlot.store import builds, events, projects
 from sandlot.store.idempotency import Attempt
 

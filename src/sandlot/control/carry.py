@@ -8,7 +8,8 @@ from functools import partial
 
 from sqlalchemy import Connection
 
-from sandlot.control.context import Context, blob_folder, once
+from sandlot.control.context import Context, blob_folder
+from sandlot.model.blobs import once
 from sandlot.model.node import Ref
 from sandlot.store import commands
 from sandlot.store.commands import CommandRecord, Segment

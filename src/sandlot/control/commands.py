@@ -26,13 +26,13 @@ from sandlot.model.errors import (
     SandlotError,
     Unavailable,
 )
-from sandlot.model.events import Caller
 from sandlot.model.ids import new_id
 from sandlot.model.node import PIPE_BYTES, Launch, Ref
 from sandlot.model.outage import despite_outage, patiently
 from sandlot.model.paging import Page
 from sandlot.model.sandbox import paused_error
 from sandlot.model.tasks import Tasks
+from sandlot.model.team import Caller
 from sandlot.store import commands, events, idempotency, sandboxes
 from sandlot.store.commands import CommandRecord, Segment
 from sandlot.store.idempotency import Attempt

@@ -14,10 +14,11 @@ import sqlalchemy
 from sandlot.control.context import Context
 from sandlot.model import codec
 from sandlot.model.errors import Unavailable
-from sandlot.model.events import SYSTEM, Caller
+from sandlot.model.events import SYSTEM
 from sandlot.model.network import Connection
 from sandlot.model.outage import Outage
 from sandlot.model.paging import Page
+from sandlot.model.team import Caller
 from sandlot.store import connections, events, sandboxes
 from sandlot.store.sandboxes import SandboxRecord
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import posixpath
-from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
 from sqlalchemy import Connection
@@ -13,9 +12,9 @@ from sandlot.control.vault import Vault
 from sandlot.model.blobs import Blobs
 from sandlot.model.checks import MAX_PATH_BYTES, check_text
 from sandlot.model.errors import Conflict, SandlotError, Unavailable
-from sandlot.model.events import Caller
 from sandlot.model.node import Node
 from sandlot.model.sandbox import State, ended_error, paused_error
+from sandlot.model.team import Caller
 from sandlot.store import events, sandboxes
 from sandlot.store.commands import Segment
 from sandlot.store.database import Database
@@ -100,7 +99,3 @@ def guest_path(folder: str, path: str) -> str:
 
 def blob_folder(sandbox_id: str) -> str:
     return f"sandboxes/{sandbox_id}"
-
-
-async def once(data: bytes) -> AsyncIterator[bytes]:
-    yield data

@@ -16,10 +16,11 @@ from sandlot.control.context import Context
 from sandlot.model import codec, network
 from sandlot.model.command import Chunk, Status, split_records
 from sandlot.model.errors import NotFound
-from sandlot.model.events import Caller, Event, EventQuery
+from sandlot.model.events import Event, EventQuery
 from sandlot.model.evidence import Ancestor, Cover, Life
 from sandlot.model.files import ArtifactInfo
 from sandlot.model.paging import Page
+from sandlot.model.team import Caller
 from sandlot.store import artifacts, commands, dossiers, events, keys, sandboxes, usage
 from sandlot.store.commands import CommandRecord
 from sandlot.store.sandboxes import SandboxRecord

@@ -11,17 +11,18 @@ from contextlib import AbstractAsyncContextManager
 
 from sqlalchemy import Connection
 
-from sandlot.control.context import Context, blob_folder, guest_path, once
+from sandlot.control.context import Context, blob_folder, guest_path
 from sandlot.model import codec
+from sandlot.model.blobs import once
 from sandlot.model.command import Stream, split_records
 from sandlot.model.duplex import Duplex
 from sandlot.model.errors import SandlotError, TooLarge
-from sandlot.model.events import Caller
 from sandlot.model.files import ArtifactInfo
 from sandlot.model.ids import new_id
 from sandlot.model.node import PIPE_BYTES, Exit, Launch, Node, Ref, SandboxFiles
 from sandlot.model.sandbox import MIB
 from sandlot.model.tasks import together
+from sandlot.model.team import Caller
 from sandlot.store import artifacts, events, idempotency
 from sandlot.store.idempotency import Attempt
 from sandlot.store.sandboxes import SandboxRecord

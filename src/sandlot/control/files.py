@@ -9,10 +9,10 @@ from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, 
 from sandlot.control.context import Context, guest_path
 from sandlot.model.checks import check_text, check_whole
 from sandlot.model.errors import FileNotFound, InvalidRequest, TooLarge
-from sandlot.model.events import Caller
 from sandlot.model.files import Account, FileEvent, FileInfo, FileType, Inspection, printable
 from sandlot.model.node import Files, SandboxFiles
 from sandlot.model.sandbox import MIB
+from sandlot.model.team import Caller
 from sandlot.store import events
 from sandlot.store.sandboxes import SandboxRecord
 

@@ -19,11 +19,11 @@ from sandlot.control.turns import Turns
 from sandlot.model import codec
 from sandlot.model.access import Access, RuleSecret
 from sandlot.model.errors import Conflict, Unavailable
-from sandlot.model.events import Caller
 from sandlot.model.network import Network
 from sandlot.model.options import HeaderRule, SealedRules, check_rules
 from sandlot.model.sandbox import SandboxInfo, SandboxSpec, State
 from sandlot.model.secret import Grant, SecretSpec, placeholder
+from sandlot.model.team import Caller
 from sandlot.store import events, sandboxes, secrets
 from sandlot.store.sandboxes import SandboxRecord
 from sandlot.store.secrets import SecretRecord

@@ -15,11 +15,12 @@ from collections.abc import Callable
 from sqlalchemy import Connection
 
 from sandlot.control.commands import Commands
-from sandlot.control.context import Context, once
+from sandlot.control.context import Context
 from sandlot.control.files import ManagedSandboxFiles
 from sandlot.control.job_inputs import JobInputs
 from sandlot.control.keys import Keys
 from sandlot.control.sandboxes import Sandboxes
+from sandlot.model.blobs import once
 from sandlot.model.checks import MAX_SECONDS
 from sandlot.model.command import Status
 from sandlot.model.errors import (

@@ -49,10 +49,10 @@ from sandlot.images.pull import Registries
 from sandlot.images.shelf import Shelf
 from sandlot.model.checks import check_text
 from sandlot.model.errors import SandlotError
-from sandlot.model.events import Caller
 from sandlot.model.outage import despite_outage
 from sandlot.model.sandbox import SandboxSpec
 from sandlot.model.tasks import Tasks
+from sandlot.model.team import Caller
 from sandlot.model.template import Template
 from sandlot.store.peers import GAP
 

@@ -28,11 +28,11 @@ from sandlot.images.tree import Tree
 from sandlot.model import codec
 from sandlot.model.build import SENT_DOCKERFILE, BuildSpec
 from sandlot.model.errors import InvalidRequest, NotFound, TooLarge
-from sandlot.model.events import Caller
 from sandlot.model.network import Network
 from sandlot.model.sandbox import Resources
 from sandlot.model.secret import placeholder
 from sandlot.model.snapshot import Checkpoint
+from sandlot.model.team import Caller
 from sandlot.model.template import LATEST, Service, Template, TemplateVersion
 from sandlot.store.templates import VersionRecord
 

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 
 from sandlot.control.context import Context, require_alive
 from sandlot.model.errors import SandboxPaused, SandlotError
-from sandlot.model.events import Caller
 from sandlot.model.sandbox import Metrics
+from sandlot.model.team import Caller
 
 _SANDBOXES_REMEMBERED, _READINGS_REMEMBERED = 1000, 720
 _APART_SECONDS, _PATIENCE_SECONDS = 1.0, 2.0

@@ -7,8 +7,8 @@ import asyncio
 from sandlot.control.context import Context
 from sandlot.control.pausing import Pausing
 from sandlot.model.errors import Conflict, NotFound, SandboxEnded, SandlotError
-from sandlot.model.events import Caller
 from sandlot.model.fleet import Drained, Fleet, NodeInfo
+from sandlot.model.team import Caller
 
 _MOVES_AT_ONCE = 4
 

@@ -18,7 +18,7 @@ from sandlot.control.recorder import Recorder
 from sandlot.control.turns import Turns
 from sandlot.model.command import Status
 from sandlot.model.errors import InvalidRequest, SandboxEnded, SandboxPaused, SandlotError
-from sandlot.model.events import SYSTEM, Caller
+from sandlot.model.events import SYSTEM
 from sandlot.model.ids import new_id
 from sandlot.model.node import Ref
 from sandlot.model.options import Options
@@ -26,6 +26,7 @@ from sandlot.model.outage import Outage
 from sandlot.model.sandbox import SandboxInfo, State, paused_error
 from sandlot.model.snapshot import Checkpoint
 from sandlot.model.tasks import Tasks
+from sandlot.model.team import Caller
 from sandlot.store import commands, events, projects, sandboxes, usage
 from sandlot.store.commands import CommandRecord
 from sandlot.store.sandboxes import Pause, SandboxRecord

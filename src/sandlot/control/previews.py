@@ -19,10 +19,11 @@ from sandlot.control.pausing import Pausing
 from sandlot.model import codec
 from sandlot.model.duplex import Duplex
 from sandlot.model.errors import Conflict, NoCapacity, NotFound, SandboxPaused
-from sandlot.model.events import SYSTEM, Caller
+from sandlot.model.events import SYSTEM
 from sandlot.model.ids import new_id
 from sandlot.model.outage import despite_outage
 from sandlot.model.preview import TOKEN_HEADER, TOKEN_PARAMETER, PreviewInfo, PreviewSpec
+from sandlot.model.team import Caller
 from sandlot.store import events, idempotency, previews, sandboxes
 from sandlot.store.idempotency import Attempt
 from sandlot.store.previews import PreviewRecord

@@ -14,7 +14,8 @@ from sqlalchemy import Connection
 from sandlot.control import outcome
 from sandlot.control.collect import Collection
 from sandlot.control.connections import Connections
-from sandlot.control.context import Context, blob_folder, once
+from sandlot.control.context import Context, blob_folder
+from sandlot.model.blobs import once
 from sandlot.model.command import CommandInfo, Status
 from sandlot.model.errors import NotFound, SandboxEnded, SandboxPaused, SandlotError, Unavailable
 from sandlot.model.events import SYSTEM

@@ -31,7 +31,7 @@ from sandlot.model.errors import (
     TimedOut,
     TooManySandboxes,
 )
-from sandlot.model.events import SYSTEM, Caller
+from sandlot.model.events import SYSTEM
 from sandlot.model.node import Ending
 from sandlot.model.options import Options
 from sandlot.model.outage import Outage
@@ -43,6 +43,7 @@ from sandlot.model.sandbox import (
     SandboxSpec,
     State,
 )
+from sandlot.model.team import Caller
 from sandlot.model.template import Template
 from sandlot.model.volume import mounts
 from sandlot.store import events, idempotency, projects, sandboxes, snapshots, usage, volumes

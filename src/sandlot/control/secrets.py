@@ -12,10 +12,10 @@ from sandlot.control.grants import Grants, label
 from sandlot.model.checks import check_name as check_loose_name
 from sandlot.model.checks import check_text
 from sandlot.model.errors import Conflict
-from sandlot.model.events import Caller
 from sandlot.model.paging import Page
 from sandlot.model.sandbox import check_metadata
 from sandlot.model.secret import SecretInfo, SecretSpec, check_name, check_value
+from sandlot.model.team import Caller
 from sandlot.store import secrets
 from sandlot.store.secrets import SecretRecord
 

@@ -17,12 +17,12 @@ from sandlot.control.turns import Turns
 from sandlot.model.checks import check_text, check_whole
 from sandlot.model.command import Status
 from sandlot.model.errors import Conflict, InvalidRequest
-from sandlot.model.events import Caller
 from sandlot.model.ids import new_id
 from sandlot.model.outage import Outage
 from sandlot.model.paging import Page
 from sandlot.model.sandbox import SandboxInfo, State
 from sandlot.model.snapshot import MAX_FORKS, SnapshotInfo
+from sandlot.model.team import Caller
 from sandlot.store import commands, events, idempotency, sandboxes, snapshots, usage
 from sandlot.store.commands import CommandRecord
 from sandlot.store.idempotency import Attempt

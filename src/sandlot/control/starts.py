@@ -11,9 +11,9 @@ from sandlot.control import carry
 from sandlot.control.context import Context
 from sandlot.control.grants import Grants
 from sandlot.control.recorder import Recorder
-from sandlot.model.events import Caller
 from sandlot.model.node import Holding
 from sandlot.model.sandbox import State
+from sandlot.model.team import Caller
 from sandlot.model.template import Template
 from sandlot.store import events, sandboxes, usage
 from sandlot.store.commands import CommandRecord

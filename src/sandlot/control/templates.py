@@ -19,10 +19,11 @@ from sandlot.model import codec
 from sandlot.model.build import MAX_POOL_SIZE
 from sandlot.model.checks import check_text, check_whole
 from sandlot.model.errors import InvalidRequest, NotFound, SandlotError, SaveFailed, SnapshotDamaged
-from sandlot.model.events import SYSTEM, Caller
+from sandlot.model.events import SYSTEM
 from sandlot.model.node import Placement
 from sandlot.model.sandbox import SandboxSpec
 from sandlot.model.snapshot import Checkpoint
+from sandlot.model.team import Caller
 from sandlot.model.template import LATEST, Template, TemplateInfo, TemplateVersion, check_tag
 from sandlot.store import events, templates
 from sandlot.store.templates import VersionRecord

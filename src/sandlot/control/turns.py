@@ -9,10 +9,10 @@ from sqlalchemy import Connection
 
 from sandlot.control import allowance, carry
 from sandlot.control.context import Context, blob_folder
-from sandlot.model.events import Caller
 from sandlot.model.node import Ref
 from sandlot.model.outage import Outage
 from sandlot.model.sandbox import EndReason, State
+from sandlot.model.team import Caller
 from sandlot.store import sandboxes
 from sandlot.store.sandboxes import SandboxRecord
 

@@ -10,8 +10,8 @@ from sandlot.control import allowance
 from sandlot.control.context import Context
 from sandlot.images.shelf import Shelf
 from sandlot.model.checks import check_text
-from sandlot.model.events import Caller
 from sandlot.model.ids import new_id
+from sandlot.model.team import Caller
 from sandlot.store import uploads
 
 _KEPT_SECONDS = 86400

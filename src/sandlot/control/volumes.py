@@ -10,9 +10,9 @@ from sandlot.control import allowance
 from sandlot.control.context import Context
 from sandlot.control.files import ManagedFiles
 from sandlot.model.checks import check_name
-from sandlot.model.events import Caller
 from sandlot.model.paging import Page
 from sandlot.model.sandbox import MIB
+from sandlot.model.team import Caller
 from sandlot.model.volume import VolumeInfo, VolumeSpec
 from sandlot.store import events, volumes
 

@@ -21,11 +21,12 @@ from sandlot.images.unpack import DiskUnpacker
 from sandlot.model.build import PACKAGES, BuildSpec
 from sandlot.model.command import Chunk, CommandInfo, CommandSpec
 from sandlot.model.errors import BuildFailed, NotFound
-from sandlot.model.events import SYSTEM, Caller
+from sandlot.model.events import SYSTEM
 from sandlot.model.ids import new_id
 from sandlot.model.network import Network
 from sandlot.model.sandbox import Resources, SandboxSpec
 from sandlot.model.snapshot import Checkpoint
+from sandlot.model.team import Caller
 from sandlot.model.template import Template
 from sandlot.store import sandboxes
 from sandlot.store.sandboxes import SandboxRecord

@@ -18,7 +18,7 @@ from sandlot.control.context import guest_path
 from sandlot.control.files import ManagedSandboxFiles
 from sandlot.control.sandboxes import View
 from sandlot.e2b import terms
-from sandlot.model import events
+from sandlot.model import team
 from sandlot.model.errors import InvalidRequest, NotFound, SandboxEnded, Unauthorized
 from sandlot.model.paging import Page
 
@@ -40,7 +40,7 @@ async def _terms(connection: HTTPConnection) -> terms.Terms:
     return found
 
 
-async def _caller(connection: HTTPConnection, lot: Lot) -> events.Caller:
+async def _caller(connection: HTTPConnection, lot: Lot) -> team.Caller:
     if not (key := connection.headers.get("x-api-key") or bearer(connection)):
         raise Unauthorized("this needs an API key, as X-API-Key", "`sandlot env e2b` prints one")
     return await admit(connection, await lot.keys.authenticate(key))
@@ -73,7 +73,7 @@ class Visit:
     """A request into a sandbox that is running."""
 
     lot: control.Lot
-    caller: events.Caller
+    caller: team.Caller
     view: View
     user: str
 
@@ -81,7 +81,7 @@ class Visit:
     async def begin(
         connection: HTTPConnection,
         lot: control.Lot,
-        caller: events.Caller,
+        caller: team.Caller,
         sandbox_id: str,
         user: str | None,
     ) -> Visit:
@@ -150,7 +150,7 @@ async def _visit_by_either_token(connection: HTTPConnection, lot: Lot) -> Visit:
 
 
 Terms = Annotated[terms.Terms, Depends(_terms)]
-Caller = Annotated[events.Caller, Depends(_caller)]
+Caller = Annotated[team.Caller, Depends(_caller)]
 Inside = Annotated[Visit, Depends(visit)]
 # Python's client sends only the traffic token to the routes for contexts.
 InsideByEitherToken = Annotated[Visit, Depends(_visit_by_either_token)]

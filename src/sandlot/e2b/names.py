@@ -9,7 +9,7 @@ import uuid
 from sandlot.control.lot import Lot
 from sandlot.e2b.terms import DEFAULT_TAG, Terms
 from sandlot.model.errors import NotFound
-from sandlot.model.events import Caller
+from sandlot.model.team import Caller
 from sandlot.model.template import LATEST
 
 ENVD_VERSION = "0.6.4"  # the clients ask for all that this door has from this one on

@@ -18,7 +18,7 @@ from sandlot.archive import gunzip
 from sandlot.e2b import entries, inputs, multipart
 from sandlot.e2b.inputs import Inside, Visit
 from sandlot.model.errors import InvalidRequest, TooLarge, Unauthorized
-from sandlot.model.events import Caller
+from sandlot.model.team import Caller
 
 router = routing.router("", "e2b")
 

@@ -12,9 +12,9 @@ from sandlot.control.sandboxes import View
 from sandlot.e2b import inputs, network
 from sandlot.e2b.names import ENVD_VERSION
 from sandlot.e2b.terms import Terms
-from sandlot.model.events import Caller
 from sandlot.model.network import LOCAL_DOMAIN, is_loopback, split_authority
 from sandlot.model.sandbox import SandboxInfo, State
+from sandlot.model.team import Caller
 
 STATES = {
     "running": (State.RUNNING, State.RESTORING),

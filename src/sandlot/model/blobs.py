@@ -46,3 +46,8 @@ async def find_whole(blobs: Blobs, key: str) -> bytes | None:
         return b"".join([data async for data in blobs.get(key)])
     except NotFound:
         return None
+
+
+async def once(data: bytes) -> AsyncGenerator[bytes]:
+    """Bytes at hand, as the stream that blobs and files take."""
+    yield data

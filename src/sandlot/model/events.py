@@ -12,7 +12,6 @@ from typing import Any
 
 from sandlot.model.checks import check_text, check_texts
 from sandlot.model.errors import InvalidRequest
-from sandlot.model.team import Caller as Caller
 
 SYSTEM = "sandlot"  # the actor of what no caller asked for
 

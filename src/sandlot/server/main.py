@@ -28,10 +28,10 @@ from sandlot.e2b.door import E2BDoor
 from sandlot.e2b.terms import Terms as E2BTerms
 from sandlot.home import PAUSE_AND_STOP, Home, ServerState
 from sandlot.model.errors import Conflict, SandlotError
-from sandlot.model.events import SYSTEM, Caller
+from sandlot.model.events import SYSTEM
 from sandlot.model.network import LOCAL_DOMAIN
 from sandlot.model.sandbox import MIB
-from sandlot.model.team import DEFAULT_PROJECT
+from sandlot.model.team import DEFAULT_PROJECT, Caller
 from sandlot.node.egress.authority import Authority
 from sandlot.previews.door import PreviewDoor
 from sandlot.server import discovery, listener, observing, settings, storage, users_side

@@ -8,10 +8,10 @@ from sandlot.control.lot import Lot
 from sandlot.model.batch import Batch, BatchReply, Ran, Run, Step, StepResult
 from sandlot.model.command import Chunk, Status, Stream
 from sandlot.model.errors import NotFound, SandboxEnded, SandlotError, TooLarge
-from sandlot.model.events import Caller
 from sandlot.model.files import printable
 from sandlot.model.payload import Payload
 from sandlot.model.sandbox import MIB
+from sandlot.model.team import Caller
 from sandlot.tools.edit.editor import Editor
 from sandlot.tools.search.searcher import Searcher
 

@@ -10,7 +10,7 @@ from datetime import datetime
 
 from sandlot.control.lot import Lot
 from sandlot.model.egress import EgressDenied
-from sandlot.model.events import Caller
+from sandlot.model.team import Caller
 
 _PAGE = 500
 

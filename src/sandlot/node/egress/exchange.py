@@ -10,6 +10,7 @@ from collections.abc import AsyncGenerator, AsyncIterator
 import h11
 
 from sandlot.http1 import MAX_HEAD_BYTES, Headers, Peer, body_size, headers_of, values, without
+from sandlot.model.blobs import once
 from sandlot.model.duplex import Duplex
 from sandlot.model.network import Host, split_authority
 from sandlot.model.tasks import together
@@ -60,10 +61,6 @@ def whole_url(site: str, request: h11.Request) -> bytes:
     if request.method == b"CONNECT" or path[:1] not in b"/?":
         raise Malformed("an HTTP request that the server's proxy cannot take")
     return b"http://" + site.encode() + path
-
-
-async def _once(data: bytes) -> AsyncGenerator[bytes]:
-    yield data
 
 
 class Exchange:
@@ -143,9 +140,9 @@ class Exchange:
         if any(int(size) <= _SMALL_BYTES for size in values(headers, b"content-length")):
             # A stored file may be checked by its hash, which packing it anew would change.
             whole = b"".join([data async for data in body])
-            body = _once(whole)
-            if not await gzip_has_echo(_once(whole), self._mask):
-                return headers, _once(whole)
+            body = once(whole)
+            if not await gzip_has_echo(once(whole), self._mask):
+                return headers, once(whole)
         return without(headers, b"content-length"), masked_gzip(body, self._mask)
 
     async def _pump_masked(self, source: Duplex, target: Duplex) -> None:

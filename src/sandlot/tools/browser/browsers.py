@@ -27,9 +27,9 @@ from sandlot.model.browser import (
 )
 from sandlot.model.checks import check_whole
 from sandlot.model.errors import SandboxEnded, SandlotError
-from sandlot.model.events import Caller
 from sandlot.model.files import ArtifactInfo
 from sandlot.model.ids import new_id
+from sandlot.model.team import Caller
 from sandlot.tools.browser import chromium, remote, replies
 from sandlot.tools.browser.calls import Call
 from sandlot.tools.browser.replies import Reply

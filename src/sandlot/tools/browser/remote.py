@@ -10,9 +10,9 @@ from typing import Protocol
 from sandlot.control.errands import Errand
 from sandlot.control.lot import Lot
 from sandlot.model.errors import NotFound, Unauthorized, Unavailable
-from sandlot.model.events import Caller
 from sandlot.model.preview import TOKEN_HEADER, PreviewInfo, PreviewSpec
 from sandlot.model.tasks import together
+from sandlot.model.team import Caller
 from sandlot.tools.browser import devtools
 from sandlot.tools.browser.calls import Call
 from sandlot.tools.browser.devtools import Cut, DevTools, field

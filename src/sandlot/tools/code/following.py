@@ -18,8 +18,8 @@ from sandlot.control.lot import Lot
 from sandlot.model import codec
 from sandlot.model.code import CellEnd, CellError, CellOutput, CellSpec, CellStart, CellStatus
 from sandlot.model.errors import NotFound, SandboxEnded, SandboxPaused, Unavailable
-from sandlot.model.events import Caller
 from sandlot.model.sandbox import State, ended_error
+from sandlot.model.team import Caller
 from sandlot.tools.code import daemon
 from sandlot.tools.code.link import Cut, Lines, Link, garbled, parse
 

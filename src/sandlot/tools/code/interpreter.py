@@ -23,9 +23,9 @@ from sandlot.model.code import (
     Transcript,
 )
 from sandlot.model.errors import SandlotError
-from sandlot.model.events import Caller
 from sandlot.model.ids import new_id
 from sandlot.model.tasks import Tasks
+from sandlot.model.team import Caller
 from sandlot.tools.code import notebooks, record
 from sandlot.tools.code.following import Following
 from sandlot.tools.code.link import Cut, Defaults, Link

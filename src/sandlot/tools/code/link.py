@@ -15,9 +15,9 @@ from typing import Annotated, Any, TypeVar, cast
 
 from pydantic import Field, TypeAdapter, ValidationError
 
-from sandlot.control.context import once
 from sandlot.control.errands import Errand
 from sandlot.model import errors
+from sandlot.model.blobs import once
 from sandlot.model.code import NoKernel
 from sandlot.model.duplex import Duplex
 from sandlot.model.errors import Conflict, FileError, PortClosed, ProgramNotFound

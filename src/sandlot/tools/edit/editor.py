@@ -15,8 +15,8 @@ from sandlot.control.errands import Errand
 from sandlot.control.lot import Lot
 from sandlot.model.edit import MAX_FILES, MAX_TOTAL_BYTES, Edit, EditResult, UnknownEditForm
 from sandlot.model.errors import Conflict, SandboxEnded, SandlotError, TooLarge
-from sandlot.model.events import Caller
 from sandlot.model.sandbox import MIB
+from sandlot.model.team import Caller
 from sandlot.tools.confined.worker import ParsingFailed
 from sandlot.tools.confined.workers import Workers
 from sandlot.tools.edit import instructed, transaction

@@ -7,7 +7,7 @@ import os
 import posixpath
 from collections.abc import Awaitable, Callable
 
-from sandlot.control.context import once
+from sandlot.model.blobs import once
 from sandlot.model.edit import MAX_FILE_BYTES, EditConflict
 from sandlot.model.errors import FileError, FileNotFound, SandlotError, TooLarge
 from sandlot.model.node import Files

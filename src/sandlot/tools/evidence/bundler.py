@@ -19,11 +19,12 @@ from sandlot.model import codec
 from sandlot.model.changes import Changes
 from sandlot.model.command import Chunk, Stream
 from sandlot.model.errors import NotFound, SandlotError
-from sandlot.model.events import Caller, Event
+from sandlot.model.events import Event
 from sandlot.model.evidence import Life
 from sandlot.model.files import ArtifactInfo
 from sandlot.model.network import Connection
 from sandlot.model.sandbox import State
+from sandlot.model.team import Caller
 from sandlot.tools.changes.differ import Differ
 from sandlot.tools.evidence import report
 from sandlot.tools.evidence.gaps import SOURCES, Gaps

@@ -10,10 +10,10 @@ from sandlot.control.errands import Done, Errand
 from sandlot.control.lot import Lot
 from sandlot.model.command import Chunk, CommandSpec, Status, Stream
 from sandlot.model.errors import ProgramNotFound, TimedOut
-from sandlot.model.events import Caller
 from sandlot.model.git import GitFailed, GitHead
 from sandlot.model.node import Limit
 from sandlot.model.sandbox import MIB
+from sandlot.model.team import Caller
 from sandlot.tools.git import failures, porcelain
 from sandlot.tools.git.logins import Login
 from sandlot.tools.refusals import raise_if_refused

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 
 from sandlot.control.lot import Lot
 from sandlot.model.errors import InvalidRequest
-from sandlot.model.events import Caller
 from sandlot.model.git import (
     AUTHOR,
     CloneSpec,
@@ -20,6 +19,7 @@ from sandlot.model.git import (
     GitStatus,
     PushSpec,
 )
+from sandlot.model.team import Caller
 from sandlot.tools.git import logins, porcelain
 from sandlot.tools.git.repository import Repository
 

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 from sandlot.control.errands import Errand
 from sandlot.model.agent import Assistant, ModelFailed
 from sandlot.model.errors import InvalidRequest
-from sandlot.model.events import Caller
 from sandlot.model.search import Found, GrepSpec, Hit, SearchSpec, SymbolSpec
+from sandlot.model.team import Caller
 from sandlot.tools import assistance
 
 if TYPE_CHECKING:

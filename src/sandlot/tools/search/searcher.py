@@ -13,7 +13,6 @@ from typing import TypeVar
 from sandlot.control.errands import Errand
 from sandlot.control.lot import Lot
 from sandlot.model.agent import no_model
-from sandlot.model.events import Caller
 from sandlot.model.search import (
     ContextSpec,
     Found,
@@ -23,6 +22,7 @@ from sandlot.model.search import (
     SearchSpec,
     SymbolSpec,
 )
+from sandlot.model.team import Caller
 from sandlot.tools.confined.worker import Worker
 from sandlot.tools.confined.workers import Workers
 from sandlot.tools.search import scan
