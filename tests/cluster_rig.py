@@ -135,8 +135,8 @@ class Host:
 
 
 class Cluster:
-    def __init__(self, folder):
-        self.folder, self._parts = folder, contextlib.ExitStack()
+    def __init__(self, folder, pool_size=1):
+        self.folder, self._pool_size, self._parts = folder, pool_size, contextlib.ExitStack()
         self._log_offsets = {}
 
     def _own(self, part):
@@ -179,7 +179,8 @@ class Cluster:
             eventually(self._head_is_up, JOIN_SECONDS)
 
             self.database_url, self._shared = self.postgres.new_database(), self._folder("shared")
-            settings = {"ray_address": RAY_ADDRESS, "blob_url": self.s3.new_url(), "pool_size": 1}
+            settings = {"ray_address": RAY_ADDRESS, "blob_url": self.s3.new_url()}
+            settings["pool_size"] = self._pool_size
             settings["egress_private"] = f"{OPENED}/32"
             self.hosts = [self._own(self._new_host(number, settings)) for number in range(3)]
             for host in self.hosts:

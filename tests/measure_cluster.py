@@ -138,7 +138,8 @@ with sqlalchemy.create_engine("{}".replace("postgresql:", "postgresql+psycopg:")
 if __name__ == "__main__":
     with (
         tempfile.TemporaryDirectory(dir="/var/tmp") as folder,
-        contextlib.closing(Cluster(Path(folder))) as cluster,
+        # As the baseline has. A pool of one is refilled at once, beside the first command.
+        contextlib.closing(Cluster(Path(folder), pool_size=2)) as cluster,
     ):
         cluster.start()
         for measure in bench, costs:
