@@ -60,9 +60,17 @@ def host_release() -> str:
 
 def host_sources(release: str) -> list[tuple[str, str]]:
     """The host's mirrors of `release` and of its fixes, each with its suite."""
+    # Or apt would first spend a second on a cache of all packages.
+    nothing = (
+        "State::lists=/nonexistent",
+        "State::status=",
+        "Cache::pkgcache=",
+        "Cache::srcpkgcache=",
+    )
     listing = _run(
         [
             "apt-get",
+            *(f"-oDir::{place}" for place in nothing),
             "indextargets",
             "--no-release-info",
             "--format",
