@@ -17,8 +17,9 @@ from sandlot.client.endpoint import Endpoint, Finder
 from sandlot.client.replies import EventParser, Unreached, error_from
 from sandlot.model.errors import InvalidRequest, RateLimited, SandlotError, Unauthorized
 
-# A restart of the server takes a few seconds.
-RETRY_DELAYS = (0.0, 0.1, 0.4, 1.0, 2.0, 3.0)
+# A restart of the server takes a few seconds, and over ten on a slow machine that is busy.
+RETRY_DELAYS = (0.0, 0.1, 0.4, 1.0, 1.5, 2.0, 2.0, 2.0, 3.0, 3.0)
+_AT_FIRST = 6  # of those, while the address has never answered and may be wrong
 _MAX_RETRY_AFTER = 10
 # No limit on reading: a command may be silent for as long as it likes.
 _TIMEOUT = httpx2.Timeout(None, connect=10)
@@ -38,6 +39,7 @@ class AsyncTransport:
     def __init__(self, url: str | None, api_key: str | None) -> None:
         self._finder = Finder(url, api_key)
         self._endpoint: Endpoint | None = None
+        self._retries: int | None = _AT_FIRST
         parts = urlsplit(self._finder.url or "http://localhost")
         self._http = httpx2.AsyncClient(
             timeout=_TIMEOUT,
@@ -87,6 +89,7 @@ class AsyncTransport:
         except (UnicodeEncodeError, httpx2.InvalidURL) as error:
             raise InvalidRequest(f"the request cannot be sent: {error}") from None
         response = await self._http.send(request, stream=True)
+        self._retries = None
         if response.status_code == Unauthorized.http_status and not self._finder.url:
             self._endpoint = None
             if await self.endpoint() != endpoint:
@@ -114,7 +117,7 @@ class AsyncTransport:
         repeatable: bool = True,
     ) -> AsyncIterator[httpx2.Response]:
         """A request that is not `repeatable` is tried again only if it never left."""
-        for delay in (*RETRY_DELAYS, None):
+        for delay in (*RETRY_DELAYS[: self._retries], None):
             try:
                 response = await self._send(method, path, params, content, headers or {})
                 break

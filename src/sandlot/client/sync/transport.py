@@ -18,8 +18,9 @@ from sandlot.client.replies import EventParser, Unreached, error_from
 from sandlot.client.sync.flavour import off_loop, sleep
 from sandlot.model.errors import InvalidRequest, RateLimited, SandlotError, Unauthorized
 
-# A restart of the server takes a few seconds.
-RETRY_DELAYS = (0.0, 0.1, 0.4, 1.0, 2.0, 3.0)
+# A restart of the server takes a few seconds, and over ten on a slow machine that is busy.
+RETRY_DELAYS = (0.0, 0.1, 0.4, 1.0, 1.5, 2.0, 2.0, 2.0, 3.0, 3.0)
+_AT_FIRST = 6  # of those, while the address has never answered and may be wrong
 _MAX_RETRY_AFTER = 10
 # No limit on reading: a command may be silent for as long as it likes.
 _TIMEOUT = httpx2.Timeout(None, connect=10)
@@ -39,6 +40,7 @@ class Transport:
     def __init__(self, url: str | None, api_key: str | None) -> None:
         self._finder = Finder(url, api_key)
         self._endpoint: Endpoint | None = None
+        self._retries: int | None = _AT_FIRST
         parts = urlsplit(self._finder.url or "http://localhost")
         self._http = httpx2.Client(
             timeout=_TIMEOUT,
@@ -88,6 +90,7 @@ class Transport:
         except (UnicodeEncodeError, httpx2.InvalidURL) as error:
             raise InvalidRequest(f"the request cannot be sent: {error}") from None
         response = self._http.send(request, stream=True)
+        self._retries = None
         if response.status_code == Unauthorized.http_status and not self._finder.url:
             self._endpoint = None
             if self.endpoint() != endpoint:
@@ -115,7 +118,7 @@ class Transport:
         repeatable: bool = True,
     ) -> Iterator[httpx2.Response]:
         """A request that is not `repeatable` is tried again only if it never left."""
-        for delay in (*RETRY_DELAYS, None):
+        for delay in (*RETRY_DELAYS[: self._retries], None):
             try:
                 response = self._send(method, path, params, content, headers or {})
                 break
