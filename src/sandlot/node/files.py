@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 import os
 import posixpath
@@ -67,7 +68,7 @@ class Upload:
         self._parts = posixpath.join(posixpath.dirname(path), f".sandlot-{os.urandom(6).hex()}")
         self._held = bytearray()
         self._sent = 0
-        self._begun = False
+        self._writing: asyncio.Task[Reply] | None = None  # a part, while the next one arrives
 
     @property
     def size(self) -> int:
@@ -75,7 +76,7 @@ class Upload:
 
     @property
     def in_parts(self) -> bool:
-        return self._begun
+        return self._writing is not None
 
     async def add(self, data: bytes) -> None:
         self._held += data
@@ -85,20 +86,25 @@ class Upload:
     async def _send_part(self) -> None:
         part = bytes(memoryview(self._held)[:CHUNK_BYTES])
         del self._held[:CHUNK_BYTES]
-        self._begun = True
-        await self._files.ask(
-            self._path, wire.request(Op.WRITE_PART, self._parts, self._sent, part)
-        )
+        request = wire.request(Op.WRITE_PART, self._parts, self._sent, part)
+        await self._until_written()
+        self._writing = asyncio.create_task(self._files.ask(self._path, request))
         self._sent += len(part)
 
+    async def _until_written(self) -> None:
+        if self._writing:
+            await self._writing
+
     async def last_request(self, *, replace: bool, mode: int | None, mtime_ns: int | None) -> bytes:
-        if not self._begun:
+        if not self.in_parts:
             return wire.request(Op.PUT_FILE, self._path, replace, mode, mtime_ns, bytes(self._held))
         await self._send_part()
+        await self._until_written()
         return wire.request(Op.COMMIT_FILE, self._parts, self._path, replace, mode, mtime_ns)
 
     async def discard(self) -> None:
-        if self._begun:
+        if self._writing:
+            await asyncio.gather(self._writing, return_exceptions=True)
             with contextlib.suppress(SandlotError):
                 await self._files.remove(self._parts, recursive=False)
 
@@ -140,19 +146,26 @@ class UserFiles:
         raise TooLarge(f"{path!r} has too many entries to list; the limit is {MAX_LISTED}")
 
     async def read(self, path: str) -> AsyncGenerator[bytes]:
+        async def piece(offset: int) -> tuple[int, int, bytes]:
+            reply = await self.ask(path, wire.request(Op.READ_FILE, path, offset, CHUNK_BYTES))
+            return reply.number(), reply.number(), reply.data(CHUNK_BYTES)
+
         with self.guest.visit():
-            offset, first = 0, None
-            while True:
-                reply = await self.ask(path, wire.request(Op.READ_FILE, path, offset, CHUNK_BYTES))
-                inode, size, data = reply.number(), reply.number(), reply.data(CHUNK_BYTES)
-                first = first or (inode, size)
-                if inode != first[0]:
+            inode, size, data = await piece(0)
+            # Stopping at the first size gives an end to a file that keeps growing.
+            for offset in range(CHUNK_BYTES, size, CHUNK_BYTES):
+                if len(data) < CHUNK_BYTES:
+                    break
+                ahead = asyncio.create_task(piece(offset))
+                try:
+                    yield data
+                    now, _, data = await ahead
+                finally:
+                    ahead.cancel()
+                    await asyncio.gather(ahead, return_exceptions=True)
+                if now != inode:
                     raise Conflict(f"{path!r} was replaced while it was being read")
-                offset += len(data)
-                yield data
-                # Stopping at the first size gives an end to a file that keeps growing.
-                if len(data) < CHUNK_BYTES or offset >= first[1]:
-                    return
+            yield data
 
     async def write(self, path: str, content: AsyncIterable[bytes], mode: int | None) -> int:
         upload = Upload(self, path)

@@ -26,6 +26,7 @@ MS_REC = 0x4000
 MS_PRIVATE = 0x40000
 _SYS_OPENAT2, _RESOLVE_NO_MAGICLINKS, _RESOLVE_BENEATH = 437, 0x2, 0x8
 _RESOLVE_NO_SYMLINKS = 0x04
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _RACES = 20
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -93,6 +94,13 @@ def short_address(path: Path) -> Iterator[str]:
         yield f"/proc/self/fd/{descriptor}/{path.name}"
     finally:
         os.close(descriptor)
+
+
+def keep_spare_heap(size: int) -> None:
+    """Or glibc gives each large buffer back to the kernel, and faults the next one in."""
+    if mallopt := getattr(_libc, "mallopt", None):
+        mallopt(_M_TRIM_THRESHOLD, size)
+        mallopt(_M_MMAP_THRESHOLD, size // 2)
 
 
 def meminfo_bytes(field: str) -> int:

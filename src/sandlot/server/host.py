@@ -18,6 +18,7 @@ from sandlot.model.errors import HostNotReady
 from sandlot.model.network import Mirrors
 from sandlot.model.node import Motion
 from sandlot.model.status import ServerStatus
+from sandlot.node import linux
 from sandlot.node.admission import Capacity
 from sandlot.node.egress.proxy import EgressSettings
 from sandlot.node.local import LocalNode
@@ -51,6 +52,7 @@ def prepare_process() -> None:
     os.umask(0o022)  # templates need their modes, and the two folders keep others out
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    linux.keep_spare_heap(16 << 20)
 
 
 class Host:

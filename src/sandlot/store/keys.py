@@ -13,6 +13,7 @@ from sandlot.model.team import Caller, KeyInfo
 from sandlot.store.schema import api_keys
 
 _BY_DIGEST = select(api_keys).where(api_keys.c.digest == bindparam("digest"))
+_BY_ID = select(api_keys).where(api_keys.c.id == bindparam("id"))
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ def find(connection: Connection, digest: str) -> KeyRecord | None:
 
 
 def by_id(connection: Connection, key_id: str) -> KeyRecord | None:
-    row = connection.execute(select(api_keys).where(api_keys.c.id == key_id)).first()
+    row = connection.execute(_BY_ID, {"id": key_id}).first()
     return codec.load(KeyRecord, row._asdict()) if row else None
 
 

@@ -16,6 +16,7 @@ _IS_OPEN = usage.c.ended_at.is_(None)
 _OF_SANDBOX = usage.c.sandbox_id == bindparam("which")
 _MOST_PARAMETERS = 30_000
 _INSERT = usage.insert()
+_PAYER = select(usage.c.key_id).where(_OF_SANDBOX).order_by(usage.c.number).limit(1)
 _CLOSE = (
     usage.update()
     .where(_OF_SANDBOX, _IS_OPEN)
@@ -41,8 +42,7 @@ def end(connection: Connection, sandbox_id: str, at: float) -> None:
 
 def payer(connection: Connection, sandbox_id: str) -> str | None:
     """The key that made it."""
-    query = select(usage.c.key_id).where(_OF_SANDBOX).order_by(usage.c.number).limit(1)
-    return connection.execute(query, {"which": sandbox_id}).scalar()
+    return connection.execute(_PAYER, {"which": sandbox_id}).scalar()
 
 
 def note_running(connection: Connection, at: float, but: Sequence[str]) -> None:
