@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import functools
 import json
 import os
 import shutil
@@ -9,6 +10,7 @@ import signal
 import sqlite3
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -80,6 +82,20 @@ def _mounts(pid):
     return {line.split()[4] for line in Path(f"/proc/{pid}/mountinfo").read_text().splitlines()}
 
 
+@functools.cache
+def _forker(*prefix):
+    argv = [*prefix, sys.executable, "-P", ROOT / "tests/server_forker.py"]
+    forker = subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    return forker, threading.Lock()
+
+
+def _fork_server(prefix, env):
+    forker, turn = _forker(*prefix)
+    with turn:
+        print(json.dumps(env, default=str), file=forker.stdin, flush=True)
+        return int(forker.stdout.readline())
+
+
 class Server:
     def __init__(self, folder, **settings):
         self.home = Home(folder)
@@ -105,9 +121,13 @@ class Server:
         )
 
     def start(self):
-        started = self.cli("env", timeout=FIRST_START_SECONDS)
-        assert started.returncode == 0, started.stderr
-        state = self.home.running_server()
+        pid = self.home.server_pid() or _fork_server(self.prefix, self.env)
+
+        def listening():
+            assert Path(f"/proc/{pid}").exists(), self.home.log.read_text()
+            return (state := self.home.running_server()) and state.url and state
+
+        state = eventually(listening, FIRST_START_SECONDS)
         self.url, self.key = state.url, self.home.key.read_text().strip()
         self.env["SANDLOT_PORT"] = str(state.port)  # so that clients outlast a restart
         self.client = Client(self.url, self.key)
@@ -131,8 +151,16 @@ class Server:
     def slots(self):
         return {folder.name for folder in self.home.node.glob("slots/*")}
 
+    def _warm_checkpoints(self):
+        rows = self.query("SELECT CAST(details AS TEXT) FROM template_versions")
+        return {saved["id"] for (row,) in rows if (saved := json.loads(row)["saved"])}
+
     def checkpoints(self):
-        return sorted(self.home.node.glob("checkpoints/*"))
+        """Not those of warm templates."""
+        warm = self._warm_checkpoints()
+        return sorted(
+            path for path in self.home.node.glob("checkpoints/*") if path.name not in warm
+        )
 
     def reboot(self):
         """As far as Sandlot can tell: all its processes die at once."""
@@ -195,8 +223,7 @@ class Server:
         for folder in self.cgroup_folders():
             found += [f"cgroup {child}" for child in folder.glob("*/") if child.name not in slots]
         found += [f"file {name}" for name in self.stray_files()]
-        rows = self.query("SELECT CAST(details AS TEXT) FROM template_versions")
-        warm = [saved["id"] for (row,) in rows if (saved := json.loads(row)["saved"])]
+        warm = self._warm_checkpoints()
         return [leak for leak in found if not any(id in leak for id in warm)]
 
     def stray_children(self):

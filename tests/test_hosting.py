@@ -108,5 +108,6 @@ def test_a_wheel_from_the_git_url_runs_outside_the_checkout(new_server, tmp_path
 
     run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
     pins = ROOT / "requirements" / "runtime.txt"
-    run(*pip, "--python", tmp_path / "venv/bin/python", "install", "--constraint", pins, wheel)
+    inside = "--python", tmp_path / "venv/bin/python"
+    run(*pip, *inside, "install", "--no-compile", "--constraint", pins, wheel)
     assert run(tmp_path / "venv/bin/sandlot", *HELLO, env=new_server().env, cwd=tmp_path) == "hi\n"

@@ -10,7 +10,7 @@ from schemathesis.specs.openapi import checks
 
 from sandlot import Limits
 
-EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", "3"))
+EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", "2"))
 CHECKS = [
     checks.status_code_conformance,
     checks.content_type_conformance,

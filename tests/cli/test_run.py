@@ -134,7 +134,6 @@ def test_output_cannot_command_a_terminal(server):
     os.close(theirs)
 
 
-@pytest.mark.timeout(400)
 def test_it_runs_the_test_suite_of_a_real_package(server, tmp_path):
     download = [
         sys.executable,

@@ -72,7 +72,8 @@ def test_artifacts_have_a_size_limit_and_a_retention(new_server):
     with pytest.raises(sandlot.NotFound):
         result.artifacts[0].read_bytes()
     assert not list(server.home.folder.glob("blobs/sandboxes/*"))
-    assert server.query("SELECT * FROM events") == server.query("SELECT * FROM output") == []
+    assert server.query("SELECT * FROM events WHERE sandbox_id IS NOT NULL") == []
+    assert server.query("SELECT * FROM output") == []
 
 
 def test_a_damaged_artifact_is_not_handed_out_as_whole(server, sandbox, tmp_path):

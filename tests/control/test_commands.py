@@ -93,7 +93,6 @@ def test_cpu_time_counts_the_whole_tree_and_not_sleep(sandbox):
     assert sandbox.run("sleep 1.5", cpu_time=1).status == "exited"
 
 
-@pytest.mark.timeout(300)
 def test_there_is_no_hidden_deadline(sandbox):
     server = sandbox.start("python3 -m http.server 8000")
     assert sandbox.run("sleep 125; echo awake").stdout == "awake\n"

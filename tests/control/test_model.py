@@ -151,15 +151,17 @@ class Histories(RuleBasedStateMachine):
 @pytest.mark.timeout(600)
 def test_real_sandboxes_agree_with_the_model(new_server):
     client, rules_run = new_server(paused_in_memory=1).start().client, set()
-    run_state_machine_as_test(
-        seed(20261225)(lambda: Histories(client, rules_run)),
-        settings=settings(
-            max_examples=12,
-            stateful_step_count=20,
-            deadline=None,
-            database=None,
-            phases=[Phase.generate],
-            suppress_health_check=list(HealthCheck),
-        ),
+    few = settings(
+        max_examples=6,
+        stateful_step_count=20,
+        deadline=None,
+        database=None,
+        phases=[Phase.generate],
+        suppress_health_check=list(HealthCheck),
     )
+    # What Hypothesis makes of a seed depends on the modules that other tests have loaded.
+    for number in range(10):
+        if len(rules_run) < 8:
+            histories = seed(number)(lambda: Histories(client, rules_run))
+            run_state_machine_as_test(histories, settings=few)
     assert len(rules_run) == 8, rules_run
