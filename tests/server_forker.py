@@ -14,6 +14,7 @@ import alembic.command  # noqa: F401
 from sandlot.home import Home
 from sandlot.server.main import serve
 
+sys.orig_argv[1:] = "-P", "-m", "sandlot.server"  # for a server that restarts itself
 gc.freeze()
 signal.signal(signal.SIGCHLD, signal.SIG_IGN)
 for line in sys.stdin:

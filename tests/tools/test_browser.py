@@ -272,7 +272,7 @@ def test_a_key_that_only_reads_can_watch_and_no_more(shared_server, sandbox, sho
 
 
 def test_a_click_that_a_fork_cuts_happens_once_and_the_page_lives_on(sandbox, browser, show, said):
-    sandbox.files.write("flag", "wait")
+    sandbox.files.write("flag", "no")  # as long as "go", since it changes while it is served
     show(
         """<button id=later hidden onclick="console.log('clicked')">x</button>
         <script>setInterval(async () => {
