@@ -1,6 +1,7 @@
 // Accounts of the sandbox, and a thread's acting as one.
 #include <grp.h>
 #include <linux/capability.h>
+#include <pthread.h>
 #include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,8 +18,7 @@ static bool parse_id(const char *text, unsigned *id) {
     return true;
 }
 
-// Takes a name or a number, and ":group" after either. A number needs no entry in /etc/passwd.
-int account_find(const char *user, struct account *account) {
+static int read_account(const char *user, struct account *account) {
     char name[sizeof account->name], storage[4096];
     if (snprintf(name, sizeof name, "%s", user) >= (int)sizeof name) return ENOENT;
     char *group = strchr(name, ':');
@@ -45,6 +45,49 @@ int account_find(const char *user, struct account *account) {
         if (getgrouplist(account->name, account->gid, account->groups, &account->group_count) < 0)
             account->group_count = account->group_count > MAX_GROUPS ? MAX_GROUPS : 0;
     }
+    return 0;
+}
+
+struct edition {
+    ino_t inode;
+    off_t size;
+    struct timespec modified, changed;
+};
+
+static struct edition edition_of(const char *path) {
+    struct stat status = {0};
+    stat(path, &status);
+    return (struct edition){status.st_ino, status.st_size, status.st_mtim, status.st_ctim};
+}
+
+// Reading the two files takes some twenty system calls, and seeing that they are unchanged takes two.
+#define REMEMBERED 4
+static struct memo {
+    char user[64];
+    struct edition files[2];
+    struct account account;
+} memos[REMEMBERED];
+static unsigned next_memo;
+static pthread_mutex_t memos_lock = PTHREAD_MUTEX_INITIALIZER;
+
+// Takes a name or a number, and ":group" after either. A number needs no entry in /etc/passwd.
+int account_find(const char *user, struct account *account) {
+    if (!*user || strlen(user) >= sizeof memos->user) return read_account(user, account);
+    struct memo fresh = {.files = {edition_of("/etc/passwd"), edition_of("/etc/group")}};
+    strcpy(fresh.user, user);
+    bool known = false;
+    pthread_mutex_lock(&memos_lock);
+    for (int i = 0; i < REMEMBERED && !known; i++)
+        if ((known = !memcmp(&memos[i], &fresh, offsetof(struct memo, account)))) *account = memos[i].account;
+    pthread_mutex_unlock(&memos_lock);
+    if (known) return 0;
+
+    int error = read_account(user, account);
+    if (error) return error;
+    fresh.account = *account;
+    pthread_mutex_lock(&memos_lock);
+    memos[next_memo++ % REMEMBERED] = fresh;
+    pthread_mutex_unlock(&memos_lock);
     return 0;
 }
 

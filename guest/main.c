@@ -83,9 +83,9 @@ static int dispatch(struct call *call, uint64_t number) {
 
 static void *serve(void *socket) {
     struct call call = {.socket = (int)(intptr_t)socket};
-    struct buffer request = {0};
+    struct peer host = {.socket = call.socket, .read_ahead = TOGETHER_BYTES};
     setsockopt(call.socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    for (bool greeted = false; frame_receive(call.socket, &request, &call.in); greeted = true) {
+    for (bool greeted = false; peer_next_frame(&host, &call.in); greeted = true) {
         uint64_t number = get_number(&call.in);
         call.step = "";
         frame_begin(&call.out);
@@ -96,10 +96,11 @@ static void *serve(void *socket) {
             put_number(&call.out, (uint64_t)error);
             put_text(&call.out, call.step);
         }
-        if (!frame_send(call.socket, &call.out) || (error && !greeted)) break;
+        if (!peer_reply(&host, &call.out) || (error && !greeted)) break;
     }
+    peer_flush(&host);
     close(call.socket);
-    buffer_free(&request);
+    peer_free(&host);
     buffer_free(&call.out);
     return NULL;
 }

@@ -14,6 +14,11 @@
 #define RECORD_HEADER_BYTES 5  // the stream's number, then a u32 length
 // How long after the exit the likes of `> >(tee log)` may still write.
 #define LATE_OUTPUT_MS 150
+// The host flushes each batch to its disk, so in a flood a batch waits for the pipes to fill again.
+#define FLOOD_BYTES (128u << 10)
+#define FLOOD_ROUNDS 4
+#define FLOOD_PAUSE_US 500
+#define FRAME_SLACK_BYTES 8192  // for a batch's other fields, and a read that overshoots
 
 static int open_terminal(struct command *command, struct launch *launch, struct winsize size) {
     int master, number;
@@ -88,6 +93,7 @@ static bool gather(struct command *command, uint8_t stream) {
     struct buffer *held = &command->held;
     size_t length = 0;
     ssize_t got = 1;
+    if (held->length + CHUNK_BYTES + FRAME_SLACK_BYTES > MAX_FRAME_BYTES) return !source->closed;
     while (!source->closed && got > 0 && length < CHUNK_BYTES) {
         size_t wanted = length < 4096 ? 4096 : CHUNK_BYTES - length;
         char *record = buffer_reserve(held, RECORD_HEADER_BYTES + length + wanted);
@@ -117,8 +123,14 @@ static int advance(struct command *command, uint64_t offset) {
     command->held.length = 0;
     if (command->finished) return 0;
     if (command->process.exited && !command->exit_seen_ms) command->exit_seen_ms = monotonic_ms();
-    bool more = gather(command, 0);
-    more |= gather(command, 1);
+    bool more;
+    for (int round = 1;; round++) {
+        size_t before = command->held.length;
+        more = gather(command, 0);
+        more |= gather(command, 1);
+        if (round == FLOOD_ROUNDS || command->held.length - before < FLOOD_BYTES) break;
+        usleep(FLOOD_PAUSE_US);
+    }
     bool closed = command->sources[0].closed && command->sources[1].closed;
     if (command->exit_seen_ms && !more && (closed || monotonic_ms() - command->exit_seen_ms >= LATE_OUTPUT_MS))
         finish(command);

@@ -48,12 +48,12 @@ static void *serve_caller(void *argument) {
     int caller = (int)(intptr_t)argument;
     char tree[TREE_NAME_BYTES];
     const char *step;
-    struct buffer storage = {0};
+    struct peer peer = {.socket = caller};
     struct reader request;
     struct process process;
     struct launch launch = {.program = REAL_SUDO, .tree = tree, .account = &(struct account){0}, .stdio = {-1, -1, -1}};
     bool started = false;
-    if (pass_stdio(caller, launch.stdio, false) && frame_receive(caller, &storage, &request)) {
+    if (pass_stdio(caller, launch.stdio, false) && peer_next_frame(&peer, &request)) {
         tree_of((pid_t)get_number(&request), tree);
         launch.umask = (mode_t)get_number(&request);
         launch.cwd = get_text(&request);
@@ -63,7 +63,7 @@ static void *serve_caller(void *argument) {
         free(launch.argv);
         free(launch.env);
     }
-    buffer_free(&storage);
+    peer_free(&peer);
     for (int i = 0; i < 3; i++)
         if (launch.stdio[i] >= 0) close(launch.stdio[i]);
     if (started) {

@@ -101,26 +101,56 @@ bool send_all(int socket, const char *data, size_t length) {
     return true;
 }
 
-bool frame_send(int socket, struct buffer *frame) {
+static void frame_end(struct buffer *frame) {
     uint32_t length = (uint32_t)(frame->length - sizeof length);
     memcpy(frame->data, &length, sizeof length);
+}
+
+bool frame_send(int socket, struct buffer *frame) {
+    frame_end(frame);
     return send_all(socket, frame->data, frame->length);
 }
 
-static bool receive_exactly(int socket, void *into, size_t length) {
-    for (size_t done = 0; done < length;) {
-        ssize_t got = recv(socket, (char *)into + done, length - done, MSG_WAITALL);
+bool peer_flush(struct peer *peer) {
+    size_t length = peer->unsent.length;
+    peer->unsent.length = 0;
+    return send_all(peer->socket, peer->unsent.data, length);
+}
+
+bool peer_reply(struct peer *peer, struct buffer *frame) {
+    if (peer->unsent.length + frame->length > TOGETHER_BYTES) return peer_flush(peer) && frame_send(peer->socket, frame);
+    frame_end(frame);
+    put_raw(&peer->unsent, frame->data, frame->length);
+    return true;
+}
+
+static bool await_bytes(struct peer *peer, size_t wanted) {
+    struct buffer *in = &peer->received;
+    if (in->length - peer->taken >= wanted) return true;
+    if (peer->taken) memmove(in->data, in->data + peer->taken, in->length -= peer->taken);
+    peer->taken = 0;
+    if (!peer_flush(peer)) return false;
+    while (in->length < wanted) {
+        size_t missing = wanted - in->length, room = missing < peer->read_ahead ? peer->read_ahead : missing;
+        ssize_t got = recv(peer->socket, buffer_reserve(in, room), room, room == missing ? MSG_WAITALL : 0);
         if (got == 0 || (got < 0 && errno != EINTR)) return false;
-        if (got > 0) done += (size_t)got;
+        if (got > 0) in->length += (size_t)got;
     }
     return true;
 }
 
-bool frame_receive(int socket, struct buffer *storage, struct reader *reader) {
+bool peer_next_frame(struct peer *peer, struct reader *reader) {
     uint32_t length;
-    if (!receive_exactly(socket, &length, sizeof length) || length > MAX_FRAME_BYTES) return false;
-    storage->length = 0;
-    char *body = buffer_reserve(storage, length);
+    if (!await_bytes(peer, sizeof length)) return false;
+    memcpy(&length, peer->received.data + peer->taken, sizeof length);
+    if (length > MAX_FRAME_BYTES || !await_bytes(peer, sizeof length + length)) return false;
+    char *body = peer->received.data + peer->taken + sizeof length;
     *reader = (struct reader){.at = body, .end = body + length};
-    return receive_exactly(socket, body, length);
+    peer->taken += sizeof length + length;
+    return true;
+}
+
+void peer_free(struct peer *peer) {
+    buffer_free(&peer->received);
+    buffer_free(&peer->unsent);
 }

@@ -12,6 +12,7 @@
 
 #define PROTOCOL_VERSION 1
 #define CHUNK_BYTES (1u << 20)
+#define TOGETHER_BYTES (16u << 10)
 #define MAX_FRAME_BYTES (4u << 20)
 #define UNSET UINT64_MAX
 
@@ -43,4 +44,17 @@ char **get_texts(struct reader *, size_t spare);
 bool send_all(int socket, const char *data, size_t length);
 void frame_begin(struct buffer *);
 bool frame_send(int socket, struct buffer *);
-bool frame_receive(int socket, struct buffer *storage, struct reader *);
+
+// System calls are dear in gVisor, so requests that were sent together are read, and answered, together.
+// One that takes its connection over must therefore be sent alone.
+struct peer {
+    int socket;
+    size_t read_ahead;  // 0 where other data follows a frame
+    struct buffer received, unsent;
+    size_t taken;
+};
+// Sends the replies so far before it waits. The frame lasts until the next call.
+bool peer_next_frame(struct peer *, struct reader *);
+bool peer_reply(struct peer *, struct buffer *frame);
+bool peer_flush(struct peer *);
+void peer_free(struct peer *);

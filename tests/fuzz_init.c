@@ -45,9 +45,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (size < STEPS || socketpair(AF_UNIX, SOCK_STREAM, 0, ends) < 0) return 0;
     send_all(ends[0], (const char *)data + STEPS, size - STEPS);
     close(ends[0]);
-    struct buffer storage = {0};
-    for (struct reader reader; frame_receive(ends[1], &storage, &reader);) read_fields(&reader, data);
-    buffer_free(&storage);
+    struct peer peer = {.socket = ends[1], .read_ahead = data[0]};
+    for (struct reader reader; peer_next_frame(&peer, &reader);) read_fields(&reader, data);
+    peer_free(&peer);
     close(ends[1]);
     return 0;
 }

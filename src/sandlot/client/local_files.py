@@ -8,8 +8,10 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from sandlot.archive.folder import PIECE_BYTES, Replacement
+from sandlot.archive.folder import Replacement
 from sandlot.model.errors import SandlotError, file_error
+
+_PIECE_BYTES = 256 << 10  # malloc would map and fault in fresh pages for each larger one
 
 
 @contextlib.contextmanager
@@ -37,6 +39,6 @@ def read_pieces(path: Path) -> Iterator[bytes]:
 
     def pieces() -> Iterator[bytes]:
         with file:
-            yield from iter(lambda: file.read(PIECE_BYTES), b"")
+            yield from iter(lambda: file.read(_PIECE_BYTES), b"")
 
     return pieces()

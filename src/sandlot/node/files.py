@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import collections
 import contextlib
 import os
 import posixpath
@@ -22,6 +23,8 @@ FILE_TYPES = {
     stat.S_IFDIR: FileType.DIRECTORY,
     stat.S_IFLNK: FileType.SYMLINK,
 }
+# Of a large file, several parts are under way, so that the client, the server and init all have work.
+_PART_BYTES, _UNDER_WAY = 2 * CHUNK_BYTES, 2
 _MAX_LISTING_BYTES = 64 << 20
 _INSPECTED_AT_ONCE = 128
 _MAX_INSPECTED_BYTES = 64 << 20
@@ -66,45 +69,45 @@ class Upload:
     def __init__(self, files: UserFiles, path: str) -> None:
         self._files, self._path = files, path
         self._parts = posixpath.join(posixpath.dirname(path), f".sandlot-{os.urandom(6).hex()}")
-        self._held = bytearray()
-        self._sent = 0
-        self._writing: asyncio.Task[Reply] | None = None  # a part, while the next one arrives
-
-    @property
-    def size(self) -> int:
-        return self._sent + len(self._held)
+        self._held: list[memoryview] = []
+        self._sent = self.size = 0
+        self._writing: collections.deque[asyncio.Task[Reply]] = collections.deque()
 
     @property
     def in_parts(self) -> bool:
-        return self._writing is not None
+        return self._sent > 0
 
     async def add(self, data: bytes) -> None:
-        self._held += data
-        while len(self._held) > CHUNK_BYTES:
-            await self._send_part()
+        rest = memoryview(data)
+        while rest:
+            if self.size - self._sent == (_PART_BYTES if self.in_parts else CHUNK_BYTES):
+                await self._send_part()
+            room = (_PART_BYTES if self.in_parts else CHUNK_BYTES) - (self.size - self._sent)
+            self._held.append(piece := rest[:room])
+            self.size, rest = self.size + len(piece), rest[room:]
 
     async def _send_part(self) -> None:
-        part = bytes(memoryview(self._held)[:CHUNK_BYTES])
-        del self._held[:CHUNK_BYTES]
-        request = wire.request(Op.WRITE_PART, self._parts, self._sent, part)
-        await self._until_written()
-        self._writing = asyncio.create_task(self._files.ask(self._path, request))
-        self._sent += len(part)
+        request = wire.request_with_data(Op.WRITE_PART, self._parts, self._sent, data=self._held)
+        is_first, self._sent, self._held = not self.in_parts, self.size, []
+        self._writing.append(asyncio.create_task(self._files.ask(self._path, request)))
+        await self._until_written(but=0 if is_first else _UNDER_WAY - 1)  # the first makes the file
 
-    async def _until_written(self) -> None:
-        if self._writing:
-            await self._writing
+    async def _until_written(self, but: int) -> None:
+        while len(self._writing) > but:
+            await asyncio.shield(self._writing[0])  # or it might land after `discard`
+            self._writing.popleft()
 
     async def last_request(self, *, replace: bool, mode: int | None, mtime_ns: int | None) -> bytes:
         if not self.in_parts:
-            return wire.request(Op.PUT_FILE, self._path, replace, mode, mtime_ns, bytes(self._held))
+            fields = self._path, replace, mode, mtime_ns
+            return wire.request_with_data(Op.PUT_FILE, *fields, data=self._held)
         await self._send_part()
-        await self._until_written()
+        await self._until_written(but=0)
         return wire.request(Op.COMMIT_FILE, self._parts, self._path, replace, mode, mtime_ns)
 
     async def discard(self) -> None:
-        if self._writing:
-            await asyncio.gather(self._writing, return_exceptions=True)
+        if self.in_parts:
+            await asyncio.gather(*self._writing, return_exceptions=True)
             with contextlib.suppress(SandlotError):
                 await self._files.remove(self._parts, recursive=False)
 
@@ -145,27 +148,37 @@ class UserFiles:
                 return sorted(entries, key=lambda entry: entry.name)
         raise TooLarge(f"{path!r} has too many entries to list; the limit is {MAX_LISTED}")
 
-    async def read(self, path: str) -> AsyncGenerator[bytes]:
-        async def piece(offset: int) -> tuple[int, int, bytes]:
-            reply = await self.ask(path, wire.request(Op.READ_FILE, path, offset, CHUNK_BYTES))
-            return reply.number(), reply.number(), reply.data(CHUNK_BYTES)
+    async def _pieces(self, path: str, offsets: range) -> list[tuple[int, int, bytes]]:
+        """Each with the file's inode and size."""
+        reads = [wire.request(Op.READ_FILE, path, offset, CHUNK_BYTES) for offset in offsets]
+        return [
+            (checked(reply, path).number(), reply.number(), reply.data(CHUNK_BYTES))
+            for reply in await self.exchange(reads)
+        ]
 
+    async def read(self, path: str) -> AsyncGenerator[bytes]:
         with self.guest.visit():
-            inode, size, data = await piece(0)
-            # Stopping at the first size gives an end to a file that keeps growing.
-            for offset in range(CHUNK_BYTES, size, CHUNK_BYTES):
-                if len(data) < CHUNK_BYTES:
-                    break
-                ahead = asyncio.create_task(piece(offset))
-                try:
-                    yield data
-                    now, _, data = await ahead
-                finally:
-                    ahead.cancel()
-                    await asyncio.gather(ahead, return_exceptions=True)
-                if now != inode:
-                    raise Conflict(f"{path!r} was replaced while it was being read")
+            ((inode, size, data),) = await self._pieces(path, range(1))
             yield data
+            # Stopping at the first size gives an end to a file that keeps growing.
+            offsets = range(CHUNK_BYTES, size if len(data) == CHUNK_BYTES else 0, CHUNK_BYTES)
+            ahead: collections.deque[asyncio.Task[list[tuple[int, int, bytes]]]]
+            ahead, at_once = collections.deque(), _PART_BYTES // CHUNK_BYTES
+            try:
+                while offsets or ahead:
+                    while offsets and len(ahead) < _UNDER_WAY:
+                        ahead.append(asyncio.create_task(self._pieces(path, offsets[:at_once])))
+                        offsets = offsets[at_once:]
+                    for now, _, data in await ahead.popleft():
+                        if now != inode:
+                            raise Conflict(f"{path!r} was replaced while it was being read")
+                        yield data
+                        if len(data) < CHUNK_BYTES:
+                            return
+            finally:
+                for task in ahead:
+                    task.cancel()
+                await asyncio.gather(*ahead, return_exceptions=True)
 
     async def write(self, path: str, content: AsyncIterable[bytes], mode: int | None) -> int:
         upload = Upload(self, path)

@@ -57,12 +57,16 @@ async def prepare(link: Link, template: Template, files: Mapping[str, bytes] | N
             for owner in template.owners
         ]
         steps += [_put(*file) for file in _RESOLVER.items()]
-        steps += _naming("sandbox")  # a claim then only overwrites, which is several times quicker
     if template.sudo_gid is not None:
         steps.append(wire.request(Op.SERVE_SUDO, template.sudo_gid))
     await _set_up(link, steps)
     if files:  # an image may have something else in their way, and then does without
         await link.exchange([_AS_ROOT, *(_put(*file) for file in files.items())], repeat=False)
+
+
+async def name_for_now(link: Link) -> None:
+    """A claim then only overwrites, which is several times quicker."""
+    await _set_up(link, _naming("sandbox"))
 
 
 async def mount_volumes(link: Link, binds: Sequence[Bind]) -> None:

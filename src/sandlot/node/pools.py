@@ -80,6 +80,8 @@ class Pools:
     ) -> Guest:
         async def set_up(guest: Guest) -> None:
             await identity.prepare(guest.link, template, files)
+            if ahead:
+                await identity.name_for_now(guest.link)
             await identity.mount_volumes(guest.link, plan.binds)
             if ahead:
                 with contextlib.suppress(FileError, InvalidRequest):  # it may have no shell

@@ -27,6 +27,7 @@ from sandlot.node.link import PATIENCE
 from sandlot.node.wire import Cause, Garbled, Op, Reply
 
 _LIMITS = {Cause.CPU_TIME: Limit.CPU_TIME, Cause.WALL_TIME: Limit.WALL_TIME}
+_MAX_RECORDS = 8
 _LOSSES = {1: Limit.MEMORY, 2: Limit.VOLUME}
 
 
@@ -71,11 +72,11 @@ def _read_batch(reply: Reply, start: int, limit: int) -> Batch:
     truncated, finished = bool(reply.number()), reply.number()
     status, cause, loss = reply.number(0xFFFF), reply.number(), reply.number()
     try:
-        chunks = list(itertools.islice(split_records(records, start), 3))
+        chunks = list(itertools.islice(split_records(records, start), _MAX_RECORDS + 1))
     except ValueError as error:
         raise Garbled(str(error)) from None
     end = chunks[-1].seq if chunks else start
-    if len(chunks) > 2 or end > max(limit, start) or not (chunks or finished):
+    if len(chunks) > _MAX_RECORDS or end > max(limit, start) or not (chunks or finished):
         raise Garbled("output that breaks the protocol")
     if not finished:
         return Batch(start, end, records, truncated, None)

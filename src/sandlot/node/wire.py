@@ -85,6 +85,13 @@ def request(op: Op, *fields: Field) -> bytes:
     return b"".join([LENGTH.pack(sum(map(len, parts))), *parts])
 
 
+def request_with_data(op: Op, *fields: Field, data: Sequence[memoryview]) -> bytes:
+    """Its last field is in pieces, which are copied only once."""
+    head, size = request(op, *fields)[LENGTH.size :], sum(map(len, data))
+    total = len(head) + LENGTH.size + size
+    return b"".join([LENGTH.pack(total), head, LENGTH.pack(size), *data])
+
+
 def framed(op: Op, encoded_fields: bytes) -> bytes:
     return LENGTH.pack(_NUMBER.size + len(encoded_fields)) + _NUMBER.pack(op) + encoded_fields
 
