@@ -18,6 +18,27 @@ static bool parse_id(const char *text, unsigned *id) {
     return true;
 }
 
+// getgrouplist would first look for nscd's socket, which takes milliseconds in a new sandbox.
+static void read_groups(struct account *account) {
+    account->groups[account->group_count++] = account->gid;
+    FILE *file = fopen("/etc/group", "re");
+    if (!file) return;
+    char *line = NULL;
+    for (size_t size = 0; account->group_count < MAX_GROUPS && getline(&line, &size, file) > 0;) {
+        char *members = line, *id = NULL;
+        unsigned gid;
+        for (int field = 0; field < 3; field++) id = strsep(&members, ":");
+        if (!members || !parse_id(id, &gid) || gid == account->gid) continue;
+        for (char *member; (member = strsep(&members, ",\n"));) {
+            if (strcmp(member, account->name)) continue;
+            account->groups[account->group_count++] = gid;
+            break;
+        }
+    }
+    free(line);
+    fclose(file);
+}
+
 static int read_account(const char *user, struct account *account) {
     char name[sizeof account->name], storage[4096];
     if (snprintf(name, sizeof name, "%s", user) >= (int)sizeof name) return ENOENT;
@@ -40,11 +61,7 @@ static int read_account(const char *user, struct account *account) {
         if (!group_found) return ENOENT;
         account->gid = group_found->gr_gid;
     }
-    if (found && !group) {
-        account->group_count = MAX_GROUPS;
-        if (getgrouplist(account->name, account->gid, account->groups, &account->group_count) < 0)
-            account->group_count = account->group_count > MAX_GROUPS ? MAX_GROUPS : 0;
-    }
+    if (found && !group) read_groups(account);
     return 0;
 }
 

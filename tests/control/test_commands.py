@@ -256,3 +256,11 @@ def test_a_command_that_cannot_start_says_why_and_leaves_nothing(
     with pytest.raises(error, match=names):
         sandbox.run(cmd, **options)
     assert sandbox.commands() == []
+
+
+def test_a_change_to_an_account_counts_from_the_next_command(sandbox):
+    before = sandbox.run(["id", "-G"]).stdout.split()
+    sandbox.run("printf 'bad\\nours:x:4242:users,user\\n' >> /etc/group", user="root", check=True)
+    assert sandbox.run(["id", "-G"]).stdout.split() == [*before, "4242"]
+    sandbox.run("sed -i s/4242:users,user/4242:users,uses/ /etc/group", user="root", check=True)
+    assert sandbox.run(["id", "-G"]).stdout.split() == before
