@@ -49,7 +49,9 @@ class Guests:
             folder, self._on_gone, self._on_retired, self._on_keeper_lost, use_cgroups=use_cgroups
         )
         self._on_unclaimed_gone, self._most_parked = on_unclaimed_gone, capacity.paused_in_memory
-        self._boots = asyncio.Semaphore(2 * len(os.sched_getaffinity(0)))
+        # gVisor spins while it waits, so more boots than cores only make each of them dearer.
+        self._boots = asyncio.Semaphore(cores := max(2, len(os.sched_getaffinity(0))))
+        self._restores = asyncio.Semaphore(2 * cores)  # which may wait for the disk
         self._tasks = Tasks()
         self._parked: dict[Ref, Guest] = {}  # the oldest first
         self._reopening: asyncio.Task[None] | None = None
@@ -100,7 +102,7 @@ class Guests:
     ) -> Guest:
         if self._reopening:
             await asyncio.wait([self._reopening], timeout=_KEEPER_PATIENCE)
-        async with self._boots:
+        async with self._restores if plan.checkpoint else self._boots:
             slot = await self._keeper.call("boot", plan=plan)
         guest = self.by_slot[slot] = Guest(self._keeper, slot, BOOT_TOKEN, plan, self.news.set)
         try:
