@@ -101,7 +101,10 @@ def pip_install(group: str, *flags: str | Path) -> None:
 def install(group: str) -> None:
     def work() -> None:
         say(f"Installing the packages of requirements/{group}.txt")
-        pip_install(group, "--force-reinstall")  # an interrupted run may have left half of one
+        # The tests import few of their packages' modules, and Python compiles those as they come.
+        lazily = ["--no-compile"] * (group == "dev" and not sys.dont_write_bytecode)
+        # An interrupted run may have left half of a package.
+        pip_install(group, "--force-reinstall", *lazily)
 
     step(group, [pinned(group)], work)
 

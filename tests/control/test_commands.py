@@ -1,13 +1,26 @@
+import contextlib
 import hashlib
 import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from harness import eventually
+from harness import Server, eventually
 
 import sandlot
 from sandlot import Client
+
+
+@pytest.fixture(scope="module", autouse=True)
+def long_silence(shared_server, tmp_path_factory):
+    """It passes while the other tests run, so on a server of its own."""
+    with (
+        ThreadPoolExecutor() as threads,
+        contextlib.closing(Server(tmp_path_factory.mktemp("home"))) as server,
+        server.start().client.sandboxes.create(ttl=None) as sandbox,
+    ):
+        serving = sandbox.start("python3 -m http.server 8000")
+        yield sandbox, serving, threads.submit(sandbox.run, "sleep 125; echo awake")
 
 
 def output_of(command, **options):
@@ -91,13 +104,6 @@ def test_cpu_time_counts_the_whole_tree_and_not_sleep(sandbox):
     assert result.status == "timed_out"
     assert "CPU" in result.message
     assert sandbox.run("sleep 1.5", cpu_time=1).status == "exited"
-
-
-def test_there_is_no_hidden_deadline(sandbox):
-    server = sandbox.start("python3 -m http.server 8000")
-    assert sandbox.run("sleep 125; echo awake").stdout == "awake\n"
-    assert sandbox.run("curl -fs localhost:8000").exit_code == 0
-    assert server.info().status == "running"
 
 
 def test_output_can_be_taken_up_by_another_client_and_after_the_end(server, sandbox):
@@ -264,3 +270,10 @@ def test_a_change_to_an_account_counts_from_the_next_command(sandbox):
     assert sandbox.run(["id", "-G"]).stdout.split() == [*before, "4242"]
     sandbox.run("sed -i s/4242:users,user/4242:users,uses/ /etc/group", user="root", check=True)
     assert sandbox.run(["id", "-G"]).stdout.split() == before
+
+
+def test_there_is_no_hidden_deadline(long_silence):
+    sandbox, serving, sleeping = long_silence
+    assert sleeping.result().stdout == "awake\n"
+    assert sandbox.run("curl -fs localhost:8000").exit_code == 0
+    assert serving.info().status == "running"
