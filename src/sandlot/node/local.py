@@ -28,7 +28,7 @@ from sandlot.node.pools import Pools
 from sandlot.node.saving import Saving
 from sandlot.node.survey import LayerDisk
 from sandlot.node.visits import Visits
-from sandlot.node.volume_files import VolumeFiles
+from sandlot.node.volume_trees import VolumeTrees
 from sandlot.node.volumes import Volumes
 from sandlot.node.wire import Op
 
@@ -291,5 +291,5 @@ class LocalNode(Visits):
     async def volume_usage(self, volume: str) -> int:
         return await asyncio.to_thread(self.volumes.used, volume, fresh=True)
 
-    def volume_files(self, volume: str) -> VolumeFiles:
-        return VolumeFiles(self.volumes, volume)
+    def volume_files(self, volume: str) -> VolumeTrees:
+        return VolumeTrees(self.volumes, volume)

@@ -57,7 +57,7 @@ class GuestFiles(UserFiles):
         files = [entry for entry in entries if entry.type == FileType.FILE]
         reads = [wire.request(Op.READ_FILE, file.path, 0, file.size) for file in files]
         pieces = [
-            _header(e, prefix, 0)
+            header_of(e, prefix, 0)
             for e in entries
             if e.type in (FileType.DIRECTORY, FileType.SYMLINK)
         ]
@@ -65,11 +65,11 @@ class GuestFiles(UserFiles):
             if reply.error != errno.ENOENT:  # removed since it was listed
                 _inode, _size = checked(reply, file.path).number(), reply.number()
                 data = reply.data(file.size)
-                pieces += _header(file, prefix, len(data)), data, tar.padding(len(data))
+                pieces += header_of(file, prefix, len(data)), data, tar.padding(len(data))
         return b"".join(pieces)
 
     async def _pack_large(self, file: FileInfo, prefix: str) -> AsyncGenerator[bytes]:
-        unsent, left = _header(file, prefix, file.size), file.size
+        unsent, left = header_of(file, prefix, file.size), file.size
         async with contextlib.aclosing(self.read(file.path)) as content:
             async for data in content:
                 yield unsent + data[:left]
@@ -94,7 +94,7 @@ class GuestFiles(UserFiles):
         return unpacker.count
 
 
-def _header(entry: FileInfo, prefix: str, size: int) -> bytes:
+def header_of(entry: FileInfo, prefix: str, size: int) -> bytes:
     mtime = entry.modified_at.timestamp()
     return tar.header(
         Member(prefix + entry.name, entry.type, entry.mode, mtime, size, entry.target)
