@@ -180,6 +180,10 @@ def test_an_instruction_in_plain_words_becomes_a_checked_edit(model_server, mode
     assert "wait = 1" in model.asked[-1].said[0] and "read the diff" in result.warnings[0]
     assert [event.data["tokens"] for event in sandbox.events(types=["model.asked"])] == [110, 110]
 
+    sandbox.files.write("wide.py", "tries = 1\n".encode("utf-16"))
+    sandbox.edit("Try thrice", "wide.py")
+    assert ">\ntries = 1\n" in model.asked[-1].said[0]
+
     model.script("Shrug", "Which one?")
     with pytest.raises(EditConflict, match=r"Which one\?"):
         sandbox.edit("Shrug", "a.py")

@@ -4,9 +4,13 @@ import signal
 import subprocess
 import sys
 import xml.etree.ElementTree as ElementTree
+from types import SimpleNamespace
 
 import pytest
 from harness import SANDLOT, eventually
+
+from sandlot import RateLimited, SandboxEnded, Unavailable
+from sandlot.cli import tether
 
 
 def test_it_passes_streams_and_the_exit_code(server):
@@ -55,7 +59,6 @@ def test_it_copies_in_and_collects(server, tmp_path):
         (["--timeout", "1", "sleep", "60"], 124, "timeout of 1 s"),
         (["--template", "nope", "true"], 125, "template 'nope'"),
         (["--memory-mib", "-1", "true"], 125, "memory_mib"),
-        (["--timeout", "-1", "true"], 125, "timeout"),
         (["--copy", "/no/such/folder", "true"], 125, "/no/such/folder"),
         (["--bogus", "true"], 125, "--bogus"),
         (["/etc/passwd"], 126, "/etc/passwd"),
@@ -103,10 +106,41 @@ def test_the_sandbox_ends_if_the_client_dies(server, client):
 
 def test_it_lasts_as_long_as_its_command_through_a_restart(new_server):
     server = new_server().start()
-    with start(server, "echo ready; sleep 35; echo done") as process:
+    with start(server, "echo ready; until [ -e go ]; do sleep 0.5; done; echo done") as process:
+        (sandbox,) = server.client.sandboxes.list("running")
         server.crash()
+        eventually(server.home.running_server, 60)  # `run` starts it again
+        # Tying it again moves the expiry once, and only a tether that holds moves it on.
+        expiries = set()
+        eventually(lambda: expiries.add(sandbox.info().expires_at) or len(expiries) == 3, pause=0.5)
+        sandbox.files.write("go", "")
         assert process.stdout.read() == b"done\n"
     assert process.returncode == 0
+
+
+def test_a_tether_is_tied_again_after_a_passing_refusal(monkeypatch):
+    refusals = [SandboxEnded("over"), RateLimited("too many"), Unavailable("no database")]
+
+    def events(*_):
+        raise refusals.pop()
+
+    monkeypatch.setattr(tether, "_RETRY_SECONDS", 0)
+    tether.hold(SimpleNamespace(events=events), "sb")
+    assert not refusals
+
+
+def test_on_a_terminal_a_template_is_prepared_only_once_the_flags_are_good(server):
+    ours, theirs = os.openpty()
+    options = {"capture_output": False, "stderr": theirs}
+    assert (
+        server.cli("run", "--template", "nope", "--timeout", -1, "true", **options).returncode
+        == 125
+    )
+    assert b"timeout must be" in os.read(ours, 1000)
+    assert server.cli("create", "--template", "nope", **options).returncode == 1
+    assert b"template 'nope'" in os.read(ours, 1000)
+    os.close(ours)
+    os.close(theirs)
 
 
 def test_an_interrupt_goes_to_the_command(server):

@@ -3,12 +3,12 @@
 A fact that begins with `needs` is a demand on the caller. So those may go, and all others may come.
 """
 
-import dataclasses
 import dis
 import enum
 import inspect
 import re
 import sys
+import typing
 from pathlib import Path
 
 import click
@@ -19,6 +19,21 @@ from sandlot.server.settings import Settings
 
 RECORD = Path(__file__).with_name("interface.txt")
 DEMAND = "needs "
+# Programs make these, and only get the others, whose fields may therefore come in any order.
+INPUTS = [
+    "AsyncClient",
+    "Client",
+    "Edit",
+    "Job",
+    "Limits",
+    "Login",
+    "Network",
+    "Pty",
+    "Resources",
+    "Run",
+    "Search",
+]
+INTERNAL = {"Run.spec"}
 PROTOCOLS = "__enter__", "__aenter__", "__iter__", "__aiter__"
 
 
@@ -73,6 +88,9 @@ def _parameters(function):
     given = [p for p in inspect.signature(function).parameters.values() if p.name != "self"]
     for place, parameter in enumerate(given):
         name, default = parameter.name, parameter.default
+        if unpacked := re.fullmatch(r"Unpack\[(\w+)]", str(parameter.annotation)):
+            facts |= set(typing.get_type_hints(function.__globals__[unpacked[1]]))
+            continue
         facts.add(f"{name} at {place}" if parameter.kind < parameter.VAR_POSITIONAL else name)
         if default is not parameter.empty:
             facts |= {f"{name}={default!r}"} if isinstance(default, int | float | str) else set()
@@ -86,8 +104,9 @@ def _python():
     pending = {name: getattr(sandlot, name) for name in sandlot.__all__}
     known = {
         name: value
+        for package in ("sandlot.model", "sandlot.client")  # both have a `Files`
         for module in list(sys.modules.values())
-        if module.__name__.startswith(("sandlot.client", "sandlot.model"))
+        if module.__name__.startswith(package)
         for name, value in vars(module).items()
         if inspect.isclass(value) and value.__module__ == module.__name__
         if not name.startswith("_") and not name.endswith("Transport")
@@ -104,17 +123,20 @@ def _python():
         if issubclass(cls, enum.Enum):
             yield f"python {name}", {repr(member.value) for member in cls}
             continue
-        for field in dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ():
-            facts.add(field.name)
-            mentioned.append(field.type)
+        for base in ours:
+            facts |= inspect.get_annotations(base).keys() - {"_"}
+            mentioned += inspect.get_annotations(base).values()
         for member, value in {k: v for b in reversed(ours) for k, v in vars(b).items()}.items():
             if member == "__init__" and hasattr(value, "__code__"):
                 steps = list(dis.get_instructions(value))
                 facts |= {step.argval for step in steps if step.opname == "STORE_ATTR"}
-                mentioned += [step.argval for step in steps if step.opname == "LOAD_GLOBAL"]
+                made = (step.argval for step in steps if step.opname == "LOAD_GLOBAL")
+                mentioned += [
+                    word for word in made if not word.endswith("Info")
+                ]  # only copied from
             elif member in PROTOCOLS:
                 facts.add(member.strip("_"))
-            elif not member.startswith("_"):
+            elif not member.startswith("_") and f"{name}.{member}" not in INTERNAL:
                 value = getattr(cls, member)
                 function = getattr(value, "fget", None) or getattr(value, "func", value)
                 mentioned.append(getattr(function, "__annotations__", {}).get("return"))
@@ -123,7 +145,7 @@ def _python():
                 else:
                     facts.add(member)
         yield f"python {name}", {fact for fact in facts if not fact.startswith("_")}
-        if name in sandlot.__all__ and "transport" not in inspect.signature(cls).parameters:
+        if name in INPUTS:
             yield f"python {name}()", _parameters(cls)
         for word in set(re.findall(r"\w+", str(mentioned))) & known.keys() - seen:
             pending[word] = known[word]
@@ -131,10 +153,12 @@ def _python():
 
 def _command_line(command, name):
     facts = set()
+    arguments = [given for given in command.params if isinstance(given, click.Argument)]
     for given in command.params:
         words = given.opts + given.secondary_opts if isinstance(given, click.Option) else []
-        label = max(words, key=len, default=given.name.upper())
+        label = max(words, key=len) if words else f"argument {arguments.index(given) + 1}"
         facts |= {label, *words, *[DEMAND + label] * given.required}
+        facts |= {f"{label}..."} if given.nargs < 0 or given.multiple else set()
         facts |= {f"{label}={choice}" for choice in getattr(given.type, "choices", ())}
     yield name, facts
     for part in command.list_commands(None) if isinstance(command, click.Group) else ():

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import contextlib
 
+from sandlot.client.aio.following import follow
 from sandlot.client.aio.sandbox import AsyncSandbox
-from sandlot.client.aio.transport import RETRY_DELAYS
-from sandlot.client.replies import Unreached
 from sandlot.model import codec
 from sandlot.model.agent import AgentInfo, AgentState, Budget, OutOfBudget, Spent, Step, Tell
 from sandlot.model.errors import SandlotError
@@ -16,7 +15,7 @@ class RemoteConversation:
     def __init__(self, sandbox: AsyncSandbox) -> None:
         self._sandbox, self._transport = sandbox, sandbox._transport
         self._path: str | None = None
-        self._seen, self._spent = 0, Spent(0, 0)
+        self._place, self._spent = {"after": 0}, Spent(0, 0)
 
     async def turn(self, text: str, budget: Budget, tell: Tell) -> None:
         limits = {"max_steps": budget.steps, "max_tokens": budget.tokens}
@@ -40,15 +39,13 @@ class RemoteConversation:
             raise failure(agent.error or "the agent was stopped")
 
     async def _follow(self, tell: Tell) -> AgentInfo:
-        for _ in RETRY_DELAYS:
-            source = self._transport.events("GET", f"{self._path}/steps", {"after": self._seen})
-            with contextlib.suppress(Unreached):
-                async with contextlib.aclosing(source) as events:
-                    async for name, data in events:
-                        if name == "end":
-                            return codec.load(AgentInfo, data)
-                        if name == "step":
-                            self._seen = data["seq"]
-                            if data["kind"] != "message":
-                                await tell(codec.load(Step, data))
-        raise Unreached("the server keeps breaking off the agent's steps")
+        source = follow(self._transport, f"{self._path}/steps", self._place)
+        async with contextlib.aclosing(source) as events:
+            while True:
+                name, data = await anext(events)
+                if name == "end":
+                    return codec.load(AgentInfo, data)
+                if name == "step":
+                    self._place["after"] = data["seq"]
+                    if data["kind"] != "message":
+                        await tell(codec.load(Step, data))

@@ -14,7 +14,8 @@ from typing import Any, Protocol
 import click
 
 from sandlot.agent.remote import RemoteConversation
-from sandlot.cli import options, show
+from sandlot.cli import exit_codes, options, show
+from sandlot.cli.preparing import prepare
 from sandlot.cli.workspace import Workspace
 from sandlot.client.aio.client import AsyncClient
 from sandlot.client.local_files import local_errors
@@ -35,7 +36,7 @@ from sandlot.model.agent import (
 from sandlot.model.errors import SandlotError
 from sandlot.model.sandbox import IDLE_PAUSE_SECONDS
 
-_DONE, _FAILED, _OUT_OF_BUDGET, _INTERRUPTED = 0, 1, 3, 130
+_DONE, _FAILED, _OUT_OF_BUDGET = 0, 1, 3
 _RESULT_LINES, _LINE_CHARACTERS = 6, 160
 _ANOTHER_WAY = (
     "\n\nThis is attempt {} of {}, each in its own copy of the sandbox. The first takes the most"
@@ -77,7 +78,7 @@ class _Attempt:
             self._say(shown, dim=not news.failed, fg="red" if news.failed else None)
 
     async def turn(self, text: str, budget: Budget) -> None:
-        self.code = _INTERRUPTED
+        self.code = exit_codes.INTERRUPTED
         try:
             await self._tell(Step("message", text))
             await self._conversation.turn(text, budget, self._tell)
@@ -196,6 +197,7 @@ def agent_command(
         budget = Budget(
             max_steps or min(USUAL_STEPS, most.steps), max_tokens or min(USUAL_TOKENS, most.tokens)
         )
+        prepare(creation)
         workspaces = [runner.run(Workspace.open(client, creation, copy, IDLE_PAUSE_SECONDS))]
         cleaning.callback(lambda: [runner.run(each.close()) for each in reversed(workspaces)])
         workspaces += runner.run(workspaces[0].fork(parallel - 1))

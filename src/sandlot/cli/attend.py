@@ -10,9 +10,8 @@ import threading
 from collections.abc import Iterable
 from pathlib import Path
 
-from sandlot.archive.folder import make_way
-from sandlot.cli import quick, show
-from sandlot.client.local_files import local_errors
+from sandlot.cli import exit_codes, quick, show
+from sandlot.client.local_files import way_below
 from sandlot.client.replies import error_from
 from sandlot.client.sync.artifact import Artifact
 from sandlot.client.sync.command import STDIN_PIECE_BYTES, Command
@@ -20,8 +19,7 @@ from sandlot.client.sync.sandbox import Sandbox
 from sandlot.client.sync.transport import Transport
 from sandlot.model.command import CommandInfo, Status, Stream
 from sandlot.model.errors import SandlotError
-
-_TIMED_OUT, _OWN_FAILURE, _KILLED, _BROKEN_PIPE = 124, 125, 137, 141
+from sandlot.model.files import CollectError
 
 
 def pass_stdin(command: Command) -> None:
@@ -54,7 +52,7 @@ def relay_output(
             command.kill(signal.SIGINT)
         except BrokenPipeError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python complains as it exits
-            sys.exit(_BROKEN_PIPE)
+            sys.exit(exit_codes.BROKEN_PIPE)
 
 
 def exit_code(info: CommandInfo) -> int:
@@ -66,18 +64,20 @@ def exit_code(info: CommandInfo) -> int:
             "the server's output_limit_mib sets that",
         )
     if info.status == Status.TIMED_OUT:
-        return _TIMED_OUT
+        return exit_codes.TIMED_OUT
     if info.exit_code is None:
-        return _KILLED if info.status == Status.OUT_OF_MEMORY else _OWN_FAILURE
+        return exit_codes.KILLED if info.status == Status.OUT_OF_MEMORY else exit_codes.OWN_FAILURE
     return info.exit_code
+
+
+def tell_uncollected(errors: Iterable[CollectError]) -> None:
+    for error in errors:
+        show.note(f"not collected: {show.plain(error.path)}: {show.plain(error.message)}")
 
 
 def download(artifacts: Iterable[Artifact], out: Path) -> None:
     for artifact in artifacts:
-        with local_errors():
-            out.mkdir(parents=True, exist_ok=True)
-            path = make_way(out, artifact.name)
-        show.progress(f"Collected {artifact.download(path)}")
+        show.progress(f"Collected {artifact.download(way_below(out, artifact.name))}")
 
 
 def _see_through(command: Command, after: int = 0, *, interrupts_it: bool = True) -> CommandInfo:
@@ -112,8 +112,7 @@ def attend(sandbox: Sandbox, command: Command, out: Path) -> int:
     """Returns the code to exit with."""
     pass_stdin(command)
     info = _see_through(command)
-    for error in info.collect_errors:
-        show.note(f"not collected: {show.plain(error.path)}: {show.plain(error.message)}")
+    tell_uncollected(info.collect_errors)
     if info.artifacts:
         download(
             (artifact for artifact in sandbox.artifacts() if artifact.command_id == info.id), out

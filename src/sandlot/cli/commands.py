@@ -38,6 +38,7 @@ class _IdThenCommand(click.Command):
 @click.command("exec", cls=_IdThenCommand)
 @options.env
 @options.new_command
+@options.out
 @click.option("--detach", "-d", is_flag=True, help="Print the command's id, and leave it running.")
 @click.argument("sandbox_id", metavar="ID")
 @click.argument("cmd", nargs=-1, required=True)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 from pathlib import Path
 
@@ -18,6 +17,7 @@ from sandlot.client.sync.client import Client
 from sandlot.client.sync.transport import Transport
 from sandlot.home import Home
 from sandlot.model.errors import InvalidRequest, NotFound
+from sandlot.model.text import encoding_of
 
 _MAX_KEY_BYTES = 1 << 16
 _MAX_PROBLEMS = 100
@@ -55,8 +55,8 @@ def evidence_command(sandbox_id: str | None, output: str | None, public_key: boo
 
 
 def _parse_key(pem: bytes, source: str) -> Ed25519PublicKey:
-    try:  # PowerShell's `>` writes UTF-16
-        key = load_pem_public_key(pem.decode(json.detect_encoding(pem)).encode())
+    try:
+        key = load_pem_public_key(pem.decode(encoding_of(pem)).encode())
     except (ValueError, UnsupportedAlgorithm):
         key = None
     if not isinstance(key, Ed25519PublicKey):

@@ -60,8 +60,6 @@ def artifacts_command(sandbox_id: str, out: str | None, as_json: bool) -> None:
     if out:
         attend.download(artifacts, Path(out))
     if as_json:
-        show.as_json(
-            [{k: v for k, v in vars(artifact).items() if k[0] != "_"} for artifact in artifacts]
-        )
+        show.as_json(list(map(show.facts, artifacts)))
     else:
         show.table([("NAME", "SIZE", "SHA-256"), *((a.name, a.size, a.sha256) for a in artifacts)])

@@ -8,25 +8,17 @@ from typing import Any
 
 import click
 
-from sandlot.cli import attend, options, show
+from sandlot.cli import attend, exit_codes, options, show
 from sandlot.client.job import Job
 from sandlot.client.sync.client import Client
 from sandlot.client.sync.jobs import Jobs
 from sandlot.client.sync.transport import Transport
-from sandlot.model.errors import InvalidRequest
 from sandlot.model.job import USUAL_CONCURRENCY, JobState
-
-_OWN_FAILURE = 125
 
 
 def _describes_a_job(command: options.F) -> options.F:
     return options.together(
-        click.option(
-            "--copy",
-            multiple=True,
-            type=click.Path(exists=True, path_type=Path),
-            help="Copy this folder's contents, or this file, to the sandbox's folder.",
-        ),
+        options.copy,
         options.new_sandbox,
         options.new_command,
         click.argument("cmd", nargs=-1, required=True),
@@ -34,16 +26,13 @@ def _describes_a_job(command: options.F) -> options.F:
 
 
 def _job(cmd: tuple[str, ...], copy: tuple[Path, ...], **given: Any) -> Job:
-    source = click.get_current_context().get_parameter_source
-    if source("out") != click.core.ParameterSource.DEFAULT:
-        raise InvalidRequest("--out belongs to `sandlot job wait`")
     creation = options.creation(given)
     wait = creation.pop("wait")
-    if source("wait") != click.core.ParameterSource.DEFAULT:
+    if options.was_given("wait"):
         creation["queue_timeout"] = wait
     # Several folders go to one place, so each needs its own spelling of it.
     files = {"./" * (n + 1) + ("" if p.is_dir() else p.name): p for n, p in enumerate(copy)}
-    chosen = {name: value for name, value in given.items() if value is not None and name != "out"}
+    chosen = {name: value for name, value in given.items() if value is not None}
     return Job(cmd, files=files, **creation, **chosen)
 
 
@@ -62,7 +51,7 @@ def start_command(**given: Any) -> None:
 
 @job_command.command("wait")
 @click.argument("job_id", metavar="ID")
-@click.option("--out", default="artifacts", show_default=True, help="Where to put its artifacts.")
+@options.out
 def wait_command(job_id: str, out: str) -> int:
     """Wait for a job's end, print its output, and download its artifacts.
 
@@ -73,13 +62,12 @@ def wait_command(job_id: str, out: str) -> int:
     if result := outcome.result:
         show.Relay(sys.stdout).write(result.stdout_bytes)
         show.Relay(sys.stderr).write(result.stderr_bytes)
-        for error in result.collect_errors:
-            show.note(f"not collected: {show.plain(error.path)}: {show.plain(error.message)}")
+        attend.tell_uncollected(result.collect_errors)
         attend.download(result.artifacts, Path(out))
         if not outcome.cancelled and (command := jobs.get(job_id).command):
             return attend.exit_code(command)
     show.note(f"{outcome.message or 'its result has been erased'} (fault: {outcome.fault})")
-    return _OWN_FAILURE
+    return exit_codes.OWN_FAILURE
 
 
 @job_command.command("ls")

@@ -9,17 +9,18 @@ from collections.abc import Callable
 import click
 
 import sandlot
-from sandlot.cli import show
+from sandlot.cli import exit_codes, show
 from sandlot.model.errors import NotExecutable, ProgramNotFound, SandlotError
 
 _MODULES = {
-    "run": "job",
+    "run": "run",
     **dict.fromkeys(("create", "ls", "extend", "kill"), "sandboxes"),
     **dict.fromkeys(("exec", "logs"), "commands"),
     "shell": "shell",
     **dict.fromkeys(("cp", "artifacts"), "files"),
     **dict.fromkeys(("pause", "resume", "upgrade", "snapshot", "rollback", "fork"), "snapshots"),
-    **dict.fromkeys(("network", "preview"), "network"),
+    "network": "network",
+    "preview": "previews",
     **dict.fromkeys(("events", "changes", "usage"), "records"),
     **dict.fromkeys(("evidence", "verify"), "evidence"),
     **dict.fromkeys(("key", "project"), "teams"),
@@ -30,7 +31,8 @@ _MODULES = {
     "secret": "secrets",
     "template": "templates",
     "volume": "volumes",
-    **dict.fromkeys(("serve", "server", "env"), "server"),
+    **dict.fromkeys(("serve", "server"), "server"),
+    "env": "env",
     "console": "console",
     "node": "nodes",
     "doctor": "doctor",
@@ -38,9 +40,10 @@ _MODULES = {
 }
 # These exit with their command's code, so a failure of Sandlot's needs codes that commands avoid.
 _WRAPPERS = ("run", "exec", "shell")
-_OWN_FAILURE = 125
-_EXIT_CODES: dict[type[Exception], int] = {NotExecutable: 126, ProgramNotFound: 127}
-_INTERRUPTED = 130
+_EXIT_CODES: dict[type[Exception], int] = {
+    NotExecutable: exit_codes.NOT_EXECUTABLE,
+    ProgramNotFound: exit_codes.NOT_FOUND,
+}
 
 
 class _Commands(click.Group):
@@ -71,10 +74,10 @@ def exit_with(work: Callable[[], int], *, wraps: bool) -> None:
         code = work()
     except click.ClickException as error:
         error.show()
-        code = _OWN_FAILURE if wraps else error.exit_code
+        code = exit_codes.OWN_FAILURE if wraps else error.exit_code
     except (click.Abort, KeyboardInterrupt):
-        code = _INTERRUPTED
+        code = exit_codes.INTERRUPTED
     except SandlotError as error:
         show.note(error.message, error.hint)
-        code = _EXIT_CODES.get(type(error), _OWN_FAILURE) if wraps else 1
+        code = _EXIT_CODES.get(type(error), exit_codes.OWN_FAILURE) if wraps else 1
     sys.exit(code)

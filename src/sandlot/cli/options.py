@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import json
 import os
-import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
+from click.core import ParameterSource
 
-from sandlot.cli import show
-from sandlot.client.sync.transport import Transport
 from sandlot.model.errors import InvalidRequest
 from sandlot.model.network import Network
 from sandlot.model.sandbox import Resources
@@ -39,6 +36,10 @@ def variables(
     return _pairs(context, option, filled)
 
 
+def was_given(name: str) -> bool:
+    return click.get_current_context().get_parameter_source(name) != ParameterSource.DEFAULT
+
+
 def together(*options: Callable[[F], F]) -> Callable[[F], F]:
     def apply(command: F) -> F:
         for option in reversed(options):
@@ -63,11 +64,22 @@ def env(command: F) -> F:
     )(command)
 
 
-def ttl(_: click.Context, __: click.Parameter, value: str) -> float | None:
+def seconds_or_none(_: click.Context, __: click.Parameter, value: str) -> float | None:
     try:
         return None if value.lower() == "none" else float(value)
     except ValueError:
         raise click.BadParameter(f"{value!r} is neither seconds nor 'none'") from None
+
+
+def ttl(default: int) -> Callable[[F], F]:
+    return click.option(
+        "--ttl",
+        default=str(default),
+        show_default=True,
+        callback=seconds_or_none,
+        metavar="SECONDS",
+        help="Or 'none'.",
+    )
 
 
 def metadata(text: str) -> Callable[[F], F]:
@@ -100,6 +112,11 @@ def copy(command: F) -> F:
     )(command)
 
 
+def copied_to(path: Path) -> str:
+    """Where `--copy` puts it."""
+    return "." if path.is_dir() else path.name
+
+
 def sizes(command: F) -> F:
     return together(
         *(
@@ -112,16 +129,6 @@ def sizes(command: F) -> F:
 def resources(given: dict[str, Any]) -> Resources | None:
     chosen = {name: size for name in vars(_DEFAULT) if (size := given.pop(name)) is not None}
     return Resources(**chosen) if chosen else None
-
-
-def _prepare(template: str | None, image: str | None) -> None:
-    """A first pull or build takes long, and a create says nothing meanwhile."""
-    if sys.stderr.isatty() and (image or template not in (None, "base")):
-        body = json.dumps({"template": template, "image": image}).encode()
-        relay = show.Relay(sys.stderr)
-        for kind, data in Transport(None, None).events("POST", "/preparations", body=body):
-            if kind == "log":
-                relay.write(data["text"].encode(errors="replace"))
 
 
 def new_sandbox(command: F) -> F:
@@ -152,28 +159,17 @@ def new_sandbox(command: F) -> F:
 
 
 def creation(given: dict[str, Any]) -> dict[str, Any]:
-    _prepare(given["template"], given["image"])
+    """Takes them out of `given`."""
+    as_given = "template", "image", "snapshot", "wait", "env", "secrets", "volumes", "metadata"
     return {
         "resources": resources(given),
         "network": Network(given.pop("allow"), given.pop("deny")),
-        **{
-            name: given.pop(name)
-            for name in (
-                "template",
-                "image",
-                "snapshot",
-                "wait",
-                "env",
-                "secrets",
-                "volumes",
-                "metadata",
-            )
-        },
+        **{name: given.pop(name) for name in as_given},
     }
 
 
 def new_command(command: F) -> F:
-    """All but `out` are arguments for `start`."""
+    """These are arguments for `start`."""
     return together(
         click.option(
             "--timeout", type=float, metavar="SECONDS", help="End the command after this long."
@@ -186,11 +182,10 @@ def new_command(command: F) -> F:
         click.option(
             "--collect", multiple=True, metavar="GLOB", help="Keep matching files as artifacts."
         ),
-        click.option(
-            "--out",
-            default="artifacts",
-            show_default=True,
-            metavar="DIR",
-            help="Where to put them.",
-        ),
     )(command)
+
+
+def out(command: F) -> F:
+    text = "Where to put the artifacts."
+    option = click.option("--out", default="artifacts", show_default=True, metavar="DIR", help=text)
+    return option(command)

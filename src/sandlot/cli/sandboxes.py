@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from sandlot.cli import options, show
+from sandlot.cli.preparing import prepare
 from sandlot.client.sync.client import Client
 from sandlot.client.sync.sandbox import Sandbox
 from sandlot.client.sync.transport import Transport
@@ -22,14 +23,7 @@ def for_each(sandbox_ids: Sequence[str], act: Callable[[Sandbox], object]) -> in
 
 
 @click.command("create")
-@click.option(
-    "--ttl",
-    default="900",
-    show_default=True,
-    callback=options.ttl,
-    metavar="SECONDS",
-    help="Or 'none'.",
-)
+@options.ttl(900)
 @click.option(
     "--idle-timeout", type=float, metavar="SECONDS", help="End it after this long without use."
 )
@@ -46,7 +40,8 @@ def for_each(sandbox_ids: Sequence[str], act: Callable[[Sandbox], object]) -> in
 @options.new_sandbox
 def create_command(**given: Any) -> None:
     """Create a sandbox, and print its id."""
-    print(Client().sandboxes.create(**options.creation(given), **given).id)
+    prepare(creation := options.creation(given))
+    print(Client().sandboxes.create(**creation, **given).id)
 
 
 @click.command("ls")
@@ -88,7 +83,7 @@ def ls_command(
 
 @click.command("extend")
 @click.argument("sandbox_id", metavar="ID")
-@click.argument("ttl", callback=options.ttl)
+@click.argument("ttl", callback=options.seconds_or_none)
 def extend_command(sandbox_id: str, ttl: float | None) -> None:
     """Let a sandbox live TTL seconds from now, or with 'none' for ever. Prints when it ends."""
     info = Client().sandboxes.get(sandbox_id).extend(ttl)

@@ -7,6 +7,7 @@ import re
 import sys
 from collections.abc import Callable, Sequence
 from datetime import datetime
+from typing import TextIO
 
 from sandlot.cli.taming import CONTROLS, visible
 from sandlot.cli.taming import Relay as Relay
@@ -43,6 +44,16 @@ def clock(moment: datetime | None) -> str:
 def progress(message: str) -> None:
     if sys.stderr.isatty():
         print(plain(message), file=sys.stderr, flush=True)
+
+
+def log_to(target: TextIO) -> Callable[[str], None]:
+    """For a build's log, which a sandbox has written."""
+    relay = Relay(target)
+    return lambda text: relay.write(text.encode(errors="replace"))
+
+
+def facts(handle: object) -> dict[str, object]:
+    return {name: value for name, value in vars(handle).items() if not name.startswith("_")}
 
 
 def as_json(value: object) -> None:

@@ -122,7 +122,9 @@ def ls_projects_command(as_json: bool) -> None:
         (
             *(p.name, p.running, p.storage_bytes // MIB, f"{p.spent_this_month:.2f}"),
             " ".join(
-                f"{name}={value:g}" for name, value in vars(p.limits).items() if value is not None
+                f"{name}={value:.15g}"
+                for name, value in vars(p.limits).items()
+                if value is not None
             ),
         )
         for p in projects

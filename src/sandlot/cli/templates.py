@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
@@ -15,12 +14,10 @@ from sandlot.model.build import PACKAGES, BuildInfo, Login
 from sandlot.model.errors import NotFound
 from sandlot.model.network import Network
 
-F = TypeVar("F", bound=Callable[..., Any])
-
 _USER = "Log in to the registry. The password is read from stdin."
 
 
-def _making(command: F) -> F:
+def _making(command: options.F) -> options.F:
     return options.together(
         click.option("--tag", "tags", multiple=True, help="[default: latest]"),
         click.option("--start", metavar="CMD", help="Run this once, and save it with its memory."),
@@ -42,9 +39,8 @@ def _making(command: F) -> F:
 
 def _arguments(given: dict[str, Any]) -> dict[str, Any]:
     allow, deny = given.pop("allow"), given.pop("deny")
-    relay = show.Relay(sys.stderr)
     given.update(resources=options.resources(given), network=Network([*PACKAGES, *allow], deny))
-    return {**given, "on_log": lambda text: relay.write(text.encode(errors="replace"))}
+    return {**given, "on_log": show.log_to(sys.stderr)}
 
 
 def _done(build: BuildInfo) -> None:
@@ -136,12 +132,10 @@ def pool_command(name: str, size: int) -> None:
 @click.argument("name")
 def logs_command(name: str) -> int:
     """Print the log of a template's last build, following it if it still runs."""
-    templates, relay = Client().templates, show.Relay(sys.stdout)
+    templates = Client().templates
     if not (builds := templates.builds(name)):
         raise NotFound(f"there is no build of {name!r}")
-    if error := templates.follow(
-        builds[0].id, lambda text: relay.write(text.encode(errors="replace"))
-    ).error:
+    if error := templates.follow(builds[0].id, show.log_to(sys.stdout)).error:
         show.note(error["message"] or "", error["hint"])
     return int(bool(error))
 

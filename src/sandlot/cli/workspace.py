@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from sandlot.archive.folder import make_way
-from sandlot.cli import job, show
+from sandlot.cli import options, show
+from sandlot.cli.tether import UNTETHERED_TTL, tether
 from sandlot.client import tool_views
 from sandlot.client.aio.client import AsyncClient
 from sandlot.client.aio.sandbox import AsyncSandbox
 from sandlot.client.aio.tools import AsyncTools
-from sandlot.client.local_files import local_errors
+from sandlot.client.local_files import local_errors, way_below
 from sandlot.client.sync.transport import Transport
 from sandlot.model.changes import Changes
 from sandlot.model.errors import SandlotError
@@ -25,19 +25,19 @@ class Workspace:
     def __init__(self, client: AsyncClient, sandbox: AsyncSandbox, since: str | None) -> None:
         self._client, self.sandbox, self.since = client, sandbox, since
         self._downloaded: set[str] = set()
-        job.tether(Transport(None, None), sandbox.id)
+        tether(Transport(None, None), sandbox.id)
 
     @staticmethod
     async def open(
         client: AsyncClient, creation: dict[str, Any], copy: Sequence[Path], idle_timeout: float
     ) -> Workspace:
         sandbox = await client.sandboxes.create(
-            ttl=job.UNTETHERED_TTL, idle_timeout=idle_timeout, on_expiry="pause", **creation
+            ttl=UNTETHERED_TTL, idle_timeout=idle_timeout, on_expiry="pause", **creation
         )
         workspace = Workspace(client, sandbox, creation["snapshot"])
         try:
             for path in copy:
-                await sandbox.files.upload(path, "." if path.is_dir() else path.name)
+                await sandbox.files.upload(path, options.copied_to(path))
             if copy:
                 workspace.since = (await sandbox.snapshot()).id
         except BaseException:
@@ -67,10 +67,7 @@ class Workspace:
             (folder / "changes.patch").write_bytes(changes.patch.encode())
         for artifact in await self.sandbox.artifacts():
             if artifact.id not in self._downloaded:
-                with local_errors():
-                    (folder / "artifacts").mkdir(exist_ok=True)
-                    path = make_way(folder / "artifacts", artifact.name)
-                await artifact.download(path)
+                await artifact.download(way_below(folder / "artifacts", artifact.name))
                 self._downloaded.add(artifact.id)
         return changes
 

@@ -28,10 +28,8 @@ def pack(root: Path, dockerfile: Path | None) -> Iterator[bytes]:
     if not (found := next((path for path in places if path.exists()), None)):
         raise FileNotFound(f"there is no {str(places[0])!r}")
     lists = found.with_name(found.name + ".dockerignore"), root / ".dockerignore"
-    raw, text = (
-        next((path.read_bytes() for path in lists if path.is_file()), b""),
-        found.read_bytes(),
-    )
+    raw = next((path.read_bytes() for path in lists if path.is_file()), b"")
+    text = found.read_bytes()
     ignore = Ignore(raw.decode(encoding_of(raw), "replace"))
     head = tar.header(tar.Member(SENT_DOCKERFILE, FileType.FILE, 0o644, 0, len(text)))
     return itertools.chain([head + text + tar.padding(len(text))], folder.pack(root, ignore))

@@ -86,7 +86,7 @@ def stop_local_server(home: Home, number: int) -> None:
     while home.server_pid() == pid:
         if time.monotonic() > give_up:
             raise TimedOut(f"the server, process {pid}, has not stopped", f"see {home.log}")
-        time.sleep(0.02)
+        time.sleep(_POLL_SECONDS)
 
 
 class _Start:

@@ -8,7 +8,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from sandlot.archive.folder import Replacement
+from sandlot.archive.folder import Replacement, make_way
 from sandlot.model.errors import SandlotError, file_error
 
 _PIECE_BYTES = 256 << 10  # malloc would map and fault in fresh pages for each larger one
@@ -24,6 +24,13 @@ def local_errors() -> Iterator[None]:
             raise
         failure = file_error(error.errno, os.fsdecode(error.filename2 or error.filename or ""))
         raise type(failure)(f"{failure.message}, on this machine") from None
+
+
+def way_below(root: Path, name: str) -> Path:
+    """Where a file goes that a sandbox has named."""
+    with local_errors():
+        root.mkdir(parents=True, exist_ok=True)
+        return make_way(root, name)
 
 
 def open_replacement(path: Path) -> Replacement:

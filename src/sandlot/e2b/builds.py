@@ -125,7 +125,7 @@ async def _begin(body: Start, caller: Caller, lot: Lot, terms: Terms) -> Recipe:
         return recipe
     base = await names.reference(lot, caller, terms, body.from_image or body.from_template or "")
     async with lot.templates.lend(caller, SandboxSpec(base)) as template:
-        built_in = any(template.name == public.name for public in lot.public_templates)
+        built_in = names.is_built_in(lot, template.name)
         return Recipe(base, template.user, None if built_in else template.workdir)
 
 

@@ -17,7 +17,7 @@ from sandlot.control import lot as control
 from sandlot.control.context import guest_path
 from sandlot.control.files import ManagedSandboxFiles
 from sandlot.control.sandboxes import View
-from sandlot.e2b import terms
+from sandlot.e2b import names, terms
 from sandlot.model import team
 from sandlot.model.errors import InvalidRequest, NotFound, SandboxEnded, Unauthorized
 from sandlot.model.paging import Page
@@ -112,7 +112,7 @@ class Visit:
         if path.startswith("/"):
             return guest_path("/", path)
         from_home = path == "~" or path.startswith("~/")
-        built_in = any(self.view.info.template == t.name for t in self.lot.public_templates)
+        built_in = names.is_built_in(self.lot, self.view.info.template)
         if not (from_home or built_in or self.view.workdir == "/"):
             return guest_path(self.view.workdir, path)
         home = _HOMES.get(self.user) or (await (await self.files()).account(self.user)).home

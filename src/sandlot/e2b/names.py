@@ -41,6 +41,10 @@ def split(name: str) -> tuple[str, str | None]:
     return name.lower(), our_tag(tag) if colon else None
 
 
+def is_built_in(lot: Lot, template: str) -> bool:
+    return any(template == public.name for public in lot.public_templates)
+
+
 async def reference(lot: Lot, caller: Caller, terms: Terms, text: str) -> str:
     """A build's id may stand in place of a tag."""
     if alias := terms.alias(text):

@@ -22,9 +22,8 @@ async def forward(
     async def send_body() -> None:
         """Returns when the client leaves."""
         while (message := await receive())["type"] == "http.request":
-            with contextlib.suppress(
-                OSError, h11.LocalProtocolError
-            ):  # it may answer without reading
+            # The server may answer without reading.
+            with contextlib.suppress(OSError, h11.LocalProtocolError):
                 await server.send(h11.Data(message.get("body", b"")))
                 if not message.get("more_body"):
                     await server.send(h11.EndOfMessage())

@@ -6,13 +6,14 @@ import contextlib
 
 from sandlot.control.lot import Lot
 from sandlot.model.batch import Batch, BatchReply, Ran, Run, Step, StepResult
-from sandlot.model.command import Chunk, Status, Stream
+from sandlot.model.command import Status
 from sandlot.model.errors import NotFound, SandboxEnded, SandlotError, TooLarge
 from sandlot.model.files import printable
 from sandlot.model.payload import Payload
 from sandlot.model.sandbox import MIB
 from sandlot.model.team import Caller
 from sandlot.tools.edit.editor import Editor
+from sandlot.tools.reading import stdout_and_stderr
 from sandlot.tools.search.searcher import Searcher
 
 SNAPSHOT_NAME = "before-batch"
@@ -72,16 +73,12 @@ class Batches:
         return StepResult(run=await self._run(caller, sandbox_id, step.run, _OUTPUT_BYTES - used))
 
     async def _run(self, caller: Caller, sandbox_id: str, run: Run, room: int) -> Ran:
-        commands = self._lot.commands
-        info = await commands.start(
+        info = await self._lot.commands.start(
             caller, sandbox_id, run.spec(), input=run.input.encode(), wait=True
         )
         if info.output_bytes > room:
             return Ran(**vars(info))
-        chunks = [
-            c async for c in commands.output(caller, sandbox_id, info.id) if isinstance(c, Chunk)
-        ]
-        stdout, stderr = (b"".join(c.data for c in chunks if c.stream == kind) for kind in Stream)
+        stdout, stderr = await stdout_and_stderr(self._lot, caller, sandbox_id, info.id)
         return Ran(**vars(info), stdout=Payload.of(stdout), stderr=Payload.of(stderr))
 
     async def _roll_back(

@@ -10,7 +10,7 @@ from sandlot.tools.code.interpreter import Interpreter
 from sandlot.tools.confined.workers import Workers
 from sandlot.tools.edit.editor import Editor
 from sandlot.tools.evidence.bundler import Bundler
-from sandlot.tools.git import Git
+from sandlot.tools.git.verbs import Git
 from sandlot.tools.search.searcher import Searcher
 
 

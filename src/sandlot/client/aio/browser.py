@@ -6,7 +6,6 @@ import base64
 from collections.abc import AsyncGenerator
 
 from sandlot.client.aio.artifact import AsyncArtifact
-from sandlot.client.aio.calls import AsyncCalls
 from sandlot.client.aio.flavour import aclosing
 from sandlot.client.aio.transport import AsyncTransport
 from sandlot.model import codec
@@ -101,9 +100,3 @@ class AsyncBrowser:
         link = await self._transport.call("POST", f"{self._path}/cdp", {"ttl": ttl})
         server_url = (await self._transport.endpoint()).url
         return f"ws{server_url[len('http') :]}{link['path']}"
-
-
-class AsyncBrowserCalls(AsyncCalls):
-    @property
-    def browser(self) -> AsyncBrowser:
-        return AsyncBrowser(self._transport, self._path)

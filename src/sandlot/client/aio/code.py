@@ -10,9 +10,11 @@ from typing import Any
 from sandlot.client.aio.artifact import AsyncArtifact
 from sandlot.client.aio.calls import AsyncCalls
 from sandlot.client.aio.command import OnOutput
+from sandlot.client.aio.files import RemotePath
 from sandlot.client.aio.flavour import aclosing, call_back, sleep
 from sandlot.client.aio.transport import RETRY_DELAYS, AsyncTransport, segment
 from sandlot.client.replies import EventParser, Unreached
+from sandlot.client.specs import text
 from sandlot.model import codec
 from sandlot.model.code import (
     Bundle,
@@ -82,9 +84,9 @@ class AsyncCodeContexts:
         self._transport, self._path = transport, path
 
     async def create(
-        self, language: str = "python", *, cwd: str | None = None, sudo: bool = False
+        self, language: str = "python", *, cwd: RemotePath | None = None, sudo: bool = False
     ) -> AsyncCodeContext:
-        body = codec.dump(ContextSpec(language, cwd, sudo))
+        body = codec.dump(ContextSpec(language, None if cwd is None else text(cwd), sudo))
         reply = await self._transport.call("POST", self._path, body, creates=True)
         return AsyncCodeContext(self._transport, self._path, reply)
 
@@ -151,14 +153,15 @@ class AsyncCodeCalls(AsyncCalls):
 
     async def run_notebook(
         self,
-        path: str,
+        path: RemotePath,
         *,
-        output: str | None = None,
+        output: RemotePath | None = None,
         timeout: float | None = None,
         env: Mapping[str, str] | None = None,
         stop_on_error: bool = True,
     ) -> NotebookResult:
         """Runs a notebook file of the sandbox's. `timeout` is for each cell."""
-        body = codec.dump(NotebookSpec(path, output, timeout, dict(env or {}), stop_on_error))
+        target = None if output is None else text(output)
+        body = codec.dump(NotebookSpec(text(path), target, timeout, dict(env or {}), stop_on_error))
         reply = await self._transport.call("POST", f"{self._path}/notebooks", body, creates=True)
         return codec.load(NotebookResult, reply)

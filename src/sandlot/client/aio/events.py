@@ -6,9 +6,9 @@ from collections.abc import AsyncGenerator, Sequence
 from datetime import datetime
 from typing import Any, TypedDict, Unpack
 
-from sandlot.client.aio.flavour import aclosing, sleep
-from sandlot.client.aio.transport import RETRY_DELAYS, AsyncTransport
-from sandlot.client.replies import Unreached
+from sandlot.client.aio.flavour import aclosing
+from sandlot.client.aio.following import follow
+from sandlot.client.aio.transport import AsyncTransport
 from sandlot.model import codec
 from sandlot.model.events import Event, EventQuery
 
@@ -46,19 +46,9 @@ class AsyncEventLog:
         self, after: int = 0, **wanted: Unpack[Filter]
     ) -> AsyncGenerator[Event]:
         """The same, and then each as it happens, through restarts of the server."""
-        while True:
-            connected = False
-            try:
-                source = self._transport.events(
-                    "GET", f"{self._path}/events/live", {**_params(wanted), "after": after}
-                )
-                async with aclosing(source) as items:
-                    async for name, data in items:
-                        connected = True
-                        if name == "event":
-                            after = data["number"]
-                            yield codec.load(Event, data)
-            except Unreached:
-                if not connected:
-                    raise
-            await sleep(RETRY_DELAYS[1])
+        params = {**_params(wanted), "after": after}
+        async with aclosing(follow(self._transport, f"{self._path}/events/live", params)) as events:
+            async for name, data in events:
+                if name == "event":
+                    params["after"] = data["number"]
+                    yield codec.load(Event, data)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from pathlib import PurePath
 from typing import TypeVar
 
-from sandlot.client.aio.calls import AsyncCalls
 from sandlot.client.aio.transport import AsyncTransport
 from sandlot.client.specs import Patterns, text
 from sandlot.model import codec
@@ -104,9 +103,3 @@ class AsyncGit:
         """Pushes HEAD to `branch`, or else to the branch of its own name. Raises PushRejected."""
         spec = PushSpec(text(path), remote, branch, force, secret, username, timeout)
         return await self._post("push", spec, GitPush)
-
-
-class AsyncGitCalls(AsyncCalls):
-    @property
-    def git(self) -> AsyncGit:
-        return AsyncGit(self._transport, self._path)

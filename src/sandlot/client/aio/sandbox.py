@@ -8,8 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from sandlot.client.aio.artifact import AsyncArtifact
-from sandlot.client.aio.browser import AsyncBrowserCalls
+from sandlot.client.aio.browser import AsyncBrowser
 from sandlot.client.aio.code import AsyncCodeCalls
 from sandlot.client.aio.command import (
     STDIN_PIECE_BYTES,
@@ -19,11 +18,10 @@ from sandlot.client.aio.command import (
     checked,
 )
 from sandlot.client.aio.edits import AsyncEditCalls
-from sandlot.client.aio.events import AsyncEventLog
-from sandlot.client.aio.evidence import AsyncEvidenceCalls
 from sandlot.client.aio.files import AsyncFiles
-from sandlot.client.aio.git import AsyncGitCalls
+from sandlot.client.aio.git import AsyncGit
 from sandlot.client.aio.preview import AsyncPreview
+from sandlot.client.aio.records import AsyncRecordCalls
 from sandlot.client.aio.search import AsyncSearchCalls
 from sandlot.client.aio.snapshot import AsyncSnapshot, snapshot_id
 from sandlot.client.aio.tools import AsyncTools
@@ -31,16 +29,13 @@ from sandlot.client.aio.transport import AsyncTransport, segment
 from sandlot.client.specs import Cmd, Patterns, command_spec
 from sandlot.client.tool_specs import Dialect
 from sandlot.model import codec
-from sandlot.model.changes import Changes
 from sandlot.model.command import CommandInfo, CommandSpec, Pty
 from sandlot.model.errors import Conflict
-from sandlot.model.files import ArtifactInfo
-from sandlot.model.network import Connection, Network
+from sandlot.model.network import Network
 from sandlot.model.payload import Payload
 from sandlot.model.preview import PreviewSpec
 from sandlot.model.sandbox import Metrics, OnExpiry, Resources, SandboxInfo
 from sandlot.model.secret import check_names
-from sandlot.model.usage import Usage
 
 if TYPE_CHECKING:
     from sandlot.client.aio.client import AsyncSandboxes
@@ -52,15 +47,7 @@ def _default_sandboxes() -> AsyncSandboxes:
     return default_client().sandboxes
 
 
-class AsyncSandbox(
-    AsyncCodeCalls,
-    AsyncEditCalls,
-    AsyncSearchCalls,
-    AsyncGitCalls,
-    AsyncBrowserCalls,
-    AsyncEvidenceCalls,
-    AsyncEventLog,
-):
+class AsyncSandbox(AsyncCodeCalls, AsyncEditCalls, AsyncSearchCalls, AsyncRecordCalls):
     """Leaving a `with` block kills a sandbox that `create` or `fork` made, and leaves any other alone."""
 
     def __init__(self, transport: AsyncTransport, sandbox_id: str, *, owned: bool) -> None:
@@ -68,6 +55,8 @@ class AsyncSandbox(
         self._path = f"/sandboxes/{segment(sandbox_id)}"
         self.id = sandbox_id
         self.files = AsyncFiles(transport, self._path)
+        self.git = AsyncGit(transport, self._path)
+        self.browser = AsyncBrowser(transport, self._path)
 
     def __repr__(self) -> str:
         return f"<Sandbox {self.id}>"
@@ -168,11 +157,6 @@ class AsyncSandbox(
         """Replaces the secrets that it holds. Commands from now on have their variables."""
         return await self._change("secrets", {"secrets": check_names(secrets)}, "PUT")
 
-    async def connections(self) -> builtins.list[Connection]:
-        """Every attempt to reach out, oldest first."""
-        items = await self._transport.all_pages(f"{self._path}/connections")
-        return [codec.load(Connection, item) for item in items]
-
     async def preview(
         self, port: int, ttl: float | None = 3600, public: bool = False
     ) -> AsyncPreview:
@@ -198,34 +182,9 @@ class AsyncSandbox(
             "GET", f"{self._path}/ports/{segment(str(port))}", params={"timeout": timeout}
         )
 
-    async def changes(
-        self,
-        *,
-        since: AsyncSnapshot | str | None = None,
-        path: str | PurePath | None = None,
-        gitignore: bool = True,
-    ) -> Changes:
-        """Below `path`, by default its folder, since its template or a snapshot. Also after its end."""
-        place = None if path is None else PurePath(path).as_posix()
-        params = {"since": since and snapshot_id(since), "path": place, "gitignore": gitignore}
-        return codec.load(
-            Changes, await self._transport.call("GET", f"{self._path}/changes", params=params)
-        )
-
     def tools(self, dialect: Dialect) -> AsyncTools:
         """This sandbox as tools for Anthropic's or OpenAI's tool calling."""
         return AsyncTools(self, dialect)
-
-    async def usage(self) -> Usage:
-        return codec.load(Usage, await self._transport.call("GET", f"{self._path}/usage"))
-
-    async def erase(self) -> None:
-        """Deletes all that is kept of one that has ended, but for its usage and its snapshots."""
-        await self._transport.call("DELETE", f"{self._path}/record")
-
-    async def artifacts(self) -> builtins.list[AsyncArtifact]:
-        items = await self._transport.all_pages(f"{self._path}/artifacts")
-        return [AsyncArtifact(self._transport, codec.load(ArtifactInfo, item)) for item in items]
 
     async def command(self, id: str) -> AsyncCommand:
         command = AsyncCommand(self._transport, self.id, id)

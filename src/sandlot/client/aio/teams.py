@@ -29,13 +29,9 @@ class AsyncKeys:
         wanted = None if scopes is None else check_texts("scopes", scopes, 20)
         spec = KeySpec(name, wanted, ttl, sandbox_id, spending_cap, project)
         path, body = "/keys", codec.dump(spec)
-        if (
-            sandbox_id and spending_cap is None and not project
-        ):  # which takes no right to make others
-            path, body = (
-                f"/sandboxes/{segment(sandbox_id)}/keys",
-                {"name": name, "scopes": wanted, "ttl": ttl},
-            )
+        if sandbox_id and spending_cap is None and not project:
+            path = f"/sandboxes/{segment(sandbox_id)}/keys"  # which needs no scope `keys`
+            body = {"name": name, "scopes": wanted, "ttl": ttl}
         return codec.load(KeyInfo, await self._transport.call("POST", path, body, repeatable=False))
 
     async def current(self) -> KeyInfo:

@@ -5,14 +5,14 @@ from __future__ import annotations
 import builtins
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypedDict, Unpack
+from typing import TypedDict, Unpack
 
 from sandlot.client import context
 from sandlot.client.aio.files import LocalPath
 from sandlot.client.aio.flavour import aclosing, call_back, off_loop, pieces_of
+from sandlot.client.aio.following import follow
 from sandlot.client.aio.transport import AsyncTransport, segment
 from sandlot.client.local_files import local_errors, read_pieces
-from sandlot.client.replies import Unreached
 from sandlot.model import codec
 from sandlot.model.build import SENT_DOCKERFILE, BuildInfo, BuildSpec, Login
 from sandlot.model.errors import SandlotError
@@ -103,9 +103,8 @@ class AsyncTemplates:
     async def _make(
         self, spec: BuildSpec, input: Iterator[bytes] | None, on_log: OnLog | None
     ) -> BuildInfo:
-        build_id = (await self._transport.call("POST", "/builds", codec.dump(spec), creates=True))[
-            "id"
-        ]
+        reply = await self._transport.call("POST", "/builds", codec.dump(spec), creates=True)
+        build_id = reply["id"]
         try:
             if input:
                 await self._transport.call(
@@ -121,23 +120,16 @@ class AsyncTemplates:
 
     async def follow(self, build_id: str, on_log: OnLog | None = None) -> BuildInfo:
         """Gives a build's log from its start, and returns the build as it ended."""
-        params: dict[str, Any] = {"after": 0}
-        while True:
-            opened = False
-            try:
-                async with aclosing(
-                    self._transport.events("GET", f"/builds/{segment(build_id)}/log", params)
-                ) as events:
-                    async for kind, data in events:
-                        opened = True
-                        if kind == "end":
-                            return codec.load(BuildInfo, data)
-                        if kind == "log" and on_log:
-                            params["after"] = data["end"]
-                            await call_back(on_log, data["text"])
-            except Unreached:
-                if not opened:
-                    raise
+        path, params = f"/builds/{segment(build_id)}/log", {"after": 0}
+        async with aclosing(follow(self._transport, path, params)) as events:
+            while True:
+                kind, data = await anext(events)
+                if kind == "end":
+                    return codec.load(BuildInfo, data)
+                if kind == "log":
+                    params["after"] = data["end"]
+                    if on_log:
+                        await call_back(on_log, data["text"])
 
     async def builds(self, name: str | None = None) -> builtins.list[BuildInfo]:
         """Newest first."""

@@ -7,7 +7,6 @@ import base64
 from collections.abc import Generator
 
 from sandlot.client.sync.artifact import Artifact
-from sandlot.client.sync.calls import Calls
 from sandlot.client.sync.flavour import closing
 from sandlot.client.sync.transport import Transport
 from sandlot.model import codec
@@ -102,9 +101,3 @@ class Browser:
         link = self._transport.call("POST", f"{self._path}/cdp", {"ttl": ttl})
         server_url = (self._transport.endpoint()).url
         return f"ws{server_url[len('http') :]}{link['path']}"
-
-
-class BrowserCalls(Calls):
-    @property
-    def browser(self) -> Browser:
-        return Browser(self._transport, self._path)

@@ -58,20 +58,20 @@ class Sandboxes:
         `ttl` counts from when it is ready, and None is no end. `wait` is how long to queue for room.
         """
         spec = SandboxSpec(
-            template,
-            ttl,
-            idle_timeout,
-            on_expiry,
-            wait,
-            resources,
-            dict(env or {}),
-            dict(metadata or {}),
-            None if snapshot is None else snapshot_id(snapshot),
-            auto_resume,
-            Network() if network is None else network,
-            check_names(secrets),
-            image,
-            dict(volumes or {}),
+            template=template,
+            image=image,
+            snapshot=None if snapshot is None else snapshot_id(snapshot),
+            ttl=ttl,
+            idle_timeout=idle_timeout,
+            on_expiry=on_expiry,
+            auto_resume=auto_resume,
+            wait=wait,
+            resources=resources,
+            network=Network() if network is None else network,
+            env=dict(env or {}),
+            secrets=check_names(secrets),
+            volumes=dict(volumes or {}),
+            metadata=dict(metadata or {}),
         )
         info = self._transport.call("POST", "/sandboxes", codec.dump(spec), creates=True)
         return Sandbox(self._transport, info["id"], owned=True)

@@ -9,9 +9,11 @@ from collections.abc import Callable, Generator, Mapping
 from typing import Any
 
 from sandlot.client.replies import EventParser, Unreached
+from sandlot.client.specs import text
 from sandlot.client.sync.artifact import Artifact
 from sandlot.client.sync.calls import Calls
 from sandlot.client.sync.command import OnOutput
+from sandlot.client.sync.files import RemotePath
 from sandlot.client.sync.flavour import call_back, closing, sleep
 from sandlot.client.sync.transport import RETRY_DELAYS, Transport, segment
 from sandlot.model import codec
@@ -83,9 +85,9 @@ class CodeContexts:
         self._transport, self._path = transport, path
 
     def create(
-        self, language: str = "python", *, cwd: str | None = None, sudo: bool = False
+        self, language: str = "python", *, cwd: RemotePath | None = None, sudo: bool = False
     ) -> CodeContext:
-        body = codec.dump(ContextSpec(language, cwd, sudo))
+        body = codec.dump(ContextSpec(language, None if cwd is None else text(cwd), sudo))
         reply = self._transport.call("POST", self._path, body, creates=True)
         return CodeContext(self._transport, self._path, reply)
 
@@ -152,14 +154,15 @@ class CodeCalls(Calls):
 
     def run_notebook(
         self,
-        path: str,
+        path: RemotePath,
         *,
-        output: str | None = None,
+        output: RemotePath | None = None,
         timeout: float | None = None,
         env: Mapping[str, str] | None = None,
         stop_on_error: bool = True,
     ) -> NotebookResult:
         """Runs a notebook file of the sandbox's. `timeout` is for each cell."""
-        body = codec.dump(NotebookSpec(path, output, timeout, dict(env or {}), stop_on_error))
+        target = None if output is None else text(output)
+        body = codec.dump(NotebookSpec(text(path), target, timeout, dict(env or {}), stop_on_error))
         reply = self._transport.call("POST", f"{self._path}/notebooks", body, creates=True)
         return codec.load(NotebookResult, reply)

@@ -7,9 +7,9 @@ from collections.abc import Generator, Sequence
 from datetime import datetime
 from typing import Any, TypedDict, Unpack
 
-from sandlot.client.replies import Unreached
-from sandlot.client.sync.flavour import closing, sleep
-from sandlot.client.sync.transport import RETRY_DELAYS, Transport
+from sandlot.client.sync.flavour import closing
+from sandlot.client.sync.following import follow
+from sandlot.client.sync.transport import Transport
 from sandlot.model import codec
 from sandlot.model.events import Event, EventQuery
 
@@ -43,19 +43,9 @@ class EventLog:
 
     def follow_events(self, after: int = 0, **wanted: Unpack[Filter]) -> Generator[Event]:
         """The same, and then each as it happens, through restarts of the server."""
-        while True:
-            connected = False
-            try:
-                source = self._transport.events(
-                    "GET", f"{self._path}/events/live", {**_params(wanted), "after": after}
-                )
-                with closing(source) as items:
-                    for name, data in items:
-                        connected = True
-                        if name == "event":
-                            after = data["number"]
-                            yield codec.load(Event, data)
-            except Unreached:
-                if not connected:
-                    raise
-            sleep(RETRY_DELAYS[1])
+        params = {**_params(wanted), "after": after}
+        with closing(follow(self._transport, f"{self._path}/events/live", params)) as events:
+            for name, data in events:
+                if name == "event":
+                    params["after"] = data["number"]
+                    yield codec.load(Event, data)

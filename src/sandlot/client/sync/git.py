@@ -7,7 +7,6 @@ from pathlib import PurePath
 from typing import TypeVar
 
 from sandlot.client.specs import Patterns, text
-from sandlot.client.sync.calls import Calls
 from sandlot.client.sync.transport import Transport
 from sandlot.model import codec
 from sandlot.model.errors import InvalidRequest
@@ -103,9 +102,3 @@ class Git:
         """Pushes HEAD to `branch`, or else to the branch of its own name. Raises PushRejected."""
         spec = PushSpec(text(path), remote, branch, force, secret, username, timeout)
         return self._post("push", spec, GitPush)
-
-
-class GitCalls(Calls):
-    @property
-    def git(self) -> Git:
-        return Git(self._transport, self._path)

@@ -10,8 +10,7 @@ from pathlib import PurePath
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from sandlot.client.specs import Cmd, Patterns, command_spec
-from sandlot.client.sync.artifact import Artifact
-from sandlot.client.sync.browser import BrowserCalls
+from sandlot.client.sync.browser import Browser
 from sandlot.client.sync.code import CodeCalls
 from sandlot.client.sync.command import (
     STDIN_PIECE_BYTES,
@@ -21,27 +20,23 @@ from sandlot.client.sync.command import (
     checked,
 )
 from sandlot.client.sync.edits import EditCalls
-from sandlot.client.sync.events import EventLog
-from sandlot.client.sync.evidence import EvidenceCalls
 from sandlot.client.sync.files import Files
-from sandlot.client.sync.git import GitCalls
+from sandlot.client.sync.git import Git
 from sandlot.client.sync.preview import Preview
+from sandlot.client.sync.records import RecordCalls
 from sandlot.client.sync.search import SearchCalls
 from sandlot.client.sync.snapshot import Snapshot, snapshot_id
 from sandlot.client.sync.tools import Tools
 from sandlot.client.sync.transport import Transport, segment
 from sandlot.client.tool_specs import Dialect
 from sandlot.model import codec
-from sandlot.model.changes import Changes
 from sandlot.model.command import CommandInfo, CommandSpec, Pty
 from sandlot.model.errors import Conflict
-from sandlot.model.files import ArtifactInfo
-from sandlot.model.network import Connection, Network
+from sandlot.model.network import Network
 from sandlot.model.payload import Payload
 from sandlot.model.preview import PreviewSpec
 from sandlot.model.sandbox import Metrics, OnExpiry, Resources, SandboxInfo
 from sandlot.model.secret import check_names
-from sandlot.model.usage import Usage
 
 if TYPE_CHECKING:
     from sandlot.client.sync.client import Sandboxes
@@ -53,15 +48,7 @@ def _default_sandboxes() -> Sandboxes:
     return default_client().sandboxes
 
 
-class Sandbox(
-    CodeCalls,
-    EditCalls,
-    SearchCalls,
-    GitCalls,
-    BrowserCalls,
-    EvidenceCalls,
-    EventLog,
-):
+class Sandbox(CodeCalls, EditCalls, SearchCalls, RecordCalls):
     """Leaving a `with` block kills a sandbox that `create` or `fork` made, and leaves any other alone."""
 
     def __init__(self, transport: Transport, sandbox_id: str, *, owned: bool) -> None:
@@ -69,6 +56,8 @@ class Sandbox(
         self._path = f"/sandboxes/{segment(sandbox_id)}"
         self.id = sandbox_id
         self.files = Files(transport, self._path)
+        self.git = Git(transport, self._path)
+        self.browser = Browser(transport, self._path)
 
     def __repr__(self) -> str:
         return f"<Sandbox {self.id}>"
@@ -167,11 +156,6 @@ class Sandbox(
         """Replaces the secrets that it holds. Commands from now on have their variables."""
         return self._change("secrets", {"secrets": check_names(secrets)}, "PUT")
 
-    def connections(self) -> builtins.list[Connection]:
-        """Every attempt to reach out, oldest first."""
-        items = self._transport.all_pages(f"{self._path}/connections")
-        return [codec.load(Connection, item) for item in items]
-
     def preview(self, port: int, ttl: float | None = 3600, public: bool = False) -> Preview:
         """A way in to the server on that port. With `ttl=None` it lasts as long as the sandbox."""
         spec = codec.dump(PreviewSpec(port, ttl, public))
@@ -195,34 +179,9 @@ class Sandbox(
             "GET", f"{self._path}/ports/{segment(str(port))}", params={"timeout": timeout}
         )
 
-    def changes(
-        self,
-        *,
-        since: Snapshot | str | None = None,
-        path: str | PurePath | None = None,
-        gitignore: bool = True,
-    ) -> Changes:
-        """Below `path`, by default its folder, since its template or a snapshot. Also after its end."""
-        place = None if path is None else PurePath(path).as_posix()
-        params = {"since": since and snapshot_id(since), "path": place, "gitignore": gitignore}
-        return codec.load(
-            Changes, self._transport.call("GET", f"{self._path}/changes", params=params)
-        )
-
     def tools(self, dialect: Dialect) -> Tools:
         """This sandbox as tools for Anthropic's or OpenAI's tool calling."""
         return Tools(self, dialect)
-
-    def usage(self) -> Usage:
-        return codec.load(Usage, self._transport.call("GET", f"{self._path}/usage"))
-
-    def erase(self) -> None:
-        """Deletes all that is kept of one that has ended, but for its usage and its snapshots."""
-        self._transport.call("DELETE", f"{self._path}/record")
-
-    def artifacts(self) -> builtins.list[Artifact]:
-        items = self._transport.all_pages(f"{self._path}/artifacts")
-        return [Artifact(self._transport, codec.load(ArtifactInfo, item)) for item in items]
 
     def command(self, id: str) -> Command:
         command = Command(self._transport, self.id, id)

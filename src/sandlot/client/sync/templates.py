@@ -6,13 +6,13 @@ from __future__ import annotations
 import builtins
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypedDict, Unpack
+from typing import TypedDict, Unpack
 
 from sandlot.client import context
 from sandlot.client.local_files import local_errors, read_pieces
-from sandlot.client.replies import Unreached
 from sandlot.client.sync.files import LocalPath
 from sandlot.client.sync.flavour import call_back, closing, off_loop, pieces_of
+from sandlot.client.sync.following import follow
 from sandlot.client.sync.transport import Transport, segment
 from sandlot.model import codec
 from sandlot.model.build import SENT_DOCKERFILE, BuildInfo, BuildSpec, Login
@@ -100,7 +100,8 @@ class Templates:
     def _make(
         self, spec: BuildSpec, input: Iterator[bytes] | None, on_log: OnLog | None
     ) -> BuildInfo:
-        build_id = (self._transport.call("POST", "/builds", codec.dump(spec), creates=True))["id"]
+        reply = self._transport.call("POST", "/builds", codec.dump(spec), creates=True)
+        build_id = reply["id"]
         try:
             if input:
                 self._transport.call(
@@ -116,23 +117,16 @@ class Templates:
 
     def follow(self, build_id: str, on_log: OnLog | None = None) -> BuildInfo:
         """Gives a build's log from its start, and returns the build as it ended."""
-        params: dict[str, Any] = {"after": 0}
-        while True:
-            opened = False
-            try:
-                with closing(
-                    self._transport.events("GET", f"/builds/{segment(build_id)}/log", params)
-                ) as events:
-                    for kind, data in events:
-                        opened = True
-                        if kind == "end":
-                            return codec.load(BuildInfo, data)
-                        if kind == "log" and on_log:
-                            params["after"] = data["end"]
-                            call_back(on_log, data["text"])
-            except Unreached:
-                if not opened:
-                    raise
+        path, params = f"/builds/{segment(build_id)}/log", {"after": 0}
+        with closing(follow(self._transport, path, params)) as events:
+            while True:
+                kind, data = next(events)
+                if kind == "end":
+                    return codec.load(BuildInfo, data)
+                if kind == "log":
+                    params["after"] = data["end"]
+                    if on_log:
+                        call_back(on_log, data["text"])
 
     def builds(self, name: str | None = None) -> builtins.list[BuildInfo]:
         """Newest first."""

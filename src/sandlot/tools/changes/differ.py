@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import posixpath
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 from sandlot.control.lot import Lot
 from sandlot.control.surveys import NotKept
@@ -13,7 +14,7 @@ from sandlot.model.files import printable
 from sandlot.model.team import Caller
 from sandlot.tools.confined.workers import Workers
 
-_MODULE = "sandlot.tools.changes.work"
+_MODULE = "sandlot.tools.changes.confined"
 _SECONDS = 120
 
 
@@ -32,6 +33,22 @@ class Differ:
     def __init__(self, lot: Lot, workers: Workers) -> None:
         self._lot, self._workers = lot, workers
 
+    async def _ask(
+        self, caller: Caller, function: str, value: object, blobs: Sequence[bytes]
+    ) -> bytes:
+        async with self._workers.lease(caller.project_id, _MODULE) as worker:
+            _, answer = await worker.call(function, value, blobs, returns=bool, seconds=_SECONDS)
+        return b"".join(answer)
+
+    async def _unignored(
+        self, caller: Caller, paths: Sequence[str], rules: Mapping[str, bytes]
+    ) -> list[str]:
+        paths = [path for path in paths if "/.git/" not in path]
+        if not rules or not paths:
+            return paths
+        marks = await self._ask(caller, "ignored", [paths, list(rules)], list(rules.values()))
+        return [path for path, ignored in zip(paths, marks, strict=False) if not ignored]
+
     async def changes(
         self,
         caller: Caller,
@@ -41,22 +58,7 @@ class Differ:
         path: str | None = None,
         gitignore: bool = True,
     ) -> Changes:
-        async def unignored(paths: Sequence[str], rules: Mapping[str, bytes]) -> list[str]:
-            paths = [path for path in paths if "/.git/" not in path]
-            if not rules or not paths:
-                return paths
-            async with self._workers.lease(caller.project_id, _MODULE) as worker:
-                _, marks = await worker.call(
-                    "ignored",
-                    [paths, list(rules)],
-                    list(rules.values()),
-                    returns=bool,
-                    seconds=_SECONDS,
-                )
-            return [
-                path for path, ignored in zip(paths, b"".join(marks), strict=False) if not ignored
-            ]
-
+        unignored = partial(self._unignored, caller)
         try:
             folder, survey = await self._lot.surveys.take(
                 caller, sandbox_id, since, path, unignored if gitignore else None
@@ -80,12 +82,5 @@ class Differ:
                 described.append([os.fsencode(name).hex(), old and old.mode, new and new.mode])
                 contents += [(version and version.content) or b"" for version in (old, new)]
         if described:
-            async with self._workers.lease(caller.project_id, _MODULE) as worker:
-                patch = b"".join(
-                    (
-                        await worker.call(
-                            "patch", described, contents, returns=bool, seconds=_SECONDS
-                        )
-                    )[1]
-                )
+            patch = await self._ask(caller, "patch", described, contents)
         return Changes(printable(folder), files, patch.decode(errors="replace"), survey.truncated)

@@ -22,6 +22,7 @@ from sandlot.model.code import (
 )
 from sandlot.model.errors import InvalidRequest, TooLarge
 from sandlot.model.sandbox import MIB
+from sandlot.tools.reading import whole_file
 
 _MAX_BYTES = 32 * MIB  # of the file, and again of its new outputs
 _MAX_CELLS = 10_000
@@ -135,12 +136,6 @@ class Notebook:
 
 
 async def load(errand: Errand, path: str) -> Notebook:
-    content = bytearray()
-    async with contextlib.aclosing(errand.files().read(errand.path(path))) as pieces:
-        async for data in pieces:
-            content += data
-            if len(content) > _MAX_BYTES:
-                raise TooLarge(
-                    f"{path!r} has more than {_MAX_BYTES // MIB} MiB", "clear its outputs"
-                )
-    return await asyncio.to_thread(Notebook, path, bytes(content))
+    refusal = TooLarge(f"{path!r} has more than {_MAX_BYTES // MIB} MiB", "clear its outputs")
+    content = await whole_file(errand.files(), errand.path(path), _MAX_BYTES, refusal)
+    return await asyncio.to_thread(Notebook, path, content)

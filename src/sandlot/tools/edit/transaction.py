@@ -12,21 +12,15 @@ from sandlot.model.edit import MAX_FILE_BYTES, EditConflict
 from sandlot.model.errors import FileError, FileNotFound, SandlotError, TooLarge
 from sandlot.model.node import Files
 from sandlot.model.sandbox import MIB
+from sandlot.tools.reading import whole_file
 
 
 async def read(files: Files, path: str) -> bytes | None:
-    content = bytearray()
+    refusal = TooLarge(f"{path!r} is too large to edit: over {MAX_FILE_BYTES // MIB} MiB")
     try:
-        async with contextlib.aclosing(files.read(path)) as pieces:
-            async for piece in pieces:
-                content += piece
-                if len(content) > MAX_FILE_BYTES:
-                    raise TooLarge(
-                        f"{path!r} is too large to edit: over {MAX_FILE_BYTES // MIB} MiB"
-                    )
+        return await whole_file(files, path, MAX_FILE_BYTES, refusal)
     except FileNotFound:
         return None
-    return bytes(content)
 
 
 class Transaction:

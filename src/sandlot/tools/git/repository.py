@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
 from collections.abc import Mapping, Sequence
 
 from sandlot.control.errands import Done, Errand
 from sandlot.control.lot import Lot
-from sandlot.model.command import Chunk, CommandSpec, Status, Stream
+from sandlot.model.command import CommandSpec, Status
 from sandlot.model.errors import ProgramNotFound, TimedOut
 from sandlot.model.git import GitFailed, GitHead
 from sandlot.model.node import Limit
@@ -16,6 +15,7 @@ from sandlot.model.sandbox import MIB
 from sandlot.model.team import Caller
 from sandlot.tools.git import failures, porcelain
 from sandlot.tools.git.logins import Login
+from sandlot.tools.reading import stdout_and_stderr
 from sandlot.tools.refusals import raise_if_refused
 
 _ENV = {
@@ -99,21 +99,11 @@ class Repository:
             raise TimedOut(f"git {verb} ran past its timeout of {timeout:g} s")
         if info.status != Status.EXITED:
             raise GitFailed(f"git {verb} did not finish: {info.message}")
-        stdout, stderr = await self._tails(info.id, info.output_bytes)
+        tail = max(0, info.output_bytes - _TAIL_BYTES)
+        stdout, stderr = await stdout_and_stderr(self._lot, self._caller, sandbox_id, info.id, tail)
         if not info.exit_code:
             return stdout
         if remote:
             hosts = failures.hosts_in(url, failures.words(stderr))
             await raise_if_refused(self._lot, self._caller, sandbox_id, hosts, info.started_at)
         raise failures.explain(verb, stdout, stderr, login.secret)
-
-    async def _tails(self, command_id: str, size: int) -> tuple[bytes, bytes]:
-        tails = {stream: bytearray() for stream in Stream}
-        output = self._lot.commands.output(
-            self._caller, self.errand.ref.sandbox_id, command_id, after=max(0, size - _TAIL_BYTES)
-        )
-        async with contextlib.aclosing(output):
-            async for item in output:
-                if isinstance(item, Chunk):
-                    tails[item.stream] += item.data
-        return bytes(tails[Stream.STDOUT]), bytes(tails[Stream.STDERR])

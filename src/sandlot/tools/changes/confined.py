@@ -19,12 +19,7 @@ def _spec(text: bytes) -> GitIgnoreSpec:
             return bool(GitIgnoreSpec.from_lines([line]))
         return False
 
-    lines = (
-        text.decode(errors="surrogateescape")
-        .removeprefix("\ufeff")
-        .replace("\r\n", "\n")
-        .split("\n")
-    )
+    lines = re.split(r"\r?\n", text.decode(errors="surrogateescape").removeprefix("\ufeff"))
     return GitIgnoreSpec.from_lines(filter(is_valid, lines))
 
 
@@ -44,16 +39,10 @@ def ignored(state: dict[str, Any], value: Any, blobs: list[bytes]) -> tuple[bool
         folder = path
         while folder != "/":
             folder = posixpath.dirname(folder)
-            if (
-                folder in specs
-                and (
-                    verdict := specs[folder]
-                    .check_file(path[len(folder) :].lstrip("/") + mark)
-                    .include
-                )
-                is not None
-            ):
-                return verdict
+            if folder in specs:
+                verdict = specs[folder].check_file(path[len(folder) :].lstrip("/") + mark).include
+                if verdict is not None:
+                    return verdict
         return False
 
     @functools.cache

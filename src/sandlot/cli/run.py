@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
 import shlex
-import threading
-import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -13,30 +10,14 @@ from typing import Any
 import click
 
 from sandlot.cli import attend, network, options, show
-from sandlot.client.replies import Unreached
+from sandlot.cli.preparing import prepare
+from sandlot.cli.tether import UNTETHERED_TTL, tether
 from sandlot.client.sync.client import Sandboxes
 from sandlot.client.sync.transport import Transport
 from sandlot.model.command import CommandSpec
-from sandlot.model.errors import SandlotError
 from sandlot.model.network import Connection
 
-# All that a sandbox has left if this process and the server die together.
-UNTETHERED_TTL = 30
 _REFUSALS_SHOWN = 20
-
-
-def tether(transport: Transport, sandbox_id: str) -> None:
-    """The sandbox lasts for as long as this process does, through restarts of the server."""
-    threading.Thread(target=_hold, args=(transport, sandbox_id), daemon=True).start()
-
-
-def _hold(transport: Transport, sandbox_id: str) -> None:
-    with contextlib.suppress(SandlotError):
-        while True:
-            with contextlib.suppress(Unreached):
-                for _ in transport.events("POST", f"/sandboxes/{sandbox_id}/tether"):
-                    pass
-            time.sleep(1)
 
 
 def _list_refusals(connections: Sequence[Connection]) -> None:
@@ -60,6 +41,7 @@ def _list_refusals(connections: Sequence[Connection]) -> None:
 @options.copy
 @options.new_sandbox
 @options.new_command
+@options.out
 @click.argument("cmd", nargs=-1, required=True)
 def run_command(cmd: tuple[str, ...], copy: tuple[Path, ...], out: str, **given: Any) -> int:
     """Run CMD in a new sandbox, collect its files, and kill the sandbox.
@@ -69,11 +51,12 @@ def run_command(cmd: tuple[str, ...], copy: tuple[Path, ...], out: str, **given:
     """
     creation = options.creation(given)
     CommandSpec(list(cmd), **given)  # refuses bad options before anything is made
+    prepare(creation)
     transport = Transport(None, None)
     with Sandboxes(transport).create(ttl=UNTETHERED_TTL, **creation) as sandbox:
         tether(transport, sandbox.id)
         for path in copy:
-            sandbox.files.upload(path, "." if path.is_dir() else path.name)
+            sandbox.files.upload(path, options.copied_to(path))
         code = attend.attend(sandbox, sandbox.start(cmd, stdin=True, **given), Path(out))
         _list_refusals(sandbox.connections())
         return code

@@ -1,0 +1,27 @@
+"""Server-sent events that go on through a restart of the server."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncGenerator, Mapping
+from typing import Any
+
+from sandlot.client.aio.flavour import aclosing, sleep
+from sandlot.client.aio.transport import RETRY_DELAYS, AsyncTransport
+from sandlot.client.replies import Unreached
+
+
+async def follow(
+    transport: AsyncTransport, path: str, params: Mapping[str, Any]
+) -> AsyncGenerator[tuple[str, Any]]:
+    """Until the caller stops. It asks again after each break, so keep the place in `params`."""
+    while True:
+        connected = False
+        try:
+            async with aclosing(transport.events("GET", path, params)) as events:
+                async for event in events:
+                    connected = True
+                    yield event
+        except Unreached:
+            if not connected:
+                raise
+        await sleep(RETRY_DELAYS[1])

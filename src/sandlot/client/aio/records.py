@@ -1,0 +1,53 @@
+"""What is kept of a sandbox, and can be read after its end."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path, PurePath
+
+from sandlot.client.aio.artifact import AsyncArtifact
+from sandlot.client.aio.events import AsyncEventLog
+from sandlot.client.aio.files import save
+from sandlot.client.aio.snapshot import AsyncSnapshot, snapshot_id
+from sandlot.model import codec
+from sandlot.model.changes import Changes
+from sandlot.model.files import ArtifactInfo
+from sandlot.model.network import Connection
+from sandlot.model.usage import Usage
+
+
+class AsyncRecordCalls(AsyncEventLog):
+    async def connections(self) -> list[Connection]:
+        """Every attempt to reach out, oldest first."""
+        items = await self._transport.all_pages(f"{self._path}/connections")
+        return [codec.load(Connection, item) for item in items]
+
+    async def changes(
+        self,
+        *,
+        since: AsyncSnapshot | str | None = None,
+        path: str | PurePath | None = None,
+        gitignore: bool = True,
+    ) -> Changes:
+        """Below `path`, by default its folder, since its template or a snapshot. Also after its end."""
+        place = None if path is None else PurePath(path).as_posix()
+        params = {"since": since and snapshot_id(since), "path": place, "gitignore": gitignore}
+        return codec.load(
+            Changes, await self._transport.call("GET", f"{self._path}/changes", params=params)
+        )
+
+    async def usage(self) -> Usage:
+        return codec.load(Usage, await self._transport.call("GET", f"{self._path}/usage"))
+
+    async def erase(self) -> None:
+        """Deletes all that is kept of one that has ended, but for its usage and its snapshots."""
+        await self._transport.call("DELETE", f"{self._path}/record")
+
+    async def artifacts(self) -> list[AsyncArtifact]:
+        items = await self._transport.all_pages(f"{self._path}/artifacts")
+        return [AsyncArtifact(self._transport, codec.load(ArtifactInfo, item)) for item in items]
+
+    async def evidence(self, path: str | os.PathLike[str]) -> Path:
+        """Writes the signed zip to `path`, whole or not at all. Also after the sandbox's end."""
+        await save(self._transport.stream("GET", f"{self._path}/evidence"), Path(path))
+        return Path(path)

@@ -1,0 +1,54 @@
+# Generated from ../aio by scripts/generate_sync.py.
+"""What is kept of a sandbox, and can be read after its end."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path, PurePath
+
+from sandlot.client.sync.artifact import Artifact
+from sandlot.client.sync.events import EventLog
+from sandlot.client.sync.files import save
+from sandlot.client.sync.snapshot import Snapshot, snapshot_id
+from sandlot.model import codec
+from sandlot.model.changes import Changes
+from sandlot.model.files import ArtifactInfo
+from sandlot.model.network import Connection
+from sandlot.model.usage import Usage
+
+
+class RecordCalls(EventLog):
+    def connections(self) -> list[Connection]:
+        """Every attempt to reach out, oldest first."""
+        items = self._transport.all_pages(f"{self._path}/connections")
+        return [codec.load(Connection, item) for item in items]
+
+    def changes(
+        self,
+        *,
+        since: Snapshot | str | None = None,
+        path: str | PurePath | None = None,
+        gitignore: bool = True,
+    ) -> Changes:
+        """Below `path`, by default its folder, since its template or a snapshot. Also after its end."""
+        place = None if path is None else PurePath(path).as_posix()
+        params = {"since": since and snapshot_id(since), "path": place, "gitignore": gitignore}
+        return codec.load(
+            Changes, self._transport.call("GET", f"{self._path}/changes", params=params)
+        )
+
+    def usage(self) -> Usage:
+        return codec.load(Usage, self._transport.call("GET", f"{self._path}/usage"))
+
+    def erase(self) -> None:
+        """Deletes all that is kept of one that has ended, but for its usage and its snapshots."""
+        self._transport.call("DELETE", f"{self._path}/record")
+
+    def artifacts(self) -> list[Artifact]:
+        items = self._transport.all_pages(f"{self._path}/artifacts")
+        return [Artifact(self._transport, codec.load(ArtifactInfo, item)) for item in items]
+
+    def evidence(self, path: str | os.PathLike[str]) -> Path:
+        """Writes the signed zip to `path`, whole or not at all. Also after the sandbox's end."""
+        save(self._transport.stream("GET", f"{self._path}/evidence"), Path(path))
+        return Path(path)
