@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 
+import in_process
 from harness import ROOT, SANDLOT, eventually, needed
 from scripted_model import KEY, call
 
@@ -61,7 +62,7 @@ def test_a_task_of_several_steps_is_tried_two_ways_and_followed_up(server, model
     subprocess.run([needed("git"), "apply", first / "changes.patch"], cwd=project, check=True)
     assert (project / "calc.py").read_text() == BROKEN.replace("-", "+")
     assert (first / "artifacts/log").read_text() == "passed\n"
-    assert server.cli("verify", second / "evidence.zip").returncode == 0
+    assert in_process.cli(server.env, "verify", second / "evidence.zip").returncode == 0
     steps = (first / "steps.jsonl").read_text()
     assert json.loads(steps.splitlines()[0])["text"] == "Mend add"
     assert "PATH=" in steps and KEY not in steps
@@ -92,7 +93,7 @@ def test_without_a_usable_model_it_says_how_to_set_one_and_makes_nothing(server)
         (["--model", "gpt"], "must be anthropic:NAME or openai:NAME"),
         (["--model", "anthropic:x"], "set SANDLOT_MODEL_KEY or ANTHROPIC_API_KEY"),
     ]:
-        ran = server.cli("agent", "Work", *flags, env=env)
+        ran = in_process.cli(env, "agent", "Work", *flags)
         assert ran.returncode == 1 and words in ran.stderr
     assert len(server.client.sandboxes.list()) == before
     assert server.http.get("/v1/model").json()["name"] is None

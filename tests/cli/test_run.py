@@ -4,9 +4,10 @@ import signal
 import subprocess
 import sys
 import xml.etree.ElementTree as ElementTree
+from functools import partial
 from types import SimpleNamespace
 
-import pytest
+import in_process
 from harness import SANDLOT, eventually
 
 from sandlot import RateLimited, SandboxEnded, Unavailable
@@ -53,34 +54,25 @@ def test_it_copies_in_and_collects(server, tmp_path):
     assert "not collected: nope" in done.stderr
 
 
-@pytest.mark.parametrize(
-    ("arguments", "code", "names"),
-    [
-        (["--timeout", "1", "sleep", "60"], 124, "timeout of 1 s"),
+def test_a_failure_has_its_code_and_names_its_cause(server):
+    never_started = [
         (["--template", "nope", "true"], 125, "template 'nope'"),
         (["--memory-mib", "-1", "true"], 125, "memory_mib"),
         (["--copy", "/no/such/folder", "true"], 125, "/no/such/folder"),
         (["--bogus", "true"], 125, "--bogus"),
+    ]
+    swell = "x = b'x' * (200 << 20); import time; time.sleep(20)"
+    started = [
+        (["--timeout", "1", "sleep", "60"], 124, "timeout of 1 s"),
         (["/etc/passwd"], 126, "/etc/passwd"),
         (["no-such-program"], 127, "no-such-program"),
-        (
-            [
-                "--memory-mib",
-                "64",
-                "python3",
-                "-c",
-                "x = b'x' * (200 << 20); import time; time.sleep(20)",
-            ],
-            137,
-            "64 MiB",
-        ),
-    ],
-)
-def test_a_failure_has_its_code_and_names_its_cause(server, arguments, code, names):
-    done = server.cli("run", *arguments)
-    assert (done.returncode, done.stdout) == (code, "")
-    assert names in done.stderr
-    assert "Traceback" not in done.stderr
+        (["--memory-mib", "64", "python3", "-c", swell], 137, "64 MiB"),
+    ]
+    for cli, cases in (partial(in_process.cli, server.env), never_started), (server.cli, started):
+        for arguments, code, names in cases:
+            done = cli("run", *arguments)
+            assert (done.returncode, done.stdout) == (code, ""), arguments
+            assert names in done.stderr and "Traceback" not in done.stderr
 
 
 @contextlib.contextmanager

@@ -5,12 +5,13 @@ import struct
 import subprocess
 import termios
 
+import in_process
 from harness import SANDLOT
 
 
 def test_the_life_of_a_sandbox(server, tmp_path):
-    def cli(*arguments, **options):
-        done = server.cli(*arguments, cwd=tmp_path, **options)
+    def cli(*arguments):
+        done = in_process.cli(server.env, *arguments, cwd=tmp_path)
         assert done.returncode == 0, done.stderr
         return done.stdout
 
@@ -21,10 +22,8 @@ def test_the_life_of_a_sandbox(server, tmp_path):
 
     (tmp_path / "in.txt").write_text("in ")
     cli("cp", "in.txt", f"{name}:/tmp")
-    assert (
-        cli("exec", name, "--", "sh", "-c", "cat /tmp/in.txt - | tee out.txt", input="piped")
-        == "in piped"
-    )
+    script = "cat /tmp/in.txt - | tee out.txt"
+    assert server.cli("exec", name, "--", "sh", "-c", script, input="piped").stdout == "in piped"
     cli("cp", f"{name}:out.txt", ".")
     cli("cp", f"{name}:", "whole")
     assert (
@@ -48,7 +47,7 @@ def test_the_life_of_a_sandbox(server, tmp_path):
 
 def test_a_failure_is_a_message_and_no_traceback(server):
     for arguments in ["kill", "sbnope"], ["logs", "sbnope"], ["cp", "sbnope:a", "b"]:
-        done = server.cli(*arguments)
+        done = in_process.cli(server.env, *arguments)
         assert (done.returncode, done.stderr.splitlines()[0]) == (
             1,
             "sandlot: there is no sandbox 'sbnope'",
@@ -75,7 +74,7 @@ def test_shell_is_a_terminal_of_the_same_size(server, sandbox):
 
 def test_pause_snapshot_rollback_and_fork(server, client, sandbox):
     def cli(*arguments):
-        done = server.cli(*arguments)
+        done = in_process.cli(server.env, *arguments)
         assert done.returncode == 0, done.stderr
         return done.stdout
 
@@ -84,7 +83,7 @@ def test_pause_snapshot_rollback_and_fork(server, client, sandbox):
     assert [item["id"] for item in json.loads(cli("snapshot", "ls", "--json"))] == [snapshot]
     assert r"clean\x1b" in cli("snapshot", "ls", sandbox.id)
     sandbox.files.write("file", "after")
-    assert cli("run", "--snapshot", snapshot, "cat", "file") == "before"
+    assert server.cli("run", "--snapshot", snapshot, "cat", "file").stdout == "before"
 
     cli("pause", sandbox.id)
     assert "paused" in cli("ls")
@@ -92,10 +91,10 @@ def test_pause_snapshot_rollback_and_fork(server, client, sandbox):
     assert [client.sandboxes.get(id).files.read_text("file") for id in children] == ["after"] * 2
     cli("kill", *children)
     cli("resume", sandbox.id)
-    assert "not paused" in server.cli("upgrade", sandbox.id).stderr
+    assert "not paused" in in_process.cli(server.env, "upgrade", sandbox.id).stderr
     cli("rollback", sandbox.id, "clean\x1b")
     assert sandbox.files.read_text("file") == "before"
-    assert server.cli("snapshot", "rm", "unknown", snapshot).returncode == 1
+    assert in_process.cli(server.env, "snapshot", "rm", "unknown", snapshot).returncode == 1
     assert client.snapshots.list() == []
 
 

@@ -60,7 +60,8 @@ def test_a_wrong_key_is_refused(server):
         Client(server.url, "e2b_00").sandboxes.list()
 
 
-def test_a_server_that_is_not_there_gives_our_own_error():
+def test_a_server_that_is_not_there_gives_our_own_error(monkeypatch):
+    monkeypatch.setattr("sandlot.client.sync.transport.RETRY_DELAYS", (0, 0))
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         with pytest.raises(sandlot.Unavailable, match=r"127\.0\.0\.1") as failure:

@@ -4,6 +4,7 @@ A test's function is therefore run by `clients.run`, in a process of its own, fr
 """
 
 import contextlib
+import functools
 import inspect
 import json
 import shlex
@@ -17,11 +18,16 @@ from world import ServerInWorld
 PRELUDE = "import json, os, sys, time\nimport e2b, httpx\nfrom pytest import raises\n"
 
 
+@functools.cache
+def _variables(server):
+    exports = shlex.split(server.cli("env", "e2b", "--trust").stdout)
+    return dict(word.split("=", 1) for word in exports[1::2])
+
+
 class Clients:
     def __init__(self, server, folder):
         self.server, self.folder = server, folder
-        exports = shlex.split(server.cli("env", "e2b", "--trust").stdout)
-        self.env = server.env | dict(word.split("=", 1) for word in exports[1::2])
+        self.env = server.env | _variables(server)
 
     def execute(self, *argv, env=(), timeout=170):
         variables = {k: v for k, v in (self.env | dict(env)).items() if v is not None}

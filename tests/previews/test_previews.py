@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
 import httpx2
+import in_process
 import pytest
 import trustme
 import websockets
@@ -233,11 +234,13 @@ def test_tls_and_a_wildcard_domain(new_server, tmp_path):
 
 
 def test_the_command_line(server, sandbox, site):
-    url = server.cli("preview", sandbox.id, 8000).stdout.strip()
+    def preview(*arguments):
+        return in_process.cli(server.env, "preview", sandbox.id, *arguments)
+
+    url = preview(8000, "--ttl", "none").stdout.strip()
     assert visit(url).status_code == 200
-    assert url in server.cli("preview", sandbox.id).stdout
-    assert [server.cli("preview", sandbox.id, "--revoke", 8000).returncode for _ in range(2)] == [
-        0,
-        1,
-    ]
+    assert url in preview().stdout
+    assert json.loads(preview("--json").stdout)[0]["expires_at"] is None
+    assert "need a PORT" in preview("--ttl", 5).stderr
+    assert [preview("--revoke", 8000).returncode for _ in range(2)] == [0, 1]
     assert visit(url).status_code == 404

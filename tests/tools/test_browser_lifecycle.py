@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from harness import eventually
-from stand_ins import UNTRUSTED_PORT, StandIns
-from world import ServerInWorld, World
+from stand_ins import UNTRUSTED_PORT
+from world import ServerInWorld
 
 from sandlot import Conflict, Network, ProgramNotFound, TooLarge
 from sandlot.model.browser import BrowserFailed, NavigationFailed
@@ -37,14 +37,11 @@ while True:
 
 
 @pytest.fixture(scope="module")
-def server_in_world(shared_server, tmp_path_factory):
+def server_in_world(shared_server, world, tmp_path_factory):
     shared_server.client.sandboxes.create("browser").kill()  # only this one can build the template
-    with contextlib.closing(World(tmp_path_factory.mktemp("world"))) as world:
-        stand_ins = StandIns(world, tmp_path_factory.mktemp("authorities"))
-        env, home = {"SSL_CERT_FILE": stand_ins.public_ca}, tmp_path_factory.mktemp("home")
-        with contextlib.closing(ServerInWorld(world, home, env, paused_in_memory=0)) as server:
-            server.internet = stand_ins
-            yield server.start()
+    env, home = {"SSL_CERT_FILE": world.stand_ins.public_ca}, tmp_path_factory.mktemp("home")
+    with contextlib.closing(ServerInWorld(world, home, env, paused_in_memory=0)) as server:
+        yield server.start()
 
 
 @pytest.fixture
@@ -53,7 +50,7 @@ def server(server_in_world):
     server_in_world.check_clean()
 
 
-def test_it_reaches_what_the_policy_allows_and_nothing_by_itself(server, client):
+def test_it_reaches_what_the_policy_allows_and_nothing_by_itself(client, internet):
     client.secrets.set("TOKEN", "the-real-token", hosts=["api.test"], query="key")
     network = Network(["one.test", "api.test"])
     with client.sandboxes.create("browser", network=network, secrets=["TOKEN"]) as sandbox:
@@ -70,7 +67,7 @@ def test_it_reaches_what_the_policy_allows_and_nothing_by_itself(server, client)
         assert "password" not in str(sandbox.events())
         placeholder = client.secrets.get("TOKEN").placeholder
         assert browser.goto(f"https://api.test/?key={placeholder}").status == 200
-        assert "/?key=the-real-token" in [seen.target for seen in server.internet.requests]
+        assert "/?key=the-real-token" in [seen.target for seen in internet.requests]
         with pytest.raises(NavigationFailed, match="ERR_CERT_AUTHORITY_INVALID"):
             browser.goto(f"https://one.test:{UNTRUSTED_PORT}/")
 

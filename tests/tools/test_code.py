@@ -3,7 +3,9 @@
 import base64
 import json
 import time
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import PurePath
 
 import pytest
 from harness import eventually
@@ -242,7 +244,7 @@ def test_a_notebook_comes_back_with_its_outputs(sb):
     sb.files.write(
         "books/a.ipynb", json.dumps({"nbformat": 4, "metadata": metadata, "cells": cells})
     )
-    result = sb.run_notebook("books/a.ipynb", output="out.ipynb")
+    result = sb.run_notebook(PurePath("books/a.ipynb"), output=PurePath("out.ipynb"))
     assert (result.status, result.failed_cell, result.error.name) == ("error", 3, "RangeError")
     heading, printed, value, failed, skipped = result.notebook["cells"]
     assert heading == cells[0]
@@ -286,3 +288,16 @@ def test_a_models_python_tool_keeps_state_and_shows_pictures(sb):
     assert failure.failed and "ZeroDivisionError" in failure
     draw = "import PIL.Image; PIL.Image.new('L', (1, 1))"
     assert call("python", {"code": draw}).images[0].startswith(b"\x89PNG")
+
+
+def test_the_evidence_has_cells_with_their_results_and_pictures(warm_server, tmp_path):  # noqa: F811
+    draw = "import PIL.Image; display(PIL.Image.new('L', (1, 1))); '<i>42</i>'"
+    with warm_server.client.sandboxes.create("code") as sandbox:
+        sandbox.run_code(draw, collect_images=True)
+        sandbox.run_code("raise KeyError('<b>')")
+    with zipfile.ZipFile(sandbox.evidence(tmp_path / "evidence.zip")) as archive:
+        report = archive.read("report.html").decode()
+    cells = report.partition('<section id="cells">')[2].partition("</section>")[0]
+    assert "<span>&#x27;&lt;i&gt;42&lt;/i&gt;&#x27;</span>" in cells
+    assert "KeyError: &#x27;&lt;b&gt;&#x27;" in cells
+    assert report.count('<img src="data:image/png;base64,') == 1

@@ -63,23 +63,20 @@ def test_a_diff_changes_makes_renames_and_removes_files_as_one_event(sandbox):
     sandbox.run("git apply -R && cat a.py b.py c.py", input=result.diff, check=True)
 
 
-@pytest.mark.parametrize(
-    "last, error",
-    [
+def test_a_failure_in_the_last_file_leaves_all_as_they_were(sandbox):
+    fill(sandbox)
+    sandbox.run("echo x > locked; chmod 444 locked; ln -s a.py link.py; ln -s none dangling")
+    before = sandbox.run(STATE).stdout
+    for last, error in [
         ("--- a/locked\n+++ b/locked\n@@\n-x\n+y\n", PermissionError),
         ("--- a/locked\n+++ b/locked\n@@\n-z\n+y\n", EditConflict),
         ("--- a/link.py\n+++ b/link.py\n@@\n-a = 1\n+a = 3\n", EditConflict),
         ("--- /dev/null\n+++ b/dangling\n@@\n+y\n", EditConflict),
         ("--- a/absent\n+++ b/absent\n@@\n-x\n+y\n", FileNotFoundError),
-    ],
-)
-def test_a_failure_in_the_last_file_leaves_all_as_they_were(sandbox, last, error):
-    fill(sandbox)
-    sandbox.run("echo x > locked; chmod 444 locked; ln -s a.py link.py; ln -s none dangling")
-    before = sandbox.run(STATE).stdout
-    with pytest.raises(error):
-        sandbox.edit(MANY + last)
-    assert sandbox.run(STATE).stdout == before
+    ]:
+        with pytest.raises(error):
+            sandbox.edit(MANY + last)
+        assert sandbox.run(STATE).stdout == before, last
     assert "file.edited" not in [event.type for event in sandbox.events()]
 
 

@@ -14,6 +14,7 @@ import zlib
 from pathlib import Path
 from types import SimpleNamespace
 
+import in_process
 import pytest
 from cryptography.hazmat.primitives.serialization import load_pem_public_key
 from harness import eventually, needed
@@ -288,15 +289,18 @@ def test_a_large_bundle_streams_and_may_be_broken_off(server, sandbox, tmp_path)
         assert next(response.iter_bytes()).startswith(b"PK")
     path = sandbox.evidence(tmp_path / "big.zip")
     assert path.stat().st_size > 96 << 20 and peak() - before < 40 << 20
-    assert server.cli("verify", path).returncode == 0
+    assert in_process.cli(server.env, "verify", path).returncode == 0
 
 
 def test_the_command_line_and_the_async_client(story, server, tmp_path):
     id = story.sandbox.id
-    assert server.cli("evidence", id, "-o", tmp_path / "e.zip").returncode == 0
-    checked = server.cli("verify", tmp_path / "e.zip")
+    assert in_process.cli(server.env, "evidence", id, "-o", tmp_path / "e.zip").returncode == 0
+    checked = in_process.cli(server.env, "verify", tmp_path / "e.zip")
     assert checked.returncode == 0 and id in checked.stdout and "gap: Output" in checked.stdout
-    assert server.cli("evidence", "--public-key").stdout == server.home.public_key.read_text()
+    assert (
+        in_process.cli(server.env, "evidence", "--public-key").stdout
+        == server.home.public_key.read_text()
+    )
 
     async def fetch():
         async with AsyncClient(server.url, server.key) as client:
@@ -307,6 +311,6 @@ def test_the_command_line_and_the_async_client(story, server, tmp_path):
 
 def test_evidence_of_no_sandbox_is_an_error_and_leaves_no_file(server, tmp_path):
     assert server.http.get("/v1/sandboxes/sb%0D%0A%22%E2%82%AC/evidence").status_code == 404
-    failed = server.cli("evidence", "sbnone", "-o", tmp_path / "e.zip")
+    failed = in_process.cli(server.env, "evidence", "sbnone", "-o", tmp_path / "e.zip")
     assert failed.returncode == 1 and "no sandbox 'sbnone'" in failed.stderr
     assert not list(tmp_path.iterdir())

@@ -4,15 +4,15 @@ import base64
 import io
 import json
 import struct
-import subprocess
 import warnings
 import zipfile
 from datetime import UTC, datetime
 
+import in_process
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
-from harness import SANDLOT, environment
+from harness import environment
 
 from sandlot.archive import bundle
 from sandlot.archive.dsse import Envelope, key_id
@@ -187,9 +187,7 @@ def test_a_zip_bomb_is_not_unpacked():
 
 def test_the_command_needs_a_key_and_no_server(tmp_path):
     def verify(*arguments):
-        env = environment(tmp_path / "home")
-        options = {"env": env, "cwd": tmp_path, "capture_output": True, "text": True}
-        done = subprocess.run([*SANDLOT, "verify", *arguments], **options)
+        done = in_process.cli(environment(tmp_path / "home"), "verify", *arguments, cwd=tmp_path)
         return done.returncode, done.stdout + done.stderr
 
     pem = KEY.public_key().public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo).decode()

@@ -6,8 +6,7 @@ import pytest
 from harness import needed
 from hypothesis import given
 from hypothesis import strategies as st
-from stand_ins import StandIns
-from world import ServerInWorld, World, serve_each
+from world import ServerInWorld, serve_each
 
 from sandlot import FileExists, FileNotFound, InvalidRequest, Network, ProgramNotFound
 from sandlot.model.egress import EgressDenied
@@ -63,21 +62,16 @@ def forge(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def server_in_world(shared_server, tmp_path_factory, forge):
-    with contextlib.closing(World(tmp_path_factory.mktemp("world"))) as world:
-        stand_ins = StandIns(world, tmp_path_factory.mktemp("authorities"))
+def server_in_world(world, tmp_path_factory, forge):
+    def answer(client):
+        with world.stand_ins.company_tls.wrap_socket(client, server_side=True) as secured:
+            Forge(secured, None, forge)
+            secured.unwrap()
 
-        def answer(client):
-            with stand_ins.company_tls.wrap_socket(client, server_side=True) as secured:
-                Forge(secured, None, forge)
-                secured.unwrap()
-
-        serve_each(world.socket("beyond", port=PORT), answer)
-        env = {"SSL_CERT_FILE": stand_ins.company_ca}
-        with contextlib.closing(
-            ServerInWorld(world, tmp_path_factory.mktemp("home"), env)
-        ) as server:
-            yield server.start()
+    serve_each(world.socket("beyond", port=PORT), answer)
+    env, home = {"SSL_CERT_FILE": world.stand_ins.company_ca}, tmp_path_factory.mktemp("home")
+    with contextlib.closing(ServerInWorld(world, home, env)) as server:
+        yield server.start()
 
 
 @pytest.fixture
