@@ -89,8 +89,8 @@ def test_the_manuals_examples_work(server):
     manual = "".join(page.read_text() for page in ROOT.glob("docs/*.md"))
     examples = re.findall(r"```python\n(.*?)```", manual, re.S)
     assert examples
-    for example in examples:
-        run(sys.executable, "-c", example, env=server.env)
+    each = "import sys\nfor text in sys.argv[1:]: print(text); exec(text, {'__name__': '__main__'})"
+    run(sys.executable, "-c", each, *examples, env=server.env)
 
 
 @pytest.mark.timeout(900)
