@@ -1,4 +1,4 @@
-"""`crashing_server.py FUSE`: starts the real server for each line on stdin.
+"""`crashing_server.py FUSE`: starts the real server for each line on stdin, which has variables as JSON.
 
 While the file FUSE holds a number, the server kills itself at that step. A step is anything that it
 has done to the database, the blobs, the checkpoints, the keeper or a sandbox. The imports are done
@@ -7,6 +7,8 @@ once, since they take most of a start.
 
 import asyncio
 import functools
+import gc
+import json
 import os
 import signal
 import sys
@@ -74,8 +76,10 @@ for owner, names in {
     for name in names:
         count_after(owner, name)
 
-for _ in sys.stdin:
+gc.freeze()
+for line in sys.stdin:
     if not os.fork():
+        os.environ.update(json.loads(line))
         serve()
         os._exit(0)
     os.wait()

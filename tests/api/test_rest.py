@@ -1,3 +1,4 @@
+import hashlib
 import io
 import json
 import re
@@ -26,7 +27,9 @@ def test_the_main_job_over_plain_http(server):
 
 
 def test_keys_are_stored_hashed(server):
-    assert len(server.query("SELECT * FROM api_keys")) == 1
+    assert (hashlib.sha256(server.key.encode()).hexdigest(),) in server.query(
+        "SELECT digest FROM api_keys"
+    )
     for file in (*server.home.folder.glob("sandlot.db*"), server.home.log):
         assert server.key[4:].encode() not in file.read_bytes()
     assert server.home.key.stat().st_mode & 0o777 == 0o600

@@ -1,26 +1,13 @@
-import contextlib
 import hashlib
 import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from harness import Server, eventually
+from harness import eventually
 
 import sandlot
 from sandlot import Client
-
-
-@pytest.fixture(scope="module", autouse=True)
-def long_silence(shared_server, tmp_path_factory):
-    """It passes while the other tests run, so on a server of its own."""
-    with (
-        ThreadPoolExecutor() as threads,
-        contextlib.closing(Server(tmp_path_factory.mktemp("home"))) as server,
-        server.start().client.sandboxes.create(ttl=None) as sandbox,
-    ):
-        serving = sandbox.start("python3 -m http.server 8000")
-        yield sandbox, serving, threads.submit(sandbox.run, "sleep 125; echo awake")
 
 
 def output_of(command, **options):
@@ -74,10 +61,10 @@ def test_check_raises_with_the_result(sandbox):
 
 
 def test_a_timeout_keeps_the_output_and_stops_the_rest(sandbox):
-    result = sandbox.run("echo a; sleep 5; touch late", timeout=1)
+    result = sandbox.run("echo a; sleep 4; touch late", timeout=1)
     assert (result.status, result.stdout) == ("timed_out", "a\n")
     assert "1 s" in result.message
-    assert sandbox.run("sleep 5; test -e late").exit_code == 1
+    assert sandbox.run("sleep 3.5; test -e late").exit_code == 1
 
 
 def test_a_timeout_ends_a_server_that_left_the_session(sandbox):
@@ -241,9 +228,8 @@ def test_many_commands_at_once_keep_their_own_output(sandbox):
     assert len(sandbox.commands()) == 64
 
 
-@pytest.mark.parametrize(
-    ("cmd", "options", "error", "names"),
-    [
+def test_a_command_that_cannot_start_says_why_and_leaves_nothing(sandbox):
+    for cmd, options, error, names in [
         (["no-such-program"], {}, sandlot.ProgramNotFound, "no-such-program"),
         (["/etc/passwd"], {}, PermissionError, "/etc/passwd"),
         ("true", {"cwd": "nowhere"}, FileNotFoundError, "/workspace/nowhere"),
@@ -253,14 +239,10 @@ def test_many_commands_at_once_keep_their_own_output(sandbox):
         ("true", {"env": {"A": 1}}, sandlot.InvalidRequest, "must be a string"),
         ("a\0b", {}, sandlot.InvalidRequest, "NUL"),
         ([], {}, sandlot.InvalidRequest, "cmd"),
-        pytest.param("x" * 200_000, {}, sandlot.TooLarge, "limit", id="long"),
-    ],
-)
-def test_a_command_that_cannot_start_says_why_and_leaves_nothing(
-    sandbox, cmd, options, error, names
-):
-    with pytest.raises(error, match=names):
-        sandbox.run(cmd, **options)
+        ("x" * 200_000, {}, sandlot.TooLarge, "limit"),
+    ]:
+        with pytest.raises(error, match=names):
+            sandbox.run(cmd, **options)
     assert sandbox.commands() == []
 
 
@@ -270,10 +252,3 @@ def test_a_change_to_an_account_counts_from_the_next_command(sandbox):
     assert sandbox.run(["id", "-G"]).stdout.split() == [*before, "4242"]
     sandbox.run("sed -i s/4242:users,user/4242:users,uses/ /etc/group", user="root", check=True)
     assert sandbox.run(["id", "-G"]).stdout.split() == before
-
-
-def test_there_is_no_hidden_deadline(long_silence):
-    sandbox, serving, sleeping = long_silence
-    assert sleeping.result().stdout == "awake\n"
-    assert sandbox.run("curl -fs localhost:8000").exit_code == 0
-    assert serving.info().status == "running"

@@ -2,9 +2,11 @@
 
 import contextlib
 import itertools
+import json
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx2
 import pytest
@@ -16,7 +18,7 @@ pytestmark = pytest.mark.timeout(600)
 
 class Crashing(Server):
     def open(self, fuse):
-        self.fuse = fuse
+        self.fuse, self.overrides = fuse, {}
         self.start()
         with self.home.log.open("ab") as log:
             self.starter = subprocess.Popen(
@@ -26,13 +28,18 @@ class Crashing(Server):
                 stdout=log,
                 stderr=log,
             )
-        self.crash()
-        self.revive()
+        self.restart()
 
     def revive(self):
-        self.starter.stdin.write(b"\n")
+        self.starter.stdin.write(json.dumps(self.overrides).encode() + b"\n")
         self.starter.stdin.flush()
         eventually(lambda: (state := self.home.running_server()) and state.url, 120)
+
+    def restart(self, **variables):
+        """They hold for each start from now on."""
+        self.overrides = variables
+        self.crash()
+        self.revive()
 
     def at_each_step(self, request):
         """After each crash and restart, yields the reply if there was one. Ends with no crash."""
@@ -84,6 +91,18 @@ def crashing(shared_server, tmp_path_factory):
 def server(crashing):
     yield crashing
     crashing.check_clean()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def long_silence(shared_server):
+    """For the last test. It is here since the others take as long, and leave that server alone."""
+    with (
+        ThreadPoolExecutor(1) as thread,
+        shared_server.client.sandboxes.create(ttl=None) as sandbox,
+    ):
+        daemon = sandbox.start("python3 -m http.server 8000")
+        yield sandbox, daemon, thread.submit(sandbox.run, "sleep 125; echo awake")
+    shared_server.check_clean()
 
 
 class Subject:
@@ -175,19 +194,17 @@ def test_pause_without_memory(server, paused_before):
 
 
 @pytest.mark.parametrize("source", ["memory", "disk"])
-def test_resume(server, subject, source):
-    def pause():
-        subject.sandbox.pause()
-        if source == "disk":
-            server.crash()
-            server.revive()
-
-    pause()
+def test_resume(server, subject, source, request):
+    if source == "disk":
+        server.restart(SANDLOT_PAUSED_IN_MEMORY="0")
+        request.addfinalizer(server.restart)
+    subject.sandbox.pause()
     for reply in server.at_each_step(lambda: subject.post("resume")):
         assert subject.sandbox.info().state in ["running", *([] if reply else ["paused"])]
         subject.check()
         subject.advance()
-        pause()
+        subject.sandbox.pause()
+    assert subject.sandbox.events(types=["sandbox.resumed"])[-1].data["source"] == source
 
 
 def test_snapshot(server, subject):
@@ -248,3 +265,10 @@ def test_kill(server, state):
         assert (sandbox.info().end_reason, command.wait().stdout) == ("killed", "kept\n")
         sandbox, command = prepare()
     sandbox.kill()
+
+
+def test_there_is_no_hidden_deadline(long_silence):
+    sandbox, daemon, sleeping = long_silence
+    assert sleeping.result().stdout == "awake\n"
+    assert sandbox.run("curl -fs localhost:8000").exit_code == 0
+    assert daemon.info().status == "running"

@@ -152,7 +152,7 @@ class Histories(RuleBasedStateMachine):
 def test_real_sandboxes_agree_with_the_model(new_server):
     client, rules_run = new_server(paused_in_memory=1).start().client, set()
     few = settings(
-        max_examples=6,
+        max_examples=3,
         stateful_step_count=20,
         deadline=None,
         database=None,
@@ -160,7 +160,7 @@ def test_real_sandboxes_agree_with_the_model(new_server):
         suppress_health_check=list(HealthCheck),
     )
     # What Hypothesis makes of a seed depends on the modules that other tests have loaded.
-    for number in range(10):
+    for number in range(30):
         if len(rules_run) < 8:
             histories = seed(number)(lambda: Histories(client, rules_run))
             run_state_machine_as_test(histories, settings=few)

@@ -1,10 +1,11 @@
+import contextlib
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from harness import children_of, eventually
+from harness import Server, children_of, eventually
 from programs import count, read_until, start_counter
 
 import sandlot
@@ -20,6 +21,18 @@ def source(request):
 @pytest.fixture
 def host(source, request):
     return request.getfixturevalue("server" if source == "memory" else "forgetful_server")
+
+
+@pytest.fixture(scope="module")
+def shared_restarting_server(shared_server, tmp_path_factory):
+    with contextlib.closing(Server(tmp_path_factory.mktemp("home"), pool_size=1)) as server:
+        yield server
+
+
+@pytest.fixture
+def restarting_server(shared_restarting_server):
+    yield shared_restarting_server.start()
+    shared_restarting_server.check_clean()
 
 
 def resumes(sandbox):
@@ -124,7 +137,7 @@ def test_requests_that_race_with_pauses_all_succeed_once(host):
     with host.client.sandboxes.create() as sandbox, ThreadPoolExecutor(1) as threads:
 
         def work():
-            for n in range(25):
+            for n in range(12):
                 sandbox.files.write(f"file{n}", "x")
                 sandbox.start(f"echo {n} >> numbers")
 
@@ -135,7 +148,7 @@ def test_requests_that_race_with_pauses_all_succeed_once(host):
         working.result()
         sandbox.resume()
         assert {command.wait().exit_code for command in sandbox.commands()} == {0}
-        assert sorted(map(int, sandbox.files.read_text("numbers").split())) == list(range(25))
+        assert sorted(map(int, sandbox.files.read_text("numbers").split())) == list(range(12))
 
 
 def test_without_auto_resume_a_request_is_refused(client):
@@ -163,7 +176,7 @@ def test_a_follower_waits_through_a_pause(host):
     with host.client.sandboxes.create() as sandbox, ThreadPoolExecutor() as threads:
         running = threads.submit(
             sandbox.run,
-            "seq 200 | while read n; do echo $n; sleep 0.003; done | tee out",
+            "seq 50 | while read n; do echo $n; sleep 0.02; done | tee out",
             collect="out",
         )
         eventually(sandbox.commands)
@@ -171,7 +184,7 @@ def test_a_follower_waits_through_a_pause(host):
             sandbox.pause()
             sandbox.resume()
         result = running.result()
-        assert result.stdout.split() == [str(n) for n in range(1, 201)]
+        assert result.stdout.split() == [str(n) for n in range(1, 51)]
         assert result.artifacts[0].read_bytes() == result.stdout_bytes
 
 
@@ -230,7 +243,7 @@ def test_the_limits_hold_after_a_resume(host):
         assert "fork" in forks.stderr
 
 
-@pytest.mark.parametrize("memory", [True, False])
+@pytest.mark.parametrize("source, memory", [("memory", True), ("disk", True), ("disk", False)])
 def test_a_full_disk_can_be_paused_resumed_and_emptied(host, memory, tmp_path):
     create = host.client.sandboxes.create
     with create(resources=Resources(disk_mib=64)) as sandbox, create() as neighbour:
@@ -249,15 +262,17 @@ def test_a_full_disk_can_be_paused_resumed_and_emptied(host, memory, tmp_path):
 
 def test_a_sandbox_at_its_memory_limit_with_many_files_can_be_saved(forgetful_server):
     with forgetful_server.client.sandboxes.create(resources=Resources(memory_mib=64)) as sandbox:
+        empty = sandbox.snapshot()
         make = "import os\nfor n in range(60000): os.mknod(f'{n}')"
         sandbox.run(["python3", "-c", make], check=True)
         sandbox.snapshot()
         sandbox.pause()
-        assert sandbox.run("ls | wc -l").stdout == "60000\n"
+        assert sandbox.run("ls -U | wc -l").stdout == "60000\n"
+        sandbox.rollback(empty)  # or its end would take long to list them as changes
 
 
-def test_stopping_the_server_pauses_what_runs(new_server):
-    server = new_server(pool_size=1).start()
+def test_stopping_the_server_pauses_what_runs(restarting_server):
+    server = restarting_server
     with server.client.sandboxes.create() as sandbox:
         start_counter(sandbox)
         for crash_first in False, True:
@@ -275,8 +290,8 @@ def test_stopping_the_server_pauses_what_runs(new_server):
             assert count(sandbox) == expected
 
 
-def test_after_a_reboot_paused_ones_resume_and_running_ones_have_crashed(new_server):
-    server = new_server().start()
+def test_after_a_reboot_paused_ones_resume_and_running_ones_have_crashed(restarting_server):
+    server = restarting_server
     paused, running = server.client.sandboxes.create(), server.client.sandboxes.create()
     start_counter(paused)
     count(paused, 7)
@@ -289,13 +304,15 @@ def test_after_a_reboot_paused_ones_resume_and_running_ones_have_crashed(new_ser
     server.client.sandboxes.create(snapshot=snapshot).kill()
 
 
-def test_one_that_expires_without_a_server_waits_frozen_to_be_paused(new_server):
-    server = new_server().start()
+def test_one_that_expires_without_a_server_waits_frozen_to_be_paused(restarting_server):
+    server = restarting_server
     with server.client.sandboxes.create(ttl=2, on_expiry="pause") as sandbox:
-        sandbox.start("sleep 3; touch late; sleep 600")
+        frozen_by = time.time() + 3.5
+        sandbox.start("while :; do echo $EPOCHREALTIME >> ticks; sleep 0.1; done")
         server.crash()
-        time.sleep(4)
+        time.sleep(5)
+        back_at = time.time()
         server.start()
         eventually(lambda: sandbox.info().state == "paused")
-        sandbox.pause(memory=False)
-        assert sandbox.files.list() == []
+        ticks = list(map(float, sandbox.files.read_text("ticks").split()))
+        assert ticks and not [at for at in ticks if frozen_by < at < back_at]

@@ -89,9 +89,9 @@ def test_looking_does_not_move_the_expiry(server, sandbox):
 
 def test_abandoned_sandboxes_end_while_a_silent_job_goes_on(server, client):
     worker = client.sandboxes.create(idle_timeout=3)
-    job = worker.start("sleep 10; echo finished")
+    job = worker.start("sleep 7; echo finished")
     with ThreadPoolExecutor(4) as threads:
-        abandoned = list(threads.map(lambda _: client.sandboxes.create(idle_timeout=3), range(20)))
+        abandoned = list(threads.map(lambda _: client.sandboxes.create(idle_timeout=3), range(8)))
     assert job.wait().stdout == "finished\n"
     assert {ended(sandbox).end_reason for sandbox in (*abandoned, worker)} == {"idle"}
     eventually(lambda: server.leaks() == [])

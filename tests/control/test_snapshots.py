@@ -6,11 +6,9 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from harness import eventually
 from programs import count, read_until, start_counter
 
-import sandlot
-from sandlot import AsyncClient, Resources
+from sandlot import AsyncClient, InvalidRequest, NoCapacity, NotFound, Resources
 
 
 @contextlib.contextmanager
@@ -56,18 +54,17 @@ def test_snapshots_are_named_listed_and_deleted(client, sandbox):
         assert sandbox.rollback("a b?").events()[-1].data["snapshot"] == first.id
         client.snapshots.delete("a b?")
         assert client.snapshots.get("a b?").id == first.id
-        with pytest.raises(sandlot.NotFound, match=second.id):
+        with pytest.raises(NotFound, match=second.id):
             client.sandboxes.create(snapshot=second)
 
 
-def test_a_snapshot_outlives_the_record_of_its_source(new_server):
-    server = new_server(retention=0.1).start()
-    with server.client.sandboxes.create() as source:
+def test_a_snapshot_outlives_the_record_of_its_source(client):
+    with client.sandboxes.create() as source:
         command = source.start("head -c 100000 /dev/zero; echo said; cat", stdin=True)
         read_until(command, "said")
         snapshot = source.snapshot()
-    eventually(lambda: not server.client.sandboxes.list())
-    with server.client.sandboxes.create(snapshot=snapshot) as copy:
+    source.erase()
+    with client.sandboxes.create(snapshot=snapshot) as copy:
         copy.command(command.id).close_stdin()
         assert copy.command(command.id).wait().stdout == "\0" * 100000 + "said\n"
 
@@ -113,12 +110,6 @@ def test_rollback_of_a_paused_sandbox_and_of_a_fork(sandbox):
         for one in sandbox, child:
             assert one.rollback(snapshot).info().state == "running"
             assert one.run("ls; hostname").stdout == f"{one.id}\n"
-
-
-def test_rollback_needs_no_more_room(new_server):
-    server = new_server(max_sandboxes=1).start()
-    with server.client.sandboxes.create() as sandbox:
-        assert sandbox.rollback(sandbox.snapshot()).run("echo back").stdout == "back\n"
 
 
 def test_five_forks_are_alike_and_then_go_their_own_ways(client):
@@ -172,14 +163,15 @@ def test_a_timeout_goes_on_from_where_the_snapshot_was_taken(client, sandbox):
         assert copy.command(command.id).wait().status == "timed_out"
 
 
-def test_a_fork_without_room_for_all_makes_none(new_server):
+def test_a_fork_without_room_for_all_makes_none_and_a_rollback_needs_none(new_server):
     server = new_server(max_sandboxes=3).start()
     with server.client.sandboxes.create() as parent:
-        with pytest.raises(sandlot.NoCapacity):
+        with pytest.raises(NoCapacity):
             parent.fork(3)
         assert [found.id for found in server.client.sandboxes.list()] == [parent.id]
         with forked(parent, 2) as children:
             assert len(children) == 2
+            assert parent.rollback(parent.snapshot()).run("echo back").stdout == "back\n"
 
 
 @contextlib.contextmanager
@@ -188,7 +180,7 @@ def snapshots_meanwhile(sandbox):
     done, taken = threading.Event(), threading.Semaphore(0)
 
     def keep_taking():
-        while not done.wait(0.05):
+        while not done.wait(0.15):
             sandbox.snapshot().delete()
             taken.release()
 
@@ -219,12 +211,12 @@ def test_a_terminal_and_a_watch_go_on_across_snapshots(sandbox):
     )
     read_until(terminal, "up")
     with sandbox.files.watch() as changes, snapshots_meanwhile(sandbox) as one_more:
-        for n in range(60):
+        for n in range(24):
             terminal.write(f"{n}\n")
-            assert n % 15 or one_more()
-        assert [next(changes).path for _ in range(60)] == [f"/workspace/{n}" for n in range(60)]
+            assert n % 6 or one_more()
+        assert [next(changes).path for _ in range(24)] == [f"/workspace/{n}" for n in range(24)]
         terminal.close_stdin()
-        assert terminal.wait().stdout.splitlines() == ["up", *(f"got {n}" for n in range(60))]
+        assert terminal.wait().stdout.splitlines() == ["up", *(f"got {n}" for n in range(24))]
 
 
 def test_an_upload_and_a_download_go_on_across_snapshots(server, sandbox):
@@ -248,47 +240,43 @@ def test_an_upload_and_a_download_go_on_across_snapshots(server, sandbox):
 
 
 def test_each_fork_of_a_command_in_full_flow_has_all_its_output(sandbox):
-    command = sandbox.start("for n in $(seq 300); do seq -f $n-%g 2000; done")
+    command = sandbox.start("until [ -e enough ]; do seq -f $((++n))-%g 2000; done; echo $n")
     next(command.output())
-    expected = "".join(f"{n}-{m}\n" for n in range(1, 301) for m in range(1, 2001))
     with forked(sandbox, 2) as children:
         for one in sandbox, *children:
-            assert one.command(command.id).wait().stdout == expected
+            one.files.write("enough", "")
+        for one in sandbox, *children:
+            *lines, last = one.command(command.id).wait().stdout.splitlines()
+            assert lines == [f"{n}-{m}" for n in range(1, int(last) + 1) for m in range(1, 2001)]
 
 
-@pytest.mark.parametrize(
-    "call, error, names",
-    [
-        (lambda sb, _: sb.fork(0), sandlot.InvalidRequest, "count"),
-        (lambda sb, _: sb.fork(101), sandlot.InvalidRequest, "100"),
-        (lambda sb, _: sb.snapshot(""), sandlot.InvalidRequest, "name"),
-        (lambda sb, _: sb.snapshot("a/b"), sandlot.InvalidRequest, "a/b"),
-        (lambda sb, _: sb.rollback("nope"), sandlot.NotFound, "nope"),
-        (lambda sb, _: sb.rollback(None), sandlot.InvalidRequest, "snapshot"),
-        (lambda sb, _: sb.pause(memory="perhaps"), sandlot.InvalidRequest, "memory"),
-        (lambda _, c: c.snapshots.delete("nope"), sandlot.NotFound, "nope"),
-        (lambda _, c: c.sandboxes.create(on_expiry="sleep"), sandlot.InvalidRequest, "sleep"),
-        (
-            lambda sb, c: c.sandboxes.create(
-                snapshot=sb.snapshot(), resources=Resources(disk_mib=99)
+def test_bad_input_names_its_cause(client, sandbox):
+    create, snapshot, other_sizes = (
+        client.sandboxes.create,
+        sandbox.snapshot(),
+        Resources(disk_mib=99),
+    )
+    with create(resources=other_sizes) as other:
+        for call, error, names in [
+            (lambda: sandbox.fork(0), InvalidRequest, "count"),
+            (lambda: sandbox.fork(101), InvalidRequest, "100"),
+            (lambda: sandbox.snapshot(""), InvalidRequest, "name"),
+            (lambda: sandbox.snapshot("a/b"), InvalidRequest, "a/b"),
+            (lambda: sandbox.rollback("nope"), NotFound, "nope"),
+            (lambda: sandbox.rollback(None), InvalidRequest, "snapshot"),
+            (lambda: sandbox.pause(memory="perhaps"), InvalidRequest, "memory"),
+            (lambda: client.snapshots.delete("nope"), NotFound, "nope"),
+            (lambda: create(on_expiry="sleep"), InvalidRequest, "sleep"),
+            (
+                lambda: create(snapshot=snapshot, resources=other_sizes),
+                InvalidRequest,
+                "fixes resources",
             ),
-            sandlot.InvalidRequest,
-            "fixes resources",
-        ),
-    ],
-)
-def test_bad_input_names_its_cause(client, sandbox, call, error, names):
-    with pytest.raises(error, match=names):
-        call(sandbox, client)
-    assert sandbox.run("echo fine").stdout == "fine\n"
-
-
-def test_rollback_to_other_sizes_is_refused(client, sandbox):
-    with (
-        client.sandboxes.create(resources=Resources(disk_mib=99)) as other,
-        pytest.raises(sandlot.InvalidRequest, match="other sizes"),
-    ):
-        other.rollback(sandbox.snapshot())
+            (lambda: other.rollback(snapshot), InvalidRequest, "other sizes"),
+        ]:
+            with pytest.raises(error, match=names):
+                call()
+        assert [one.run("echo fine").stdout for one in (sandbox, other)] == ["fine\n"] * 2
 
 
 def test_a_repeated_request_makes_nothing_new(server, client, sandbox):

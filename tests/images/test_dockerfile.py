@@ -245,9 +245,8 @@ def test_files_as_people_save_them_build_the_same(build):
         assert build(encoded).version == plain
 
 
-@pytest.mark.parametrize(
-    ("line", "cause"),
-    [
+def test_a_failure_names_the_line_and_the_cause(build):
+    for line, cause in [
         ("RUN echo oh no; exit 3", "exited with 3"),
         ("RUN wget -q http://one.test", "would not with: one.test"),
         ("RUN --mount=type=ssh true", "type=ssh is not supported"),
@@ -260,12 +259,10 @@ def test_files_as_people_save_them_build_the_same(build):
         ("COPY --chown=nobody Dockerfile /", "no 'nobody'"),
         ("ENV A='open", "closing ' is missing"),
         ("RUN <<END", "never ends"),
-    ],
-)
-def test_a_failure_names_the_line_and_the_cause(build, line, cause):
-    with pytest.raises(BuildFailed, match=f"line 4: .*{cause}"):
-        build(f"FROM tiny\n\n# a comment\n{line}\n")
-    assert ("\noh no\n" in "".join(build.log)) == ("oh no" in line)
+    ]:
+        with pytest.raises(BuildFailed, match=f"line 4: .*{cause}"):
+            build(f"FROM tiny\n\n# a comment\n{line}\n")
+        assert ("\noh no\n" in "".join(build.log)) == ("oh no" in line)
 
 
 def test_from_an_image_and_from_scratch(client, registry, layout, build, look):

@@ -1,24 +1,29 @@
-import contextlib
 import io
 import tarfile
 
 import pytest
 import zstandard
-from harness import Server
+from registries import busybox, tar_of
+
+from sandlot import SandlotError
+from sandlot.home import Home
+from sandlot.server.restore import restore
 
 
 def test_a_backup_restores_into_an_empty_home(new_server, tmp_path):
     old = new_server().start()
     old.client.secrets.set("TOKEN", "hush", hosts=["api.test"])
     old.client.volumes.create("data").files.write("deep/file", "kept")
+    (tmp_path / "root.tar").write_bytes(tar_of(*busybox()))
+    old.client.templates.import_("small", tmp_path / "root.tar")  # `base` would take a minute
     with (
-        old.client.sandboxes.create(secrets=["TOKEN"]) as paused,
+        old.client.sandboxes.create("small", secrets=["TOKEN"]) as paused,
         old.client.sandboxes.create() as running,
     ):
-        counter = paused.start("n=41; read; echo $((n + 1))", stdin=True)
+        counter = paused.start("n=41; read _; echo $((n + 1))", stdin=True)
         artifact = running.run("echo made > out", collect=["out"]).artifacts[0]
         paused.pause()
-        made = old.cli("server", "backup", tmp_path / "backup", timeout=170)
+        made = old.cli("server", "backup", tmp_path / "backup")
     assert made.returncode == 0 and "1 sandboxes are running" in made.stderr
     assert (tmp_path / "backup").stat().st_mode & 0o777 == 0o600
     assert "not empty" in old.cli("server", "restore", tmp_path / "backup").stderr
@@ -63,6 +68,6 @@ def packed(*members, label=b'{"format": 1}'):
 )
 def test_a_bad_backup_leaves_nothing(tmp_path, content, cause):
     (tmp_path / "backup").write_bytes(content)
-    with contextlib.closing(Server(tmp_path / "home")) as server:
-        assert cause in server.cli("server", "restore", tmp_path / "backup").stderr
+    with pytest.raises(SandlotError, match=cause):
+        restore(tmp_path / "backup", Home(tmp_path / "home"))
     assert sorted(path.name for path in tmp_path.rglob("*")) == ["backup", "home"]
