@@ -110,7 +110,7 @@ class Doors:
         self.server, self.ids = server, ids
         self.vault = Vault(server.home.master_key.read_bytes())
         self.http = httpx2.Client(base_url=server.url, trust_env=False, timeout=60)
-        api = create_app(None, None, Facts(None, None, None, None))
+        api = create_app(None, None, Facts(None, None, None, None), None)
         e2b = E2BDoor(None, None, None, api)
         self.routes = list(routes_of("api", api, self.http.get("/openapi.json").json()))
         for door, app in ("e2b", e2b.outside), ("sandbox", e2b.inside):

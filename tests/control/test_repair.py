@@ -59,7 +59,8 @@ def test_the_keeper_leaves_with_its_last_sandbox_and_the_reason_is_kept(new_serv
 
 def test_stopping_the_server_leaves_a_sandbox_to_the_next(new_server):
     server = new_server().start()
-    with server.client.sandboxes.create() as sandbox:
+    like_a_builds = {"sandlot.build": "mine", "sandlot.builder": "me"}  # which would be killed
+    with server.client.sandboxes.create(metadata=like_a_builds) as sandbox:
         command = sandbox.start(["cat"], stdin=True)
         command.write("before ")
         assert server.cli("server", "stop", "--keep-running").returncode == 0

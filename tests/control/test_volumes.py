@@ -142,7 +142,9 @@ def test_its_content_is_no_part_of_a_snapshot(client, volume, writer):
         client.sandboxes.create(snapshot=snapshot, volumes={"/other": "team"})
 
 
-def test_bad_input(client, volume):
+def test_bad_input(server, client, volume):
+    headers = {"Idempotency-Key": "k" * 256}
+    assert server.http.post("/v1/volumes", json={"name": "new"}, headers=headers).status_code == 413
     with pytest.raises(NotFound, match="no volume 'none'"):
         client.sandboxes.create(volumes={"/data": "none"})
     for volumes in (

@@ -1,4 +1,6 @@
+import contextlib
 import os
+import sqlite3
 
 import httpx2
 import pytest
@@ -116,6 +118,21 @@ def test_the_built_in_ones_are_listed_without_a_key(server):
     items = httpx2.get(f"{server.url}/v1/public-templates", trust_env=False).json()["items"]
     assert [item["name"] for item in items] == ["base", "code", "browser", "polyglot"]
     assert "pandas" in items[1]["description"]
+
+
+def test_a_built_in_one_is_listed_once_although_its_memory_is_on_record(
+    server, client, import_root
+):
+    def rename(name):  # stands in for minutes of building `polyglot`, and its warming up
+        sql = "UPDATE template_versions SET name = :name, details = json_set(details, '$.name', :name)"
+        with contextlib.closing(sqlite3.connect(server.home.folder / "sandlot.db", 30)) as db, db:
+            db.execute(f"{sql} WHERE version = :version", {"name": name, "version": version})
+
+    version = import_root("stand-in", file("a")).version
+    rename("polyglot")
+    listed = [(template.name, template.versions) for template in client.templates.list()]
+    rename("stand-in")
+    assert listed == [(name, []) for name in ("base", "code", "browser", "polyglot")]
 
 
 def test_a_version_that_is_deleted_and_made_again_restores_onto_its_new_files(

@@ -57,8 +57,9 @@ def bare_app(lot: Lot, tools: Toolbox, openapi_url: str | None) -> FastAPI:
     return app
 
 
-def create_app(lot: Lot, tools: Toolbox, facts: server.Facts) -> FastAPI:
+def create_app(lot: Lot, tools: Toolbox, facts: server.Facts, speaker: mcp.Speaker) -> FastAPI:
     app = bare_app(lot, tools, "/openapi.json")
+    app.state.mcp = speaker
     errors.install(app)
     routing.add(app, *(part.router for part in _PARTS), server.router(facts))
     return app

@@ -13,7 +13,7 @@ from sandlot.model.network import Network
 from sandlot.model.sandbox import IDLE_PAUSE_SECONDS, Resources, SandboxSpec
 from sandlot.model.volume import from_flags
 
-# What the server puts in `app.state.mcp`. It takes a sandbox's id, or what to make one from.
+# Answers a request. It takes a sandbox's id, or what to make one from.
 Speaker = Callable[[SandboxSpec | str, Scope, Receive, Send], Awaitable[None]]
 Many = Annotated[list[str] | None, Query()]
 

@@ -14,6 +14,7 @@ BLOCK = tarfile.BLOCKSIZE
 END = bytes(2 * BLOCK)
 _MAX_HEADER_BYTES = 1 << 20
 _FAILURE = "SANDLOT.error"
+_PAX_FIELDS = ("path", "linkpath", "size", "uid", "gid", "mtime")
 _EXTENSIONS = {
     tarfile.XHDTYPE: None,
     tarfile.XGLTYPE: None,
@@ -153,14 +154,7 @@ class Parser:
                 raise SandlotError.from_json(json.loads(value))
             if key.startswith("GNU.sparse"):
                 raise ValueError("sparse files are not supported")
-            if kind == tarfile.XHDTYPE and key in (
-                "path",
-                "linkpath",
-                "size",
-                "uid",
-                "gid",
-                "mtime",
-            ):
+            if kind == tarfile.XHDTYPE and key in _PAX_FIELDS:
                 self._overrides[key] = value
 
     def _member(self, info: tarfile.TarInfo) -> Member:

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import os
 import ssl
 
-from sandlot.node.egress.authority import new_authority
+from sandlot.node.egress.authority import load_chain, new_authority
 
 
 class Identity:
@@ -18,7 +17,5 @@ class Identity:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER if listening else ssl.PROTOCOL_TLS_CLIENT)
         context.check_hostname, context.verify_mode = False, ssl.CERT_REQUIRED
         context.minimum_version = ssl.TLSVersion.TLSv1_3
-        with open(os.memfd_create("identity"), "wb", buffering=0) as file:  # ssl reads only files
-            file.write(self._whole)
-            context.load_cert_chain(f"/proc/self/fd/{file.fileno()}")
+        load_chain(context, self._whole)
         return context

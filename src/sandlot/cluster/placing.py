@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import contextlib
 import dataclasses
 import itertools
@@ -21,6 +20,7 @@ from sandlot.cluster.volumes import Volumes
 from sandlot.images import replica
 from sandlot.model.errors import InvalidRequest, NoCapacity
 from sandlot.model.node import Holding, Placement, Ref
+from sandlot.model.tasks import wait_at_most
 from sandlot.model.template import Template
 
 _POOLS_TRIED = 3
@@ -145,8 +145,7 @@ class Placing:
         if ray_id not in self._roster.members:
             await self._roster.refresh()
         if member := self._roster.members.get(ray_id):
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(member.up.wait(), _ROUND_SECONDS)
+            await wait_at_most(_ROUND_SECONDS, member.up)
             if need.fits(member):
                 return member
         raise NoCapacity("the only node with room is not ready")

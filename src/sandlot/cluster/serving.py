@@ -74,9 +74,8 @@ class Serving(Connection):
             return None
         if isinstance(made, contextlib.AbstractAsyncContextManager):
             async with made as self._objects[number]:
-                with contextlib.suppress(
-                    asyncio.CancelledError
-                ):  # so that it is left in good order
+                # So that it is left in good order.
+                with contextlib.suppress(asyncio.CancelledError):
                     await self._ask(number, Kind.ENTERED)
                 del self._objects[number]
             return None

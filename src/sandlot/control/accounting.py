@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import time
 from dataclasses import dataclass
 from datetime import datetime
@@ -65,11 +66,8 @@ class Accounting:
         project: str | None,
     ) -> UsageReport:
         """By default of this month and the caller's project. An operator's report by project has all."""
-        first, last = allowance.month_start(), time.time()
-        first, last = (
-            codec.timestamp(start) if start else first,
-            codec.timestamp(end) if end else last,
-        )
+        first = codec.timestamp(start) if start else allowance.month_start()
+        last = codec.timestamp(end) if end else time.time()
         if project not in (None, caller.project_id):
             caller.require(Scope.OPERATOR)
         if not project and not (by == "project" and Scope.OPERATOR in caller.scopes):
@@ -79,26 +77,15 @@ class Accounting:
         if by == "day" and last - first > _MAX_DAYS * _DAY:
             raise TooLarge(f"a report by day covers at most {_MAX_DAYS} days")
 
-        def days(connection: Connection) -> list[UsageRow]:
-            return [
-                UsageRow(
-                    **vars(
-                        usage.total(
-                            connection, max(day, first), min(day + _DAY, last), project=project
-                        )
-                    ),
-                    id=codec.moment(day).date().isoformat(),
-                    name=None,
-                )
-                for day in range(int(first // _DAY * _DAY), int(last) + (last % 1 > 0), _DAY)
-            ]
+        def of_day(connection: Connection, day: int) -> UsageRow:
+            used = usage.total(connection, max(day, first), min(day + _DAY, last), project=project)
+            return UsageRow(**vars(used), id=codec.moment(day).date().isoformat(), name=None)
 
         def look(connection: Connection) -> list[UsageRow]:
-            return (
-                days(connection)
-                if by == "day"
-                else usage.rows(connection, by, first, last, _MAX_ROWS + 1, project=project)
-            )
+            if by != "day":
+                return usage.rows(connection, by, first, last, _MAX_ROWS + 1, project=project)
+            days = range(int(first // _DAY * _DAY), math.ceil(last), _DAY)
+            return [of_day(connection, day) for day in days]
 
         if len(rows := await self._db.read(look)) > _MAX_ROWS:
             raise TooLarge(f"the report has more than {_MAX_ROWS} rows", "ask for a shorter time")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import hashlib
 import time
 from collections.abc import AsyncGenerator
@@ -35,6 +34,7 @@ from sandlot.model.ids import new_id
 from sandlot.model.outage import patiently
 from sandlot.model.paging import Page
 from sandlot.model.sandbox import IDLE_PAUSE_SECONDS, SandboxSpec
+from sandlot.model.tasks import wait_at_most
 from sandlot.model.team import Caller, Scope
 from sandlot.store import agents, events, idempotency, projects, sandboxes
 from sandlot.store.agents import AgentRecord
@@ -60,22 +60,23 @@ def _hand_message(connection: Connection, caller: Caller, agent: AgentRecord, te
 
 
 class Agents:
-    def __init__(self, context: Context, sandboxes: Sandboxes, turns: AgentTurns) -> None:
+    def __init__(
+        self, context: Context, sandboxes: Sandboxes, turns: AgentTurns, assistant: Assistant | None
+    ) -> None:
         self._db, self._sandboxes, self._turns = context.db, sandboxes, turns
-        self.assistant: Assistant | None = None
-        self.ceiling = Budget()
+        self.assistant, self._ceiling = assistant, context.quotas.agent_turn
 
     def model(self) -> ModelInfo:
         name = self.assistant.name if self.assistant else None
         hint = None if name else HOW_TO_SET_A_MODEL
-        return ModelInfo(name, hint, self.ceiling.steps, self.ceiling.tokens)
+        return ModelInfo(name, hint, self._ceiling.steps, self._ceiling.tokens)
 
     def _admit(self, caller: Caller, asked: AgentSpec | FollowUp) -> tuple[Assistant, Budget]:
         for scope in Scope.MANAGE, Scope.RUN, Scope.READ:
             caller.require(scope)
         if not self.assistant:
             raise no_model()
-        most = self.ceiling
+        most = self._ceiling
         steps = asked.max_steps or min(USUAL_STEPS, most.steps)
         tokens = asked.max_tokens or min(USUAL_TOKENS, most.tokens)
         if steps > most.steps or tokens > most.tokens:
@@ -173,6 +174,5 @@ class Agents:
             if agent.state != AgentState.WORKING:
                 yield agent.info()
                 return
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(written.wait(), _QUIET_SECONDS)
+            await wait_at_most(_QUIET_SECONDS, written)
             await asyncio.sleep(_PACE_SECONDS)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import time
 from collections.abc import AsyncGenerator
 
@@ -14,6 +13,7 @@ from sandlot.model.checks import check_whole
 from sandlot.model.events import Event, EventQuery
 from sandlot.model.outage import patiently
 from sandlot.model.paging import Page
+from sandlot.model.tasks import wait_at_most
 from sandlot.model.team import Caller
 from sandlot.store import events
 
@@ -67,6 +67,5 @@ class Audit:
             if not batch.next_cursor:
                 if not follow:
                     return
-                with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(written.wait(), _QUIET_SECONDS)
+                await wait_at_most(_QUIET_SECONDS, written)
                 await asyncio.sleep(_PACE_SECONDS)

@@ -8,9 +8,9 @@ from collections.abc import AsyncGenerator, AsyncIterable, Mapping
 
 from sandlot.control.context import Context
 from sandlot.model import codec
-from sandlot.model.blobs import once
+from sandlot.model.blobs import find_whole, put_whole
 from sandlot.model.build import BuildSpec
-from sandlot.model.errors import NotFound, Unavailable
+from sandlot.model.errors import Unavailable
 
 
 class Handover:
@@ -21,14 +21,12 @@ class Handover:
         await self._blobs.put(f"{self._folder}/input", content)
         # Last, since it says that the input is whole. Sealed, since it may hold a login.
         sealed = self._vault.seal(json.dumps(codec.dump(amendments)), self._folder)
-        await self._blobs.put(f"{self._folder}/amendments", once(sealed))
+        await put_whole(self._blobs, f"{self._folder}/amendments", sealed)
 
     async def find(self, spec: BuildSpec) -> tuple[BuildSpec, AsyncGenerator[bytes]] | None:
-        try:
-            pieces = [data async for data in self._blobs.get(f"{self._folder}/amendments")]
-        except NotFound:
+        if not (sealed := await find_whole(self._blobs, f"{self._folder}/amendments")):
             return None
-        amendments = json.loads(self._vault.unseal(b"".join(pieces), self._folder) or "{}")
+        amendments = json.loads(self._vault.unseal(sealed, self._folder) or "{}")
         amended = codec.load(BuildSpec, codec.dump(spec) | amendments)
         return amended, self._blobs.get(f"{self._folder}/input")
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
 from collections.abc import AsyncGenerator
+
+from sandlot.model.tasks import wait_at_most
 
 QUIET_SECONDS = 15
 _MAX_LOG_CHARACTERS = 4 << 20
@@ -31,5 +32,4 @@ class Log:
         while after < len(self.text) or not work.done():
             news, piece = self.news, self.text[after:]
             yield (after := after + len(piece)), piece
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(news.wait(), 0 if work.done() else QUIET_SECONDS)
+            await wait_at_most(0 if work.done() else QUIET_SECONDS, news)

@@ -18,7 +18,7 @@ from sqlalchemy import Connection
 from sandlot.control import allowance
 from sandlot.control.build_input import Handover
 from sandlot.control.build_log import QUIET_SECONDS, Log
-from sandlot.control.context import Context
+from sandlot.control.context import Context, note
 from sandlot.control.grants import Grants
 from sandlot.control.making import Making, Task
 from sandlot.control.templates import refuse_built_in
@@ -33,7 +33,7 @@ from sandlot.model.ids import new_id
 from sandlot.model.network import Network
 from sandlot.model.outage import despite_outage
 from sandlot.model.paging import Page
-from sandlot.model.tasks import Tasks
+from sandlot.model.tasks import Tasks, wait_at_most
 from sandlot.model.team import Caller
 from sandlot.store import builds, events, projects
 from sandlot.store.idempotency import Attempt
@@ -132,9 +132,7 @@ class Builds:
                     "source": spec.source,
                     "image": spec.image,
                 }
-                events.append_to_project(
-                    connection, caller.project_id, caller.key_id, "build.started", **facts
-                )
+                note(connection, caller, "build.started", **facts)
             return info
 
         with self._peers.holding(_RUNS + new.id) as held:
@@ -315,5 +313,4 @@ class Builds:
             if info.ended_at:
                 yield info
                 return
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(news.wait(), QUIET_SECONDS)
+            await wait_at_most(QUIET_SECONDS, news)

@@ -9,12 +9,13 @@ from dataclasses import dataclass
 from sqlalchemy import Connection
 
 from sandlot.control.vault import Vault
+from sandlot.model.agent import Budget
 from sandlot.model.blobs import Blobs
 from sandlot.model.checks import MAX_PATH_BYTES, check_text
 from sandlot.model.errors import Conflict, SandlotError, Unavailable
 from sandlot.model.node import Node
 from sandlot.model.sandbox import State, ended_error, paused_error
-from sandlot.model.team import Caller
+from sandlot.model.team import Caller, Limits
 from sandlot.store import events, sandboxes
 from sandlot.store.commands import Segment
 from sandlot.store.database import Database
@@ -30,6 +31,10 @@ class Quotas:
     paused_retention: float
     connections: int  # recorded per sandbox, of the allowed and of the refused
     price: float  # of a unit for an hour
+    agent_turn: Budget
+
+    def retention_of(self, project: Limits) -> float:
+        return min(project.retention or self.retention, self.retention)
 
 
 @dataclass(frozen=True)
@@ -57,9 +62,7 @@ class Context:
 
     async def note(self, caller: Caller, kind: str, /, **facts: object) -> None:
         """An event about the project as a whole."""
-        await self.db.write(
-            lambda c: events.append_to_project(c, caller.project_id, caller.key_id, kind, **facts)
-        )
+        await self.db.write(lambda c: note(c, caller, kind, **facts))
 
     async def note_failure(
         self, sandbox: SandboxRecord, actor: str, kind: str, error: Exception
@@ -69,6 +72,11 @@ class Context:
                 await self.db.write(
                     lambda c: events.append(c, sandbox, actor, kind, error=error.message)
                 )
+
+
+def note(connection: Connection, caller: Caller, kind: str, /, **facts: object) -> None:
+    """As `Context.note`, within a transaction."""
+    events.append_to_project(connection, caller.project_id, caller.key_id, kind, **facts)
 
 
 def require_alive(sandbox: SandboxRecord) -> None:

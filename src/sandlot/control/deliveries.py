@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import json
 import logging
 import random
@@ -19,7 +18,7 @@ from sandlot.control.signatures import Signer
 from sandlot.model.errors import SandlotError
 from sandlot.model.events import SYSTEM, Event, EventQuery
 from sandlot.model.outage import despite_outage
-from sandlot.model.tasks import Tasks
+from sandlot.model.tasks import Tasks, wait_at_most
 from sandlot.model.webhook import Delivery, DeliveryState
 from sandlot.store import events, webhooks
 from sandlot.store.webhooks import WebhookRecord
@@ -132,8 +131,7 @@ class Deliveries:
             if next_at is None and not woken.is_set():
                 del self._senders[webhook_id]
                 return
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(woken.wait(), (next_at or 0) - time.time())
+            await wait_at_most((next_at or 0) - time.time(), woken)
 
     async def _send_due(self, webhook_id: str) -> float | None:
         """Returns when to look again."""

@@ -14,7 +14,7 @@ from typing import Any
 from sqlalchemy import Connection
 
 from sandlot.control.connections import Connections
-from sandlot.control.context import Context, require_alive
+from sandlot.control.context import Context, note, require_alive
 from sandlot.control.turns import Turns
 from sandlot.model import codec
 from sandlot.model.access import Access, RuleSecret
@@ -172,7 +172,7 @@ class Grants:
     ) -> None:
         def write(connection: Connection) -> list[SandboxRecord]:
             change(connection)
-            events.append_to_project(connection, caller.project_id, caller.key_id, kind, name=name)
+            note(connection, caller, kind, name=name)
             holders = [
                 record
                 for record in sandboxes.awake(connection)

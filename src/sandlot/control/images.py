@@ -20,6 +20,7 @@ from sandlot.images.reference import Reference
 from sandlot.images.shelf import Shelf
 from sandlot.model.build import Login
 from sandlot.model.errors import SandlotError
+from sandlot.model.tasks import wait_at_most
 from sandlot.model.team import DEFAULT_PROJECT
 from sandlot.model.template import Template
 from sandlot.store import templates
@@ -79,8 +80,7 @@ class Images:
             except (SandlotError, OSError) as error:
                 log.warning("templates could not be swept: %s", error)
                 is_tidy = False
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._changed.wait(), None if is_tidy else _RECHECK_SECONDS)
+            await wait_at_most(None if is_tidy else _RECHECK_SECONDS, self._changed)
 
     async def sweep_depot_forever(self) -> None:
         """Another server may be about to record a version, so it must be unwanted at two looks."""

@@ -9,14 +9,14 @@ from collections.abc import AsyncGenerator, AsyncIterable
 from sqlalchemy import Connection
 
 from sandlot.control import allowance
-from sandlot.control.context import Context
+from sandlot.control.context import Context, note
 from sandlot.model import codec
 from sandlot.model.errors import SandlotError, TooLarge
 from sandlot.model.ids import new_id
 from sandlot.model.job import JobSpec
 from sandlot.model.sandbox import MIB
 from sandlot.model.team import Caller
-from sandlot.store import events, job_archives, uploads
+from sandlot.store import job_archives, uploads
 
 _FORMAT = 1
 _MAX_ARCHIVE_MIB = 4096
@@ -66,9 +66,7 @@ class JobInputs:
             allowance.check_storage(connection, project_id, size)
             uploads.finish(connection, upload_id, size)
             facts = {"id": upload_id, "size": size}
-            events.append_to_project(
-                connection, project_id, caller.key_id, "job.files_uploaded", **facts
-            )
+            note(connection, caller, "job.files_uploaded", **facts)
 
         await self._db.write(begin)
         try:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from sqlalchemy import Connection
 
 from sandlot.control import allowance
-from sandlot.control.context import Context
+from sandlot.control.context import Context, note
 from sandlot.control.job_inputs import JobInputs, archive_ids, title
 from sandlot.control.job_queue import JobQueue
 from sandlot.model.errors import Conflict, RateLimited
@@ -89,9 +89,7 @@ class JobIntake:
             if new:
                 _check_room(connection, project_id)
                 facts = {"ids": new, "batch_id": batch_id}
-                events.append_to_project(
-                    connection, project_id, caller.key_id, "job.submitted", **facts
-                )
+                note(connection, caller, "job.submitted", **facts)
             described = [jobs.describe(connection, job) for job in records]
             return Submission(batch_id, described, str(events.last_number(connection)))
 

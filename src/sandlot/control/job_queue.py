@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import collections
-import contextlib
 import logging
 import time
 from functools import partial
@@ -156,17 +155,11 @@ class JobQueue:
                 log.exception("old jobs could not be deleted")
 
     def _stale(self, connection: Connection) -> list[str]:
-        now, usual = time.time(), self._context.quotas.retention
+        now = time.time()
         # A job is what stops its webhook from being replayed, so it outlasts the signature.
         kept = FROM_WEBHOOK, now - 2 * WINDOW_SECONDS
         for name, limits in projects.all_limits(connection).items():
-            before = now - min(limits.retention or usual, usual)
+            before = now - self._context.quotas.retention_of(limits)
             if found := jobs.stale(connection, name, before, kept, _PER_ROUND):
                 return found
         return []
-
-
-async def wait_for(news: asyncio.Event, give_up: float) -> bool:
-    with contextlib.suppress(TimeoutError):
-        return await asyncio.wait_for(news.wait(), give_up - time.monotonic())
-    return False

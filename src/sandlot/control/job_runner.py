@@ -202,7 +202,9 @@ class JobRunner:
 
     async def kill_sandbox(self, job: JobRecord) -> str | None:
         """Also one that the job's record does not name yet. Returns its id."""
-        found = await self._db.read(lambda c: jobs.made_under(c, job.project_id, _sandbox_key(job)))
+        found = await self._db.read(
+            lambda c: idempotency.made_under(c, job.project_id, _sandbox_key(job))
+        )
         if found:
             with contextlib.suppress(NotFound):
                 await self._sandboxes.kill(Caller(job.project_id, job.key_id), found)
@@ -218,7 +220,7 @@ class JobRunner:
         job, command = jobs.get(connection, job.project_id, job.id), None
         if sandbox_id:
             job = jobs.update(connection, job, sandbox_id=sandbox_id)
-            if command_id := jobs.made_under(connection, job.project_id, _command_key(job)):
+            if command_id := idempotency.made_under(connection, job.project_id, _command_key(job)):
                 command = commands.get(connection, sandbox_id, command_id)
         fault: Fault | None
         if command and command.status == Status.EXITED and not command.exit_code:

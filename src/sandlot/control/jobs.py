@@ -10,10 +10,10 @@ from collections.abc import AsyncIterable, Sequence
 from sqlalchemy import Connection
 
 from sandlot.control.commands import Commands
-from sandlot.control.context import Context
+from sandlot.control.context import Context, note
 from sandlot.control.job_inputs import JobInputs
 from sandlot.control.job_intake import JobIntake, Terms, require_rights
-from sandlot.control.job_queue import JobQueue, wait_for
+from sandlot.control.job_queue import JobQueue
 from sandlot.control.job_runner import JobRunner
 from sandlot.control.keys import Keys
 from sandlot.control.projects import Projects
@@ -30,13 +30,18 @@ from sandlot.model.job import (
     check_concurrency,
 )
 from sandlot.model.paging import Page
+from sandlot.model.tasks import wait_at_most
 from sandlot.model.team import Caller
-from sandlot.store import events, jobs
+from sandlot.store import jobs
 from sandlot.store.idempotency import Attempt
 
 MAX_WAIT_SECONDS = 600
 _CANCEL_SECONDS = 10
 _OUTCOMES_AT_ONCE = 100
+
+
+async def _wait_until(give_up: float, news: asyncio.Event) -> bool:
+    return await wait_at_most(give_up - time.monotonic(), news)
 
 
 def _deadline(wait: float) -> float:
@@ -112,7 +117,7 @@ class Jobs:
             job = await self._db.read(lambda c: jobs.describe(c, jobs.get(c, project_id, job_id)))
             if job.state == JobState.ENDED or time.monotonic() >= give_up:
                 return job
-            await wait_for(news, give_up)
+            await _wait_until(give_up, news)
             await self._keys.current(caller.key_id)  # it may have been revoked meanwhile
 
     async def page(
@@ -142,7 +147,7 @@ class Jobs:
 
         while True:
             news = self._queue.next_end(project_id)
-            if (page := await self._db.read(look)).items or not await wait_for(news, give_up):
+            if (page := await self._db.read(look)).items or not await _wait_until(give_up, news):
                 return page
             await self._keys.current(caller.key_id)
 
@@ -161,14 +166,12 @@ class Jobs:
             if not jobs.exists(connection, *which):
                 raise NotFound(f"there is no {kind} {value!r}", "sandlot job ls")
             if jobs.cancel(connection, *which):
-                events.append_to_project(
-                    connection, which[0], caller.key_id, "job.cancel_requested", **{by: value}
-                )
+                note(connection, caller, "job.cancel_requested", **{by: value})
 
         await self._db.write(write)
         self._queue.wake_all()
         while True:
             news = self._queue.next_end(caller.project_id)
             waiting = await self._db.read(lambda c: jobs.any_cancelling(c, *which))
-            if not waiting or not await wait_for(news, give_up):
+            if not waiting or not await _wait_until(give_up, news):
                 return

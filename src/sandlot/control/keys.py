@@ -35,7 +35,7 @@ def new_key() -> str:
     return "e2b_" + secrets.token_hex(24)
 
 
-def _digest(key: str) -> str:
+def digest_of(key: str) -> str:
     # A key is 192 random bits, so a fast hash protects it as well as a slow one would.
     return hashlib.sha256(key.encode(errors="replace")).hexdigest()
 
@@ -84,7 +84,7 @@ class Keys:
     async def authenticate(self, key: str | None) -> Caller:
         if not key:
             raise Unauthorized("this needs an API key, as `Authorization: Bearer KEY`", _HINT)
-        if not (caller := await self._caller(_digest(key), keys.find)):
+        if not (caller := await self._caller(digest_of(key), keys.find)):
             raise Unauthorized("this server does not know that API key", _HINT)
         return caller
 
@@ -112,7 +112,7 @@ class Keys:
         """
 
         def replace(connection: Connection) -> None:
-            if keys.find(connection, _digest(key)):
+            if keys.find(connection, digest_of(key)):
                 return
             if DEFAULT_PROJECT not in projects.all_limits(connection):
                 projects.put(connection, DEFAULT_PROJECT, Limits())
@@ -120,11 +120,11 @@ class Keys:
                 if old.name == _OWNER and not old.revoked_at and self._peers.alone:
                     _revoke(connection, old, SYSTEM)
             record = KeyRecord(
-                new_id("key"), DEFAULT_PROJECT, _OWNER, _digest(key), list(Scope), time.time()
+                new_id("key"), DEFAULT_PROJECT, _OWNER, digest_of(key), list(Scope), time.time()
             )
             _insert(connection, record, SYSTEM)
 
-        if not await self._db.read(lambda c: keys.find(c, _digest(key))):
+        if not await self._db.read(lambda c: keys.find(c, digest_of(key))):
             await self._db.write(replace)
 
     async def create(self, caller: Caller, spec: KeySpec) -> KeyInfo:
@@ -142,7 +142,7 @@ class Keys:
         )
         limits = spec.sandbox_id, spec.spending_cap, expires_at
         record = KeyRecord(
-            new_id("key"), project_id, spec.name, _digest(key), spec.scopes or [], now, *limits
+            new_id("key"), project_id, spec.name, digest_of(key), spec.scopes or [], now, *limits
         )
 
         def write(connection: Connection) -> None:

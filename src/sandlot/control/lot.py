@@ -47,6 +47,7 @@ from sandlot.control.workshop import Tools, kill_abandoned
 from sandlot.images import builtin
 from sandlot.images.pull import Registries
 from sandlot.images.shelf import Shelf
+from sandlot.model.agent import Assistant
 from sandlot.model.checks import check_text
 from sandlot.model.errors import SandlotError
 from sandlot.model.outage import despite_outage
@@ -72,7 +73,9 @@ class Stock:
 
 
 class Lot:
-    def __init__(self, context: Context, stock: Stock, origins: Origins) -> None:
+    def __init__(
+        self, context: Context, stock: Stock, origins: Origins, assistant: Assistant | None
+    ) -> None:
         self._context = context
         self.connections = Connections(context)
         recorder = self._recorder = Recorder(context, self.connections)
@@ -114,7 +117,7 @@ class Lot:
         self.signing_key = context.vault.signing_key()
         self.accounting = Accounting(context, self.sandboxes, self.pausing)
         self.agent_turns = AgentTurns(context.db, self.keys, self.sessions)
-        self.agents = Agents(context, self.sandboxes, self.agent_turns)
+        self.agents = Agents(context, self.sandboxes, self.agent_turns, assistant)
         sweeps = (
             self.agent_turns.sweep,
             self.previews.sweep,

@@ -97,7 +97,7 @@ class Previews:
             record.origin + ("/" if record.public else f"/?{TOKEN_PARAMETER}={token}"),
             {TOKEN_HEADER: token},
             codec.moment(record.created_at),
-            None if record.expires_at is None else codec.moment(record.expires_at),
+            codec.moment_if_any(record.expires_at),
         )
 
     async def create(

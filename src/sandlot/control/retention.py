@@ -7,7 +7,7 @@ from functools import partial
 
 from sqlalchemy import Connection
 
-from sandlot.control.context import Context, blob_folder
+from sandlot.control.context import Context, blob_folder, note
 from sandlot.model.errors import Conflict
 from sandlot.model.events import SYSTEM
 from sandlot.model.sandbox import State
@@ -32,9 +32,7 @@ class Retention:
             if last := events.last_of(connection, sandbox_id):
                 # First, so that the number of an event that goes is never given out again.
                 facts = {"id": sandbox_id, "events": last[0], "last_hash": last[1]}
-                events.append_to_project(
-                    connection, caller.project_id, caller.key_id, "sandbox.erased", **facts
-                )
+                note(connection, caller, "sandbox.erased", **facts)
             keys.delete_for_sandbox(connection, sandbox_id)
             sandboxes.delete(connection, sandbox_id, State.ENDED)
 
@@ -46,8 +44,7 @@ class Retention:
         def due(connection: Connection) -> list[tuple[str, float, list[str], bool]]:
             found = []
             for name, limits in projects.all_limits(connection).items():
-                usual = self._context.quotas.retention
-                before = time.time() - min(limits.retention or usual, usual)
+                before = time.time() - self._context.quotas.retention_of(limits)
                 ended = sandboxes.ended_before(connection, name, before, _PER_ROUND)
                 found.append((name, before, ended, events.has_stale(connection, name, before)))
             return found

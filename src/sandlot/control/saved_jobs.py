@@ -9,7 +9,7 @@ import time
 from sqlalchemy import Connection
 
 from sandlot.control import allowance, signatures
-from sandlot.control.context import Context
+from sandlot.control.context import Context, note
 from sandlot.control.job_inputs import JobInputs, archive_ids, title
 from sandlot.control.job_intake import JobIntake, Terms, require_rights
 from sandlot.control.job_queue import FROM_WEBHOOK
@@ -22,7 +22,7 @@ from sandlot.model.ids import new_id
 from sandlot.model.job import JobFile, JobInfo, JobSpec, SavedJobInfo, SavedJobSpec
 from sandlot.model.payload import Payload
 from sandlot.model.team import Caller, Scope
-from sandlot.store import events, job_archives, saved_jobs
+from sandlot.store import job_archives, saved_jobs
 from sandlot.store.saved_jobs import SavedJobRecord
 
 _MAX_SAVED = 200
@@ -66,9 +66,7 @@ class SavedJobs:
             job_archives.hold(connection, project_id, record.id, archive_ids(spec.job))
             job_archives.free(connection, project_id, before)
             facts = {"id": record.id, "name": name, "cmd": spec.job.cmd}
-            events.append_to_project(
-                connection, project_id, caller.key_id, "saved_job.set", **facts
-            )
+            note(connection, caller, "saved_job.set", **facts)
             return record
 
         record = await self._db.write(write)
@@ -87,9 +85,7 @@ class SavedJobs:
                 raise NotFound(f"there is no saved job {name!r}", "sandlot job saved")
             saved_jobs.delete(connection, record.id)
             job_archives.free(connection, project_id, job_archives.let_go(connection, record.id))
-            events.append_to_project(
-                connection, project_id, caller.key_id, "saved_job.deleted", id=record.id, name=name
-            )
+            note(connection, caller, "saved_job.deleted", id=record.id, name=name)
 
         await self._db.write(write)
 

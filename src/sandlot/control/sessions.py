@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import hashlib
 import secrets
 import time
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from sandlot.control.keys import Keys
+from sandlot.control.keys import Keys, digest_of
 from sandlot.model import codec
 from sandlot.model.errors import Forbidden, Unauthorized
 from sandlot.model.events import SYSTEM
@@ -31,10 +30,6 @@ class Session:
     expires_at: datetime
 
 
-def _digest(token: str) -> str:
-    return hashlib.sha256(token.encode(errors="replace")).hexdigest()
-
-
 class Sessions:
     def __init__(self, db: Database, keys: Keys) -> None:
         self._db, self._keys = db, keys
@@ -43,7 +38,7 @@ class Sessions:
         caller.require(Scope.READ)
         token, until = prefix + secrets.token_hex(24), time.time() + seconds
         until = min(until, caller.expires_at or until)
-        record = SessionRecord(_digest(token), caller.key_id, origin, until)
+        record = SessionRecord(digest_of(token), caller.key_id, origin, until)
         await self._db.write(lambda c: sessions.insert(c, record))
         return Session(token, codec.moment(until))
 
@@ -75,7 +70,7 @@ class Sessions:
     async def _find(self, prefix: str, token: str) -> SessionRecord | None:
         if not token.startswith(prefix):
             return None
-        return await self._db.read(lambda c: sessions.find(c, _digest(token)))
+        return await self._db.read(lambda c: sessions.find(c, digest_of(token)))
 
     async def authenticate(self, token: str) -> tuple[Caller, str]:
         """With the origin that it is good for."""
@@ -91,4 +86,4 @@ class Sessions:
                 await asyncio.wait_for(self._keys.lapse(caller), _RECHECK_SECONDS)
 
     async def close(self, token: str) -> None:
-        await self._db.write(lambda c: sessions.delete(c, _digest(token)))
+        await self._db.write(lambda c: sessions.delete(c, digest_of(token)))

@@ -112,10 +112,8 @@ async def _survey(
     budget: tuple[int, int],
     select: Select | None,
 ) -> Survey:
-    (found, truncated), (before, cut) = (
-        await disk.differences(below),
-        await earlier.differences(below) if earlier else ([], False),
-    )
+    found, truncated = await disk.differences(below)
+    before, cut = await earlier.differences(below) if earlier else ([], False)
     now, then = {d.path: d for d in found}, {d.path: d for d in before}
     differences = await asyncio.to_thread(_between, then, now) if then else found
     if not differences:
@@ -141,10 +139,8 @@ class Surveys:
         self._context, self._db, self._node = context, context.db, context.node
         self._pausing, self._shelf = pausing, shelf
         self._tasks = Tasks()
-        self._turns, self._restores = (
-            asyncio.Semaphore(_KEPT_AT_ONCE),
-            asyncio.Semaphore(_KEPT_AT_ONCE),
-        )
+        self._turns = asyncio.Semaphore(_KEPT_AT_ONCE)
+        self._restores = asyncio.Semaphore(_KEPT_AT_ONCE)
         self._waiting: set[asyncio.Task[None]] = set()
 
     async def stop(self) -> None:
@@ -208,9 +204,8 @@ class Surveys:
     ) -> tuple[str, Survey]:
         """Also returns the folder. Raises NotKept."""
         sandbox = await self._context.sandbox(caller, sandbox_id)
-        below = "/" + posixpath.normpath(guest_path(sandbox.template.workdir, path or ".")).lstrip(
-            "/"
-        )
+        given = guest_path(sandbox.template.workdir, path or ".")
+        below = "/" + posixpath.normpath(given).lstrip("/")
         async with contextlib.AsyncExitStack() as stack:
             earlier = None
             if since is not None:

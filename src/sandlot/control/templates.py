@@ -11,7 +11,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from sqlalchemy import Connection
 
 from sandlot.cache import Progress
-from sandlot.control.context import Context
+from sandlot.control.context import Context, note
 from sandlot.control.images import Images
 from sandlot.images import builtin
 from sandlot.images.shelf import Shelf
@@ -25,7 +25,7 @@ from sandlot.model.sandbox import SandboxSpec
 from sandlot.model.snapshot import Checkpoint
 from sandlot.model.team import Caller
 from sandlot.model.template import LATEST, Template, TemplateInfo, TemplateVersion, check_tag
-from sandlot.store import events, templates
+from sandlot.store import templates
 from sandlot.store.templates import VersionRecord
 
 log = logging.getLogger(__name__)
@@ -36,10 +36,6 @@ TEMPLATES_CHANGED = "templates"
 BuiltIn = Callable[[Caller | None, str, Progress], Awaitable[Template | None]]
 # Saves a sandbox in which the start command is ready. It queues for at most so many seconds.
 WarmUp = Callable[[Caller, Template, float], Awaitable[Checkpoint]]
-
-
-def _note(connection: Connection, caller: Caller, kind: str, **facts: object) -> None:
-    events.append_to_project(connection, caller.project_id, caller.key_id, kind, **facts)
 
 
 def _split(reference: str) -> tuple[str, str | None]:
@@ -103,9 +99,7 @@ class Templates:
             try:
                 yield await self._warmed(caller, template, spec.wait, progress)
             except SnapshotDamaged:
-                await self._keep_memory(
-                    caller.project_id, template, None
-                )  # the next one saves anew
+                await self._keep_memory(caller.project_id, template, None)  # the next saves anew
                 raise
 
     async def _with_memory(self, project_id: str, template: Template) -> Template | None:
@@ -185,9 +179,10 @@ class Templates:
         records, pools = await self._db.read(
             lambda c: (templates.versions(c, project_id, name), templates.pools(c))
         )
-        names = [
-            n for n in (*builtin.NAMES, *sorted({r.name for r in records})) if name in (None, n)
-        ]
+        # A warm built-in one has a record too, for its memory.
+        records = [record for record in records if record.name not in builtin.NAMES]
+        known = *builtin.NAMES, *sorted({record.name for record in records})
+        names = [own for own in known if name in (None, own)]
         if name and not names:
             _choose([], name)
         return [
@@ -195,7 +190,7 @@ class Templates:
                 own,
                 own in builtin.NAMES,
                 pools.get((project_id, own), self._base_pool if own == "base" else 0),
-                [r.info for r in records if r.name == own and own not in builtin.NAMES],
+                [r.info for r in records if r.name == own],
             )
             for own in names
         ]
@@ -239,7 +234,7 @@ class Templates:
             record = _choose(templates.versions(connection, caller.project_id, name), reference)
             info = dataclasses.replace(record.info, tags=sorted({*record.info.tags, tag}))
             templates.put(connection, dataclasses.replace(record, info=info))
-            _note(connection, caller, "template.tagged", name=name, version=info.version, tag=tag)
+            note(connection, caller, "template.tagged", name=name, version=info.version, tag=tag)
 
         check_tag(tag)
         refuse_built_in(name := _split(reference)[0])
@@ -262,7 +257,7 @@ class Templates:
                     )
                 else:
                     templates.delete(connection, record)
-            _note(connection, caller, "template.deleted", reference=reference)
+            note(connection, caller, "template.deleted", reference=reference)
 
         name, selector = _split(reference)
         refuse_built_in(name)
@@ -271,7 +266,7 @@ class Templates:
     async def set_pool(self, caller: Caller, name: str, size: int) -> TemplateInfo:
         def write(connection: Connection) -> None:
             templates.set_pool(connection, caller.project_id, name, size)
-            _note(connection, caller, "template.pool_set", name=name, size=size)
+            note(connection, caller, "template.pool_set", name=name, size=size)
 
         check_whole("pool_size", size, 0, MAX_POOL_SIZE)
         if name == "base":

@@ -7,14 +7,14 @@ import dataclasses
 from sqlalchemy import Connection
 
 from sandlot.control import allowance
-from sandlot.control.context import Context
+from sandlot.control.context import Context, note
 from sandlot.control.files import ManagedFiles
-from sandlot.model.checks import check_name
+from sandlot.model.checks import check_name, check_text
 from sandlot.model.paging import Page
 from sandlot.model.sandbox import MIB
 from sandlot.model.team import Caller
 from sandlot.model.volume import VolumeInfo, VolumeSpec
-from sandlot.store import events, volumes
+from sandlot.store import volumes
 
 
 def _key(caller: Caller, name: str) -> str:
@@ -29,6 +29,8 @@ class Volumes:
     async def create(
         self, caller: Caller, spec: VolumeSpec, idempotency_key: str | None = None
     ) -> VolumeInfo:
+        if idempotency_key is not None:
+            check_text("Idempotency-Key", idempotency_key, 255)
         facts = caller.project_id, spec, idempotency_key
 
         def is_wanted(connection: Connection) -> bool:
@@ -38,9 +40,7 @@ class Volumes:
 
         def insert(connection: Connection) -> None:
             volumes.insert(connection, *facts)
-            events.append_to_project(
-                connection, caller.project_id, caller.key_id, "volume.created", **vars(spec)
-            )
+            note(connection, caller, "volume.created", **vars(spec))
 
         async with self._context.peers.lock(f"volumes/{caller.project_id}"):
             if await self._db.read(is_wanted):
@@ -61,9 +61,7 @@ class Volumes:
 
         def delete(connection: Connection) -> None:
             volumes.delete(connection, caller.project_id, name)
-            events.append_to_project(
-                connection, caller.project_id, caller.key_id, "volume.deleted", name=name
-            )
+            note(connection, caller, "volume.deleted", name=name)
 
         async with self._context.peers.lock(f"volumes/{caller.project_id}"):
             await self._db.write(delete)
@@ -73,7 +71,9 @@ class Volumes:
         key = _key(caller, name)
         info = await self._db.read(lambda c: volumes.get(c, caller.project_id, name))
 
-        async def note(kind: str, **data: object) -> None:
+        async def note_change(kind: str, **data: object) -> None:
             await self._context.note(caller, kind, volume=name, **data)
 
-        return ManagedFiles(self._node.volume_files(key), "/", ("the volume", info.size_mib), note)
+        return ManagedFiles(
+            self._node.volume_files(key), "/", ("the volume", info.size_mib), note_change
+        )

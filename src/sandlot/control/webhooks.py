@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from sqlalchemy import Connection
 
-from sandlot.control.context import Context
+from sandlot.control.context import Context, note
 from sandlot.control.deliveries import Deliveries
 from sandlot.control.signatures import Signer
 from sandlot.model.checks import check_text
@@ -44,10 +44,6 @@ def _wants(webhook: WebhookRecord, event: Headline) -> bool:
     )
 
 
-def _note(connection: Connection, caller: Caller, kind: str, **facts: object) -> None:
-    events.append_to_project(connection, caller.project_id, caller.key_id, kind, **facts)
-
-
 class Webhooks:
     def __init__(self, context: Context) -> None:
         self._context, self._db = context, context.db
@@ -74,7 +70,7 @@ class Webhooks:
                 raise QuotaExceeded(f"a project can have {_MAX_WEBHOOKS} webhooks")
             id = new_id("hook")
             host = urlsplit(spec.url).hostname  # the rest of a URL is often a secret
-            _note(connection, caller, "webhook.created", id=id, host=host, types=spec.types)
+            note(connection, caller, "webhook.created", id=id, host=host, types=spec.types)
             since = time.time(), events.last_number(connection)
             record = WebhookRecord(id, caller.project_id, spec.url, spec.types, attempt, *since)
             webhooks.insert(connection, record)
@@ -94,7 +90,7 @@ class Webhooks:
     async def delete(self, caller: Caller, webhook_id: str) -> None:
         def write(connection: Connection) -> None:
             webhooks.delete(connection, webhooks.get(connection, caller.project_id, webhook_id).id)
-            _note(connection, caller, "webhook.deleted", id=webhook_id)
+            note(connection, caller, "webhook.deleted", id=webhook_id)
 
         await self._db.write(write)
         self._peers.announce(_CHANGED, webhook_id)
@@ -104,7 +100,7 @@ class Webhooks:
 
         def write(connection: Connection) -> None:
             if webhooks.get(connection, caller.project_id, webhook_id).disabled:
-                _note(connection, caller, "webhook.enabled", id=webhook_id)
+                note(connection, caller, "webhook.enabled", id=webhook_id)
                 last = events.last_number(connection)
                 webhooks.update(connection, webhook_id, disabled=None, seen_number=last)
 
@@ -139,7 +135,7 @@ class Webhooks:
                 found := webhooks.update_delivery(connection, webhook_id, delivery_id, **again)
             ):
                 raise NotFound(f"there is no delivery {delivery_id!r}")
-            _note(connection, caller, "webhook.retried", id=webhook_id, delivery_id=delivery_id)
+            note(connection, caller, "webhook.retried", id=webhook_id, delivery_id=delivery_id)
             return found
 
         delivery = await self._db.write(write)

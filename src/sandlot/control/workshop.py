@@ -47,8 +47,9 @@ class Tools:
 async def kill_abandoned(tools: Tools) -> None:
     """The sandboxes of builds that have gone with their servers."""
     for record in await tools.context.db.read(sandboxes.awake):
-        metadata = record.spec.metadata
-        if MARK in metadata and not await tools.context.peers.is_locked(metadata.get(_HOLDER, "")):
+        # A user may give a sandbox the same metadata, and only Sandlot's own keep no changes.
+        holder = None if record.options.keeps_changes else record.spec.metadata.get(_HOLDER)
+        if holder and not await tools.context.peers.is_locked(holder):
             with contextlib.suppress(NotFound):
                 await tools.sandboxes.kill(Caller(record.project_id, SYSTEM), record.id)
 

@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import asyncio
-import hashlib
 import os
 import posixpath
 from pathlib import Path
 
 from pydantic import BaseModel, RootModel
 
-from sandlot.images import manifests, pull, unpack
+from sandlot.images import digests, manifests, pull, unpack
 from sandlot.images.layers import Budget
 from sandlot.images.manifests import MAX_JSON_BYTES, Descriptor, Manifest
 from sandlot.images.pull import Image
-from sandlot.images.registry import check_digest
 from sandlot.images.shelf import Shelf
 from sandlot.model.errors import InvalidRequest, TooLarge
 from sandlot.model.files import FileType
@@ -32,10 +30,8 @@ class _SavedList(RootModel[list[_Saved]]):
     pass
 
 
-def _describe(path: Path) -> Descriptor:
-    with path.open("rb") as file:
-        value = hashlib.file_digest(file, "sha256").hexdigest()
-    return Descriptor(digest=f"sha256:{value}", size=path.stat().st_size)
+def _blob_name(digest: str) -> str:
+    return "blobs/" + digest.replace(":", "/")
 
 
 def _choose(names: list[list[str]], wanted: str | None) -> int:
@@ -89,26 +85,20 @@ class _Archive:
         return self.file(name).read_bytes()
 
     async def manifest(self, tag_or_digest: str) -> bytes:
-        check_digest(
-            content := self.read("blobs/" + tag_or_digest.replace(":", "/")), tag_or_digest
-        )
+        content = self.read(_blob_name(tag_or_digest))
+        digests.check(content, tag_or_digest, InvalidRequest)
         return content
 
     async def config(self, part: Descriptor) -> bytes:
         return await self.manifest(part.digest)
 
     async def download(self, part: Descriptor, path: Path) -> None:
-        algorithm, _, expected = part.digest.partition(":")
-        os.link(self.file(f"blobs/{algorithm}/{expected}"), path)
-        with path.open("rb") as file:
-            if (
-                await asyncio.to_thread(hashlib.file_digest, file, algorithm)
-            ).hexdigest() != expected:
-                raise InvalidRequest(f"the content of {part.digest} does not match that digest")
+        os.link(self.file(_blob_name(part.digest)), path)
+        await asyncio.to_thread(digests.check, path, part.digest, InvalidRequest)
 
     def as_blob(self, path: Path) -> Descriptor:
-        part = _describe(path)
-        self.files["blobs/" + part.digest.replace(":", "/")] = path
+        part = Descriptor(digest=digests.of(path), size=path.stat().st_size)
+        self.files[_blob_name(part.digest)] = path
         return part
 
     def saved_by_docker(self, wanted: str | None) -> Image:

@@ -174,7 +174,6 @@ class LayerWriter:
 
     def finish(self, id: str | None = None) -> Layer:
         (self.folder / _INDEX).write_text(json.dumps(self.entries))
-        (
-            layer := Layer(self.folder, id or os.urandom(16).hex(), self._size, len(self.entries))
-        ).save()
+        layer = Layer(self.folder, id or os.urandom(16).hex(), self._size, len(self.entries))
+        layer.save()
         return layer

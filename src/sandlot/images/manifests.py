@@ -10,6 +10,7 @@ from typing import Annotated, Any, TypeVar
 import pydantic
 from pydantic import BaseModel, Field
 
+from sandlot.images import digests
 from sandlot.images.shelf import SCRATCH
 from sandlot.model.checks import MAX_PATH_BYTES, check_env, check_text
 from sandlot.model.errors import InvalidRequest
@@ -40,7 +41,7 @@ HERE = Platform()
 
 
 class Descriptor(BaseModel):
-    digest: Annotated[str, Field(pattern=r"^(sha256:[0-9a-f]{64}|sha512:[0-9a-f]{128})$")]
+    digest: Annotated[str, Field(pattern=f"^{digests.PATTERN}$")]
     size: Annotated[int, Field(ge=0)]
     media_type: Annotated[str, Field(alias="mediaType")] = ""
     platform: Platform | None = None

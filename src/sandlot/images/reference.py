@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
+from sandlot.images import digests
 from sandlot.model.errors import InvalidRequest
 
 HUB = "docker.io"
-DIGEST = re.compile(r"(sha256:[0-9a-f]{64}|sha512:[0-9a-f]{128})\Z")
 _PART = r"[a-z0-9]++(?:(?:\.|__?|-++)[a-z0-9]++)*+"
 _NAME = re.compile(rf"({_PART}(?:/{_PART})*+)(?::(\w[\w.-]{{0,127}}))?(?:@(.+))?\Z", re.ASCII)
 _HOST = re.compile(r"([a-z0-9][a-z0-9.-]*|\[[0-9a-f:]+\])(:[1-9][0-9]{0,4})?\Z")
@@ -37,7 +37,7 @@ class Reference:
             not name
             or not _HOST.match(registry)
             or len(text) > 256
-            or (name[3] and not DIGEST.match(name[3]))
+            or (name[3] and not re.fullmatch(digests.PATTERN, name[3]))
         ):
             raise InvalidRequest(
                 f"{text!r} is not the name of an image",

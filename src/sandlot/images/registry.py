@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import base64
 import contextlib
-import hashlib
 import ipaddress
 import json
 import re
@@ -18,6 +17,7 @@ from typing import TypeVar
 import httpx2
 
 from sandlot.cache import Progress
+from sandlot.images import digests
 from sandlot.images.logins import IDENTITY_TOKEN
 from sandlot.images.manifests import MAX_JSON_BYTES, MEDIA_TYPES, Descriptor
 from sandlot.model.build import Login
@@ -45,12 +45,6 @@ class Unreachable(PullFailed):
 
 def is_local(host: str) -> bool:
     return bool((parsed := as_host(host)) and is_loopback(parsed))
-
-
-def check_digest(content: bytes, expected: str) -> None:
-    algorithm, _, value = expected.partition(":")
-    if hashlib.new(algorithm, content).hexdigest() != value:
-        raise PullFailed(f"the content of {expected} does not match that digest")
 
 
 Guard = Callable[[str], Awaitable[None]]  # raises for a URL that must not be asked
@@ -153,9 +147,8 @@ class Repository:
             self._check(reply, "a token")
             try:
                 granted = json.loads(await _bounded(reply))
-                token = re.findall(r"\A[!-~]+\Z", granted.get("token") or granted["access_token"])[
-                    0
-                ]
+                given = granted.get("token") or granted["access_token"]
+                (token,) = re.findall(r"\A[!-~]+\Z", given)
             except (ValueError, LookupError, TypeError, AttributeError):
                 raise PullFailed(f"{realm.host} gave no token for {self._host}") from None
         self._authorization = f"Bearer {token}"
@@ -187,9 +180,8 @@ class Repository:
         url = self._url.join(path)
         reply = await self._send(url, headers)
         try:
-            if (
-                reply.status_code == 401 and reply.url.netloc == url.netloc
-            ):  # also once a token expires
+            # At first, and whenever a token has expired.
+            if reply.status_code == 401 and reply.url.netloc == url.netloc:
                 await reply.aclose()
                 await self._log_in(reply.headers.get("www-authenticate", ""))
                 reply = await self._send(url, headers)
@@ -224,7 +216,7 @@ class Repository:
 
         content = await self._persist(attempt)
         if digest:
-            check_digest(content, digest)
+            digests.check(content, digest, PullFailed)
         return content
 
     async def manifest(self, tag_or_digest: str) -> bytes:
@@ -237,7 +229,7 @@ class Repository:
 
     async def download(self, part: Descriptor, path: Path) -> None:
         """After a break, it goes on where it was."""
-        algorithm, _, expected = part.digest.partition(":")
+        short = part.digest.partition(":")[2][:12]
 
         async def attempt() -> None:
             resume = {"Range": f"bytes={file.tell()}-"} if file.tell() else {}
@@ -249,16 +241,10 @@ class Repository:
                         raise PullFailed(f"{part.digest} is larger than its manifest says")
                     await asyncio.to_thread(file.write, data)
                     if file.tell() % _REPORT_EVERY < len(data):
-                        self._progress(
-                            f"{expected[:12]}: {file.tell() // MIB} of {part.size // MIB} MiB"
-                        )
+                        self._progress(f"{short}: {file.tell() // MIB} of {part.size // MIB} MiB")
             if file.tell() < part.size:
                 raise _Passing("the download ended early")
 
-        with path.open("w+b") as file:
+        with path.open("wb") as file:
             await self._persist(attempt)
-            file.seek(0)
-            if (
-                await asyncio.to_thread(hashlib.file_digest, file, algorithm)
-            ).hexdigest() != expected:
-                raise PullFailed(f"the content of {part.digest} does not match that digest")
+        await asyncio.to_thread(digests.check, path, part.digest, PullFailed)

@@ -6,20 +6,17 @@ is a header, its path, and `size` bytes: a file's content, or where a link leads
 
 from __future__ import annotations
 
-import asyncio
 import contextlib
 import enum
 import os
 import stat
 import struct
-from collections.abc import AsyncGenerator, AsyncIterable, Callable, Generator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterable, Generator, Iterator
 from pathlib import Path
-from typing import TypeVar
 
 from sandlot import cache
 from sandlot.model.errors import HostNotReady, NoCapacity, SandlotError, SnapshotDamaged
-
-T = TypeVar("T")
+from sandlot.model.tasks import to_the_end
 
 _OPENING = b"sandlot folder 1\n"
 _HEADER = struct.Struct(">BHIIqHQ")  # kind, mode, uid, gid, mtime, the path's length, size
@@ -75,16 +72,6 @@ def _entries(root: bytes, like: bytes | None) -> Iterator[bytes]:
     yield bytes(_HEADER.size)
 
 
-async def _in_thread(work: Callable[[], T]) -> T:
-    """If it is cancelled, it waits for the thread, whose generator is closed next."""
-    running = asyncio.get_running_loop().run_in_executor(None, work)
-    try:
-        return await asyncio.shield(running)
-    except asyncio.CancelledError:
-        await asyncio.wait([running])
-        raise
-
-
 async def pack(root: Path, like: Path | None = None) -> AsyncGenerator[bytes]:
     """Of a folder that does not change. What it shares with `like` by hard links is only named."""
     entries = _entries(os.fsencode(root), os.fsencode(like) if like else None)
@@ -95,7 +82,7 @@ async def pack(root: Path, like: Path | None = None) -> AsyncGenerator[bytes]:
             piece += more
         return bytes(piece)
 
-    while piece := await _in_thread(next_piece):
+    while piece := await to_the_end(next_piece):
         yield piece
 
 
@@ -186,6 +173,6 @@ async def unpack(content: AsyncIterable[bytes], root: Path, like: Path | None = 
     with contextlib.closing(laying):
         async for data in content:
             pending += data
-            await _in_thread(feed)
+            await to_the_end(feed)
     if wanted is not None or pending:
         raise _damaged()

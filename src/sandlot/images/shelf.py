@@ -25,7 +25,8 @@ from sandlot.images.layers import Budget, Layer, LayerWriter, Terms
 from sandlot.images.tree import Tree
 from sandlot.model import codec
 from sandlot.model.errors import NoCapacity
-from sandlot.model.network import as_host, authority
+from sandlot.model.network import USUAL_PORTS, as_host, authority
+from sandlot.model.tasks import to_the_end
 from sandlot.model.template import INIT_PATH, SYSTEM_PATH, WORKPLACE, Template
 
 T = TypeVar("T")
@@ -49,7 +50,7 @@ def _apt_hosts(tree: Tree) -> list[str]:
         with contextlib.suppress(ValueError):
             parts = urlsplit(url)
             if isinstance(host := as_host(parts.hostname or ""), str):
-                hosts.add(authority(host, parts.port or (443 if parts.scheme == "https" else 80)))
+                hosts.add(authority(host, parts.port or USUAL_PORTS[parts.scheme]))
     return sorted(hosts)[:100]
 
 
@@ -100,13 +101,8 @@ class Shelf:
             place.mkdir(parents=True, exist_ok=True)
 
     async def work(self, act: Callable[[], T]) -> T:
-        """If it is cancelled, it waits for the thread, whose folder is removed next."""
-        running = asyncio.get_running_loop().run_in_executor(self._threads, act)
         try:
-            return await asyncio.shield(running)
-        except asyncio.CancelledError:
-            await asyncio.wait([running])
-            raise
+            return await to_the_end(act, self._threads)
         except OSError as error:
             raise NoCapacity(f"the server could not store the files: {error.strerror}") from error
 

@@ -27,7 +27,6 @@ SENT_DOCKERFILE = ".sandlot-Dockerfile"  # the SDK's name for it in the tar; no 
 PACKAGES = ("@pypi", "@npm", "@apt")
 
 Source = Literal["image", "archive", "dockerfile"]
-BuildState = Literal["waiting", "running", "succeeded", "failed"]
 
 
 @dataclass(frozen=True)

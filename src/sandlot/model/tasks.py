@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Executor
 from contextlib import ExitStack
 from typing import Any, TypeVar
 
@@ -56,3 +57,21 @@ async def together(*work: Coroutine[Any, Any, object], until_first: bool = False
         await asyncio.gather(*tasks, return_exceptions=True)
     for task in done:
         task.result()
+
+
+async def wait_at_most(seconds: float | None, event: asyncio.Event) -> bool:
+    """False if the time ran out first."""
+    try:
+        return await asyncio.wait_for(event.wait(), seconds)
+    except TimeoutError:
+        return False
+
+
+async def to_the_end(work: Callable[[], T], threads: Executor | None = None) -> T:
+    """In a thread, which a cancellation waits for, so that the caller can then clear up after it."""
+    running = asyncio.get_running_loop().run_in_executor(threads, work)
+    try:
+        return await asyncio.shield(running)
+    except asyncio.CancelledError:
+        await asyncio.wait([running])
+        raise

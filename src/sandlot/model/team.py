@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
@@ -60,7 +59,6 @@ def _check_amount(name: str, value: object, *, zero: bool = True) -> None:
         or not isinstance(value, int | float)
         or not 0 <= value < 1e12
         or not (zero or value)
-        or math.isnan(value)
     ):
         raise InvalidRequest(
             f"{name} must be a number, {'0 or more' if zero else 'above 0'}, not {value!r}"
@@ -86,13 +84,8 @@ class KeySpec(Strict):
             if (value := getattr(self, name)) is not None:
                 check_text(name, value, 64)
         possible = _FOR_ONE_SANDBOX if self.sandbox_id else tuple(Scope)
-        given = (
-            self.scopes
-            if self.scopes is not None
-            else _FOR_ONE_SANDBOX
-            if self.sandbox_id
-            else _USUAL
-        )
+        usual = _FOR_ONE_SANDBOX if self.sandbox_id else _USUAL
+        given = usual if self.scopes is None else self.scopes
         if not (scopes := check_texts("scopes", given, 20)) or not set(scopes) <= set(possible):
             raise InvalidRequest(f"this key's scopes must be among {', '.join(possible)}")
         object.__setattr__(self, "scopes", [str(scope) for scope in possible if scope in scopes])

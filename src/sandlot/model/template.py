@@ -52,9 +52,7 @@ class Template:
     env: dict[str, str]
     owners: list[Owner] = field(default_factory=list)
     sudo_gid: int | None = None
-    uses_host_apt: bool = (
-        False  # it is made of the host's Debian release, and has no sources of its own
-    )
+    uses_host_apt: bool = False  # it is of the host's Debian release, with no sources of its own
     apt_hosts: list[str] = field(default_factory=list)  # of its own sources
     resources: Resources = field(default_factory=Resources)
     service: Service | None = None

@@ -148,9 +148,8 @@ def _add(
             status, info, content = os.lstat(name, dir_fd=folder), tarfile.TarInfo(path), None
             if stat.S_ISDIR(status.st_mode):
                 info.type = tarfile.DIRTYPE
-                with contextlib.suppress(
-                    OSError
-                ):  # the staged one is new, and has neither its owner nor its mode
+                # The staged one is new, and has neither its owner nor its mode.
+                with contextlib.suppress(OSError):
                     status = status if root == home.folder else os.lstat(home.folder / path)
             elif stat.S_ISLNK(status.st_mode):
                 info.type, info.linkname = tarfile.SYMTYPE, os.readlink(name, dir_fd=folder)

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import os
 
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
+
 import sandlot
 from sandlot.api.routing import MAX_BODY_BYTES
+from sandlot.control.lot import Lot
 from sandlot.images import builtin
 from sandlot.model.sandbox import MIB, Resources
 from sandlot.model.snapshot import MAX_FORKS
@@ -16,7 +19,7 @@ from sandlot.server.settings import Settings
 _ALWAYS = (
     *("commands", "files", "pause", "snapshots", "fork", "network", "secrets", "previews"),
     *("templates", "volumes", "code", "edit", "search", "git", "browser", "changes", "evidence"),
-    *("jobs", "webhooks", "usage", "e2b", "console"),
+    *("jobs", "webhooks", "usage", "e2b", "console", "mcp"),
 )
 _SETTINGS = (
     *("max_sandboxes", "output_limit_mib", "artifact_limit_mib", "retention", "paused_retention"),
@@ -24,11 +27,17 @@ _SETTINGS = (
 )
 
 
-def describe(config: Settings, evidence_key: str, *, rootless: bool) -> Discovery:
+def evidence_key(lot: Lot) -> str:
+    public = lot.signing_key.public_key()
+    return public.public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo).decode()
+
+
+def describe(config: Settings, lot: Lot, *, rootless: bool) -> Discovery:
     """The version of runsc is left out, since it would tell a stranger which flaws to try."""
     abilities = [
         *_ALWAYS,
         *["writable_volumes"] * (not rootless),
+        *["agents"] * bool(config.model),
         *["preview_domain"] * bool(config.preview_domain),
     ]
     limits = {
@@ -46,5 +55,5 @@ def describe(config: Settings, evidence_key: str, *, rootless: bool) -> Discover
         Resources(),
         limits,
         config.price,
-        evidence_key,
+        evidence_key(lot),
     )

@@ -16,26 +16,20 @@ from collections.abc import Iterator
 from typing import Any
 
 import uvloop
-from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
-from sandlot.api.app import create_app
-from sandlot.api.server import Facts
 from sandlot.control import keys
 from sandlot.control.context import Context, Quotas
 from sandlot.control.lot import Lot
 from sandlot.control.nodes import Nodes
-from sandlot.e2b.door import E2BDoor
-from sandlot.e2b.terms import Terms as E2BTerms
 from sandlot.home import PAUSE_AND_STOP, Home, ServerState
+from sandlot.model.agent import Budget
 from sandlot.model.errors import Conflict, SandlotError
 from sandlot.model.events import SYSTEM
 from sandlot.model.network import LOCAL_DOMAIN
 from sandlot.model.sandbox import MIB
 from sandlot.model.team import DEFAULT_PROJECT, Caller
 from sandlot.node.egress.authority import Authority
-from sandlot.previews.door import PreviewDoor
-from sandlot.server import discovery, listener, observing, settings, storage, users_side
-from sandlot.server.console import with_console
+from sandlot.server import discovery, doors, listener, observing, settings, storage, users_side
 from sandlot.server.host import prepare_process, private_folder
 from sandlot.server.http import Http, tls_context
 from sandlot.server.machine import OneMachine
@@ -89,6 +83,18 @@ def _owner_key(home: Home) -> str:
     return key
 
 
+def _quotas(config: Settings) -> Quotas:
+    return Quotas(
+        config.output_limit_mib * MIB,
+        config.artifact_limit_mib * MIB,
+        config.retention,
+        config.paused_retention,
+        config.recorded_connections,
+        config.price,
+        Budget(config.agent_max_steps, config.agent_max_tokens),
+    )
+
+
 class _Server:
     def __init__(self, home: Home) -> None:
         self._home = home
@@ -136,7 +142,9 @@ class _Server:
         # Clients on this machine know no name that the certificate has.
         plain = parts.enter_context(listener.bind("127.0.0.1", 0, None)) if tls else port
         main_ports = [endpoint.getsockname()[1] for endpoint in (port, plain)]
-        origins = Origins(config, main_ports[0])
+        own_url = listener.url(plain)
+        # No preview asks for a port before `lot.open`, and by then there is `http`.
+        origins = Origins(config, main_ports[0], lambda endpoint: http.listen(endpoint, tls))
         stored = await storage.connect(config, home, parts, alone=not config.ray_address)
 
         def own_ports() -> list[int]:
@@ -153,46 +161,21 @@ class _Server:
             )
         self.publish(warnings=machines.warnings)
 
-        quotas = Quotas(
-            config.output_limit_mib * MIB,
-            config.artifact_limit_mib * MIB,
-            config.retention,
-            config.paused_retention,
-            config.recorded_connections,
-            config.price,
-        )
-        context = Context(stored.db, stored.blobs, machines.node, quotas, stored.vault)
-        lot = Lot(context, machines.stock, origins)
+        context = Context(stored.db, stored.blobs, machines.node, _quotas(config), stored.vault)
+        assistant = users_side.ModelAssistant(model, own_url) if model else None
+        lot = Lot(context, machines.stock, origins, assistant)
         parts.push_async_callback(lot.close)
         parts.push_async_callback(machines.let_go)
         tools = Toolbox(lot)
         parts.push_async_callback(tools.close)
-        public_key = lot.signing_key.public_key()
-        home.public_key.write_bytes(
-            public_key.public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo)
-        )
+        home.public_key.write_text(discovery.evidence_key(lot))
         await lot.keys.set_owner_key(_owner_key(home))
         await lot.take_over()
         await machines.take_over(lot)
-        status = machines.status
-
-        e2b = E2BTerms(
-            config.e2b_internet, config.e2b_public_traffic, config.e2b_templates, origins.domain
+        nodes = Nodes(context, lot.pausing, machines.fleet)
+        http: Http = Http(
+            await doors.build(config, lot, tools, nodes, machines.status, origins, own_url)
         )
-        observer = observing.Observer(log_requests=config.log_requests)
-
-        async def metrics() -> bytes:
-            return observer.metrics(await status(), await lot.accounting.overview())
-
-        about = discovery.describe(
-            config, home.public_key.read_text(), rootless=(await status()).rootless
-        )
-        facts = Facts(status, about, metrics, Nodes(context, lot.pausing, machines.fleet))
-        api = with_console(create_app(lot, tools, facts), config)
-        users_side.install(api, lot, config, model, listener.url(plain))
-        doors = E2BDoor(lot, tools, e2b, api)
-        http = Http(observer.around(PreviewDoor(lot.previews, origins.owners.get, doors)))
-        origins.serve = lambda endpoint: http.listen(endpoint, tls)
         parts.callback(origins.close_all)
         await lot.open()
         if isinstance(machines.stock.base, str):

@@ -21,10 +21,13 @@ def _origin(scheme: str, host: Host, port: int | None) -> str:
 
 
 class Origins:
-    serve: Callable[[socket.socket], Awaitable[asyncio.Server]]
-
-    def __init__(self, config: Settings, main_port: int) -> None:
-        self._config, self._main_port = config, main_port
+    def __init__(
+        self,
+        config: Settings,
+        main_port: int,
+        serve: Callable[[socket.socket], Awaitable[asyncio.Server]],
+    ) -> None:
+        self._config, self._main_port, self._serve = config, main_port, serve
         self._scheme = "https" if config.tls_cert else "http"
         self._servers: dict[str, asyncio.Server] = {}
         # A port stays here once it is closed: connections to it may live on, and are not the API's.
@@ -80,7 +83,7 @@ class Origins:
             raise NoCapacity(error.message) from None
         port = int(endpoint.getsockname()[1])
         self.owners[port] = preview_id
-        self._servers[preview_id] = await self.serve(endpoint)
+        self._servers[preview_id] = await self._serve(endpoint)
         return port
 
     def close(self, preview_id: str) -> None:

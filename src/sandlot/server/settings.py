@@ -17,7 +17,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_valida
 from sandlot.model.agent import ModelChoice
 from sandlot.model.checks import MAX_SECONDS
 from sandlot.model.errors import InvalidRequest, InvalidSetting
-from sandlot.model.network import ALL_PORTS, Network, Rule, split_authority
+from sandlot.model.network import ALL_PORTS, USUAL_PORTS, Network, Rule, split_authority
 from sandlot.model.text import encoding_of
 from sandlot.node.egress.dialer import CompanyProxy
 
@@ -70,7 +70,7 @@ class Settings(BaseModel):
     tls_cert: Path | None = None
     tls_key: Path | None = None
     egress_private: _Hosts = []
-    egress_proxy: str | None = None
+    egress_proxy: str | None = Field(None, repr=False)
     presets: dict[_Preset, _Hosts] = {}
     max_connections: int = Field(256, ge=1)
     recorded_connections: int = Field(10_000, ge=1)
@@ -79,7 +79,7 @@ class Settings(BaseModel):
     console_url: str | None = None
     oidc_issuer: _Url | None = None
     oidc_client_id: str | None = None
-    oidc_client_secret: str | None = None
+    oidc_client_secret: str | None = Field(None, repr=False)
     oidc_members: dict[str, str] = {}
     e2b_internet: list[str] = ["*"]
     e2b_public_traffic: bool = True
@@ -132,7 +132,7 @@ class Settings(BaseModel):
         scheme, _, rest = value.lower().removesuffix("/").partition("://")
         if scheme not in ("http", "https") or not split_authority(rest):
             raise ValueError("give a URL without a path, such as https://sandlot.example.com")
-        return f"{scheme}://{rest}".removesuffix(":443" if scheme == "https" else ":80")
+        return f"{scheme}://{rest}".removesuffix(f":{USUAL_PORTS[scheme]}")
 
     @field_validator("preview_ports")
     @classmethod

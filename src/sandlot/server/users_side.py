@@ -9,16 +9,12 @@ import asyncio
 import importlib
 from typing import TYPE_CHECKING
 
-from fastapi import FastAPI
 from starlette.requests import HTTPConnection
 from starlette.types import Receive, Scope, Send
 
 from sandlot.api.inputs import bearer
-from sandlot.api.mcp import Speaker
-from sandlot.control.lot import Lot
-from sandlot.model.agent import Assignment, Budget, ModelChoice, Tell
+from sandlot.model.agent import Assignment, ModelChoice, Tell
 from sandlot.model.sandbox import SandboxSpec
-from sandlot.server.settings import Settings
 
 if TYPE_CHECKING:
     from sandlot.agent.endpoint import Endpoint
@@ -34,7 +30,7 @@ def _client(own_url: str, token: str | None, host: str | None) -> AsyncClient:
     return client
 
 
-class _Mcp:
+class Mcp:
     def __init__(self, own_url: str) -> None:
         self._own_url = own_url
 
@@ -47,7 +43,7 @@ class _Mcp:
             await http.serve(client, sandbox, scope, receive, send)
 
 
-class _Assistant:
+class ModelAssistant:
     def __init__(self, choice: ModelChoice, own_url: str) -> None:
         self.name, self._choice, self._own_url = choice.name, choice, own_url
         self._endpoint: Endpoint | None = None
@@ -76,12 +72,3 @@ class _Assistant:
             tools = AsyncTools(await client.sandboxes.get(assignment.sandbox_id))
             conversation = Conversation(endpoint, tools, assignment.past)
             await conversation.turn(assignment.text, assignment.budget, tell)
-
-
-def install(
-    api: FastAPI, lot: Lot, config: Settings, model: ModelChoice | None, own_url: str
-) -> None:
-    speaker: Speaker = _Mcp(own_url)
-    api.state.mcp = speaker
-    lot.agents.assistant = _Assistant(model, own_url) if model else None
-    lot.agents.ceiling = Budget(config.agent_max_steps, config.agent_max_tokens)

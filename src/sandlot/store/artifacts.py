@@ -14,7 +14,7 @@ from sandlot.store import database
 from sandlot.store.schema import artifacts
 
 
-def _info(row: Row[Any]) -> ArtifactInfo:
+def info_of(row: Row[Any]) -> ArtifactInfo:
     created_at = codec.moment(row.created_at)
     return ArtifactInfo(
         row.id, row.sandbox_id, row.command_id, row.name, row.size, row.sha256, created_at
@@ -41,7 +41,7 @@ def get(connection: Connection, sandbox_id: str, artifact_id: str) -> tuple[Arti
     row = connection.execute(query).first()
     if not row:
         raise NotFound(f"sandbox {sandbox_id} has no artifact {artifact_id!r}")
-    return _info(row), row.blob_key
+    return info_of(row), row.blob_key
 
 
 def of_command(
@@ -52,11 +52,11 @@ def of_command(
         artifacts.c.command_id == command_id,
         artifacts.c.generation == generation,
     )
-    return [_info(row) for row in connection.execute(query.order_by(artifacts.c.number))]
+    return [info_of(row) for row in connection.execute(query.order_by(artifacts.c.number))]
 
 
 def page(
     connection: Connection, sandbox_id: str, cursor: str | None, limit: int
 ) -> Page[ArtifactInfo]:
     query = select(artifacts).where(artifacts.c.sandbox_id == sandbox_id)
-    return database.page(connection, query, artifacts.c.number, _info, cursor=cursor, limit=limit)
+    return database.page(connection, query, artifacts.c.number, info_of, cursor=cursor, limit=limit)

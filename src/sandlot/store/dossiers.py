@@ -11,7 +11,7 @@ from sqlalchemy import Connection, Row, Table, func, select, true
 from sandlot.model import codec, network
 from sandlot.model.files import ArtifactInfo
 from sandlot.model.paging import Page
-from sandlot.store import commands, database, schema
+from sandlot.store import artifacts, commands, database, schema
 from sandlot.store.commands import CommandRecord
 
 T = TypeVar("T")
@@ -76,11 +76,7 @@ def connection_page(
 
 
 def artifact_page(connection: Connection, cut: Cut, cursor: str | None) -> Page[ArtifactInfo]:
-    def info(row: Row[Any]) -> ArtifactInfo:
-        created_at = codec.moment(row.created_at).isoformat()
-        return codec.load(ArtifactInfo, {**row._asdict(), "created_at": created_at})
-
-    return _page(connection, cut, cursor, schema.artifacts, info)
+    return _page(connection, cut, cursor, schema.artifacts, artifacts.info_of)
 
 
 def snapshot_source(connection: Connection, snapshot_id: str) -> str | None:

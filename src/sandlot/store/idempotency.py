@@ -44,6 +44,12 @@ def find(connection: Connection, attempt: Attempt | None) -> str | None:
     return str(row.resource_id)
 
 
+def made_under(connection: Connection, project_id: str, key: str) -> str | None:
+    """Whatever the request was."""
+    row = connection.execute(_FIND, {"project_id": project_id, "key": key}).first()
+    return row.resource_id if row else None
+
+
 def remember(
     connection: Connection, attempt: Attempt | None, sandbox_id: str, resource_id: str
 ) -> None:

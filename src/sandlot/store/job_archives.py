@@ -34,8 +34,10 @@ def hold(
 
 def let_go(connection: Connection, holder_id: str) -> list[str]:
     """Returns what it held, for `free`."""
-    held = job_archives.delete().where(job_archives.c.holder_id == holder_id)
-    return list(connection.execute(held.returning(job_archives.c.upload_id)).scalars())
+    own = job_archives.c.holder_id == holder_id
+    held = list(connection.execute(select(job_archives.c.upload_id).where(own)).scalars())
+    connection.execute(job_archives.delete().where(own))
+    return held
 
 
 def free(connection: Connection, project_id: str, upload_ids: Collection[str]) -> None:

@@ -14,7 +14,7 @@ from sandlot.model.errors import NotFound
 from sandlot.model.job import Fault, JobInfo, JobState
 from sandlot.model.paging import Page
 from sandlot.store import commands, database
-from sandlot.store.schema import idempotency_keys, jobs
+from sandlot.store.schema import jobs
 
 _UNDER_WAY = (JobState.STARTING, JobState.RUNNING, JobState.CANCELLING)
 _UNFINISHED = jobs.c.state.in_((JobState.QUEUED, *_UNDER_WAY))
@@ -103,14 +103,6 @@ def sealed_spec(connection: Connection, job_id: str) -> bytes:
 def update(connection: Connection, job: JobRecord, **values: Any) -> JobRecord:
     connection.execute(jobs.update().where(jobs.c.id == job.id), values)
     return dataclasses.replace(job, **{k: v for k, v in values.items() if k in _FIELDS})
-
-
-def made_under(connection: Connection, project_id: str, idempotency_key: str) -> str | None:
-    keys = idempotency_keys.c
-    query = select(keys.resource_id).where(
-        keys.project_id == project_id, keys.key == idempotency_key
-    )
-    return connection.execute(query).scalar()
 
 
 def page(

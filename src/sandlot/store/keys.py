@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import time
 from dataclasses import dataclass
+from typing import Any
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, Row, bindparam, select
 
 from sandlot.model import codec
 from sandlot.model.errors import NotFound
@@ -48,18 +49,22 @@ class KeyRecord:
         )
 
 
+def _record(row: Row[Any]) -> KeyRecord:
+    return codec.load(KeyRecord, row._asdict())
+
+
 def insert(connection: Connection, record: KeyRecord) -> None:
     connection.execute(api_keys.insert(), vars(record))
 
 
 def find(connection: Connection, digest: str) -> KeyRecord | None:
     row = connection.execute(_BY_DIGEST, {"digest": digest}).first()
-    return codec.load(KeyRecord, row._asdict()) if row else None
+    return _record(row) if row else None
 
 
 def by_id(connection: Connection, key_id: str) -> KeyRecord | None:
     row = connection.execute(_BY_ID, {"id": key_id}).first()
-    return codec.load(KeyRecord, row._asdict()) if row else None
+    return _record(row) if row else None
 
 
 def get(connection: Connection, project_id: str | None, key_id: str) -> KeyRecord:
@@ -73,13 +78,13 @@ def of_project(connection: Connection, project_id: str) -> list[KeyRecord]:
     query = (
         select(api_keys).where(api_keys.c.project_id == project_id).order_by(api_keys.c.created_at)
     )
-    return [codec.load(KeyRecord, row._asdict()) for row in connection.execute(query)]
+    return [_record(row) for row in connection.execute(query)]
 
 
 def valid(connection: Connection) -> list[KeyRecord]:
     unexpired = api_keys.c.expires_at.is_(None) | (api_keys.c.expires_at > time.time())
     query = select(api_keys).where(api_keys.c.revoked_at.is_(None), unexpired)
-    return [codec.load(KeyRecord, row._asdict()) for row in connection.execute(query)]
+    return [_record(row) for row in connection.execute(query)]
 
 
 def revoke(connection: Connection, key_id: str) -> None:

@@ -163,9 +163,8 @@ def update_delivery(
     connection: Connection, webhook_id: str, delivery_id: str, **values: Any
 ) -> Delivery | None:
     which = deliveries.c.webhook_id == webhook_id, deliveries.c.id == delivery_id
-    row = connection.execute(
-        deliveries.update().where(*which).returning(deliveries), values
-    ).first()
+    connection.execute(deliveries.update().where(*which), values)
+    row = connection.execute(select(deliveries).where(*which)).first()
     return _delivery(row) if row else None
 
 

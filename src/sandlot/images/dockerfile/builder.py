@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sandlot.images.dockerfile import syntax
+from sandlot.images.dockerfile.file_steps import FileSteps
+from sandlot.images.dockerfile.run_steps import RunSteps
 from sandlot.images.dockerfile.stage import Stage
 from sandlot.images.dockerfile.steps import Job, Steps, Workshop
 from sandlot.images.dockerfile.syntax import Dockerfile, Instruction
@@ -65,14 +67,11 @@ class Builder:
         dockerfile: Dockerfile,
         args: Mapping[str, str],
     ) -> None:
-        self._shelf, self._workplace, self._workshop, self._log = (
-            shelf,
-            workplace,
-            workshop,
-            job.log,
-        )
+        self._shelf, self._workplace = shelf, workplace
+        self._workshop, self._log = workshop, job.log
         self._dockerfile, self._given, self._globals = dockerfile, args, dict(_PLATFORM_ARGS)
-        self._steps = Steps(shelf, held, workshop, job, self._stage_named)
+        steps = Steps(shelf, held, workshop, job, self._stage_named)
+        self._files, self._runs = FileSteps(steps), RunSteps(steps)
         self._plans: list[_Plan] = []
         self._built: dict[int, Stage] = {}
         self._building: list[int] = []
@@ -112,11 +111,8 @@ class Builder:
     def _declare(self, step: Instruction, args: dict[str, str], visible: Mapping[str, str]) -> None:
         for name, default in Words(visible, self._dockerfile.escape).pairs(step.text).items():
             self._declared.add(name)
-            if (
-                value := self._given.get(
-                    name, self._globals.get(name) if default is None else default
-                )
-            ) is not None:
+            value = self._given.get(name, self._globals.get(name) if default is None else default)
+            if value is not None:
                 args[name] = value
         check_env(args)
 
@@ -154,15 +150,15 @@ class Builder:
         words = Words(stage.variables, self._dockerfile.escape)
         match step.name:
             case "RUN":
-                await self._steps.run(stage, step, words)
+                await self._runs.run(stage, step, words)
             case "COPY" | "ADD":
-                await self._steps.copy(stage, step, words)
+                await self._files.copy(stage, step, words)
             case "WORKDIR":
                 path = posixpath.normpath(
                     posixpath.join(stage.config.workdir, words.one(step.text))
                 )
                 check_text("WORKDIR", path, MAX_PATH_BYTES)
-                await self._steps.workdir(stage, path)
+                await self._files.workdir(stage, path)
                 stage.configure(workdir=path)
             case "ARG":
                 self._declare(step, stage.args, stage.variables)

@@ -69,6 +69,13 @@ def new_authority(domain: str | None, *more_usages: str) -> bytes:
     return draft.sign(key, hashes.SHA256()).public_bytes(_PEM) + _private_pem(key)
 
 
+def load_chain(context: ssl.SSLContext, pem: bytes) -> None:
+    """A certificate and its key. `ssl` reads only files, and this one is on no disk."""
+    with open(os.memfd_create("certificate"), "wb", buffering=0) as file:
+        file.write(pem)
+        context.load_cert_chain(f"/proc/self/fd/{file.fileno()}")
+
+
 class Authority:
     def __init__(self, path: Path, domain: str | None = None) -> None:
         """With `domain`, it can vouch for no name outside that, so that anybody may trust it."""
@@ -102,9 +109,5 @@ class Authority:
         )
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.set_alpn_protocols(["http/1.1"])
-        with open(
-            os.memfd_create("certificate"), "wb", buffering=0
-        ) as file:  # ssl reads only files
-            file.write(leaf.public_bytes(_PEM) + _private_pem(self._leaf_key))
-            context.load_cert_chain(f"/proc/self/fd/{file.fileno()}")
+        load_chain(context, leaf.public_bytes(_PEM) + _private_pem(self._leaf_key))
         return context

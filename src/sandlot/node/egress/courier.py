@@ -12,7 +12,7 @@ import h11
 
 from sandlot.http1 import Peer
 from sandlot.model.errors import InvalidRequest, Unavailable
-from sandlot.model.network import Host, Network, as_host, authority
+from sandlot.model.network import USUAL_PORTS, Host, Network, as_host, authority
 from sandlot.node.egress.dialer import Dialer, Outside, describe
 from sandlot.node.egress.policy import Bounds, Policy, Refusal
 from sandlot.node.egress.streams import Tls
@@ -24,13 +24,8 @@ def _place(url: str) -> tuple[Host, int, bool]:
     with contextlib.suppress(ValueError):
         parts = urlsplit(url)
         secure, host = parts.scheme == "https", as_host(parts.hostname or "")
-        if (
-            host
-            and parts.scheme in ("http", "https")
-            and "@" not in parts.netloc
-            and parts.port != 0
-        ):
-            return host, parts.port or (443 if secure else 80), secure
+        if host and parts.scheme in USUAL_PORTS and "@" not in parts.netloc and parts.port != 0:
+            return host, parts.port or USUAL_PORTS[parts.scheme], secure
     raise InvalidRequest(f"{url!r} is not an http:// or https:// URL without a login")
 
 

@@ -21,7 +21,7 @@ import h11
 from sandlot.http1 import Headers, Peer
 from sandlot.model.duplex import Duplex
 from sandlot.model.errors import InvalidRequest
-from sandlot.model.network import SERVERS_LOOPBACK, Address, Host, Rule, authority
+from sandlot.model.network import SERVERS_LOOPBACK, USUAL_PORTS, Address, Host, Rule, authority
 from sandlot.node.egress.policy import Refusal
 from sandlot.node.egress.streams import Tcp, Tls
 
@@ -137,7 +137,7 @@ class Dialer:
             pair = f"{unquote(url.username)}:{unquote(url.password or '')}".encode()
             headers = [(b"Proxy-Authorization", b"Basic " + base64.b64encode(pair))]
         try:
-            port = url.port or (443 if secure else 80)
+            port = url.port or USUAL_PORTS[url.scheme]
             tcp = (await _first_to_answer(await self.resolve(name), port)).tcp
         except OSError as error:
             raise OSError(f"the server's proxy cannot be reached: {describe(error)}") from None

@@ -1,0 +1,157 @@
+"""RUN, with what it mounts."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+import shlex
+import threading
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+from sandlot.images.dockerfile import copying, mounts
+from sandlot.images.dockerfile.mounts import Cache, Mount
+from sandlot.images.dockerfile.stage import Stage
+from sandlot.images.dockerfile.steps import Run, Steps
+from sandlot.images.dockerfile.syntax import Instruction
+from sandlot.images.dockerfile.words import Words
+from sandlot.images.entries import Kind
+from sandlot.images.layers import LayerWriter
+from sandlot.images.shelf import digest, make_bootable
+from sandlot.images.tree import Tree
+from sandlot.model.errors import InvalidRequest
+
+_SCRIPT = "/.sandlot-heredoc"
+_CACHES = threading.Lock()  # builds that run side by side may share one
+
+
+class RunSteps:
+    def __init__(self, steps: Steps) -> None:
+        self._steps, self._shelf, self._job = steps, steps.shelf, steps.job
+
+    async def run(self, stage: Stage, step: Instruction, words: Words) -> None:
+        flags = [(name, words.one(value)) for name, value in step.flags]
+        if (network := dict(flags).get("network", "default")) not in ("default", "none"):
+            raise InvalidRequest(f"RUN --network={network} is not supported")
+        wanted = [
+            Mount.parse(value, stage.config.workdir) for name, value in flags if name == "mount"
+        ]
+        argv, script = _command(stage, step)
+        env, secrets, inputs = stage.variables, [], []
+        bound: dict[int, Stage | None] = {}
+        for number, mount in enumerate(wanted):
+            if mount.type == "bind" and "from" in mount.options:
+                bound[number] = origin = await self._steps.stage_named(mount.options["from"])
+                inputs.append(origin.key)
+            elif mount.type == "bind":
+                found = self._job.find(mount.options.get("source", "."))
+                inputs.append(await self._shelf.work(partial(copying.fingerprint, found)))
+            elif mount.type == "secret" and (name := mount.options["id"]) in self._job.secrets:
+                secrets.append(name)
+                env |= (
+                    {mount.options["env"]: self._job.secrets[name]}
+                    if "env" in mount.options
+                    else {}
+                )
+            elif mount.type == "secret" and mount.is_on("required"):
+                raise InvalidRequest(f"the build was not given the secret {mount.options['id']}")
+
+        async def fill(tree: Tree, layer: LayerWriter) -> None:
+            sources = {n: await origin.tree_to_read() for n, origin in bound.items() if origin}
+            if wanted or script:
+                tree = await self._shelf.work(lambda: self._shelf.copy_of(tree, stage.new_root()))
+            else:
+                tree.root = tree.root.rename(stage.new_root())  # other files are another version
+            places = await self._shelf.work(
+                lambda: self._mount(stage, tree, wanted, sources, script)
+            )
+            version = "+".join(tree.root.parent.relative_to(self._shelf.versions).parts)
+            draft = dataclasses.replace(
+                stage.config, version=version, env=env, service=None, began_as=stage.began_as
+            )
+            template = await self._shelf.work(lambda: make_bootable(tree, draft))
+            await self._steps.workshop.run(Run(template, argv, secrets, network == "none"), layer)
+            if places:
+                await self._shelf.work(lambda: self._unmount(layer, places))
+
+        for mount in wanted:
+            self._steps.hold(self._cache_name(mount))
+        what = argv, script, flags, env, stage.config.user, stage.config.workdir, inputs
+        await self._steps.make(stage, what, fill)
+
+    def _cache_name(self, mount: Mount) -> str:
+        options = mount.options
+        return digest(
+            "cache", self._job.project_id, options.get("id", mount.target), options.get("uid")
+        )
+
+    def _cache(self, mount: Mount) -> Cache:
+        return Cache(self._shelf, self._shelf.layers / self._cache_name(mount))
+
+    def _mount(
+        self,
+        stage: Stage,
+        tree: Tree,
+        wanted: Sequence[Mount],
+        sources: Mapping[int, Tree],
+        script: str | None,
+    ) -> list[tuple[str, Mount]]:
+        def put_file(place: str, mount: Mount, content: str, mode: int) -> None:
+            entry = mount.entry(place, Kind.FILE, mode, "file")
+            path, _ = self._steps.loose_file(stage, "file", 0o600)
+            path.write_text(content, "utf-8")
+            tree.apply([entry], path.parent)
+
+        places = []
+        for number, mount in enumerate(wanted):
+            if not mount.target or (
+                mount.type == "secret" and mount.options["id"] not in self._job.secrets
+            ):
+                continue
+            if not (place := tree.resolve(mount.target)):
+                raise InvalidRequest("a mount cannot be at /")
+            places.append((place, mount))
+            if mount.type == "secret":
+                put_file(place, mount, self._job.secrets[mount.options["id"]], 0o400)
+            elif mount.type == "cache":
+                with _CACHES:
+                    self._cache(mount).lay_into(tree, place, mount)
+            elif mount.type == "tmpfs":
+                tree.remove(place)
+                tree.apply([mount.entry(place, Kind.FOLDER, 0o1777)], tree.root)
+            else:
+                source, path = (
+                    sources.get(number, self._job.context),
+                    mount.options.get("source", ""),
+                )
+                if not source.kind(path):
+                    raise InvalidRequest(f"the mount's source {path!r} does not exist")
+                tree.graft(place, source, source.resolve(path))
+        if script:
+            places.append((_SCRIPT[1:], mount := Mount("script", _SCRIPT, {})))
+            put_file(_SCRIPT, mount, script, 0o755)
+        return places
+
+    def _unmount(self, layer: LayerWriter, places: Sequence[tuple[str, Mount]]) -> None:
+        for place, mount in places:
+            if mount.type == "cache" and not mount.is_on("readonly"):
+                with _CACHES:
+                    self._cache(mount).take_back(layer.folder, layer.entries, place, mount)
+        layer.keep_only(mounts.outside(layer.entries, [place for place, _ in places]))
+
+
+def _command(stage: Stage, step: Instruction) -> tuple[list[str], str | None]:
+    """Also returns the script that must be at its place, if there is one."""
+    if (listed := step.as_list) is not None:
+        if not listed:
+            raise InvalidRequest("RUN needs a program")
+        return listed, None
+    if len(step.heredocs) == 1 and re.fullmatch(r"<<-?\s*\S+", step.text):
+        content = step.heredocs[0].content
+        return (
+            ([*stage.shell, shlex.quote(_SCRIPT)], content)
+            if content.startswith("#!")
+            else ([*stage.shell, content], None)
+        )
+    bodies = "".join(f"\n{heredoc.body}{heredoc.name}" for heredoc in step.heredocs)
+    return [*stage.shell, step.text + bodies], None
