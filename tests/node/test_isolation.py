@@ -68,6 +68,16 @@ def test_init_survives_common_signals(sandbox, command):
     assert sandbox.run("echo alive").stdout == "alive\n"
 
 
+def test_the_barrier_that_gvisor_is_spared_still_works_inside(sandbox):
+    script = """
+import ctypes, os
+number = {"x86_64": 324, "aarch64": 283}[os.uname().machine]
+use, register = 8, 16
+print(*(ctypes.CDLL(None).syscall(number, command, 0, 0) for command in (use, register, use)))
+"""
+    assert sandbox.run(["python3", "-c", script]).stdout == "-1 0 0\n"
+
+
 def state_of(pid):
     return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
 

@@ -39,7 +39,9 @@ def figures(rounds: int) -> Iterator[Figure]:
             figure = rig.compare(
                 measure, partial(timed, way), plain_tcp.NAME, stream.push, max(2, rounds // 10)
             )
-            server, client = (peak_memory_mib(p) - b for p, b in zip(sides, before, strict=True))
+            server, client = (
+                max(0, peak_memory_mib(p) - b) for p, b in zip(sides, before, strict=True)
+            )
             note = (
                 f"{plain_tcp.rate(_SIZE_MIB, figure.sandlot_ms, figure.ratio)}; peak memory has "
                 f"grown by {server:.0f} MiB in the server, and {client:.0f} in the client"

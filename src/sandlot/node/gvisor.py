@@ -13,6 +13,7 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
+from sandlot import seccomp
 from sandlot.model.errors import HostNotReady, SaveFailed
 from sandlot.model.runtime import Berth, BootPlan, Instance
 from sandlot.node import linux, oci
@@ -42,6 +43,7 @@ _FLAGS = (
 _FLAGS_IF_KNOWN = ("--allow-suid", "--gofer-network-namespace=new")
 # On one core, a kernel that spins while it waits only keeps its guest from running.
 _ONE_CORE_FLAG = "--systrap-disable-fast-path"
+_MEMBARRIER, _REGISTER_PRIVATE_EXPEDITED = (324, 283), 16
 
 
 def _boot_cpus(plan: BootPlan, berth: Berth) -> list[int]:
@@ -106,6 +108,27 @@ def enter_view(plan: BootPlan, berth: Berth, checkpoint: Path | str | None) -> N
     # 20240729 takes any namespace with this file for the host's, and refuses to start.
     if os.path.exists("/proc/sys/net/core/rmem_default"):
         linux.mount("tmpfs", "/proc/sys/net/core", "tmpfs")
+
+
+def _skip_barrier_registration() -> None:
+    """Makes one call succeed without effect, for what this thread starts.
+
+    Each of 20240729's processes begins by registering for a memory barrier that only the KVM platform
+    uses, and waits some 20 ms for the kernel. A boot has several of them in a row.
+    """
+    with contextlib.suppress(OSError):  # it is only slower without
+        machine = seccomp.machine()
+        steps = [
+            (seccomp.LOAD, 0, 0, seccomp.ARCH),
+            (seccomp.IF_EQUAL, 0, 5, seccomp.AUDIT_ARCH[machine]),
+            (seccomp.LOAD, 0, 0, seccomp.NUMBER),
+            (seccomp.IF_EQUAL, 0, 3, _MEMBARRIER[machine]),
+            (seccomp.LOAD, 0, 0, seccomp.FIRST_ARGUMENT),
+            (seccomp.IF_EQUAL, 0, 1, _REGISTER_PRIVATE_EXPEDITED),
+            (seccomp.RETURN, 0, 0, seccomp.ERRNO | 0),
+            (seccomp.RETURN, 0, 0, seccomp.ALLOW),
+        ]
+        seccomp.install(steps, seccomp.KEEP_SPECULATION)
 
 
 class Gvisor:
@@ -175,6 +198,7 @@ class Gvisor:
 
         def spawn() -> tuple[int, asyncio.Future[int]]:
             enter_view(plan, berth, checkpoint)
+            _skip_barrier_registration()
             log = Path(oci.VIEW, "berth", "runsc.log")
             return self._children.spawn(["/bin/sh", "-c", script, "sh", *argv], log)
 

@@ -35,6 +35,7 @@ class Pool:
         self._changed = asyncio.Event()
         self._last_taken = 0.0
         self._resting = 0
+        self.outrun = False  # somebody found it empty since the last refill began
 
     @property
     def ready(self) -> int:
@@ -45,6 +46,7 @@ class Pool:
             return None
         self._last_taken = time.monotonic()
         self.note_change()
+        self.outrun |= not self._ready
         return self._ready.popleft() if self._ready else None
 
     def note_change(self) -> None:
@@ -83,6 +85,7 @@ class Pool:
             self._ready.pop().end(EndReason.KILLED)
 
     async def _add_one(self) -> bool:
+        self.outrun = False
         try:
             guest = await self._make()
         except SandlotError as error:

@@ -80,10 +80,14 @@ class Pools:
     ) -> Guest:
         async def set_up(guest: Guest) -> None:
             await identity.prepare(guest.link, template, files)
-            if ahead:
+            # Work done ahead is extra work, and pays only while nobody waits for the CPU.
+            at_leisure = ahead and not any(
+                pool.outrun for pool in self._named.values() if pool.plan == plan
+            )
+            if at_leisure:
                 await identity.name_for_now(guest.link)
             await identity.mount_volumes(guest.link, plan.binds)
-            if ahead:
+            if at_leisure:
                 with contextlib.suppress(FileError, InvalidRequest):  # it may have no shell
                     await _warm(guest, template)
 

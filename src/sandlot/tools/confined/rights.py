@@ -10,14 +10,12 @@ import os
 import resource
 import signal
 import struct
-import sys
+
+from sandlot import seccomp
+from sandlot.seccomp import ALLOW, IF_EQUAL, IF_SET, LOAD, RETURN
 
 MEMORY_BYTES = 2 << 30
 
-# Each pair has the number on x86-64, then on arm64.
-_MACHINES = "x86_64", "aarch64"
-_AUDIT_ARCH = 0xC000003E, 0xC00000B7
-_SECCOMP = 317, 277
 _ALLOWED = {
     "read": (0, 63),
     "write": (1, 64),
@@ -34,41 +32,34 @@ _ALLOWED = {
 }
 _ALLOWED_WITHOUT_PROT_EXEC = {"mmap": (9, 222), "mprotect": (10, 226)}
 
-_LOAD, _IF_EQUAL, _IF_SET, _RETURN = 0x20, 0x15, 0x45, 0x06
-_NUMBER, _ARCH, _THIRD_ARGUMENT = 0, 4, 32  # offsets in seccomp_data
-_KILL, _REFUSE, _ALLOW = 0x80000000, 0x00050000 | errno.EPERM, 0x7FFF0000
-_SET_MODE_FILTER, _ALL_THREADS = 1, 1
+_REFUSE = seccomp.ERRNO | errno.EPERM
 _PR_SET_PDEATHSIG, _PR_SET_DUMPABLE, _PR_SET_NO_NEW_PRIVS = 1, 4, 38
 _CAPABILITY_VERSION_3 = 0x20080522
 
 
-def program(machine: int) -> list[tuple[int, int, int, int]]:
-    """Classic BPF: an operation, how far to jump if true and if false, and an operand."""
+def program(machine: int) -> list[seccomp.Step]:
     steps = [
-        (_LOAD, 0, 0, _ARCH),
-        (_IF_EQUAL, 1, 0, _AUDIT_ARCH[machine]),  # 32-bit calls have other numbers
-        (_RETURN, 0, 0, _KILL),
-        (_LOAD, 0, 0, _NUMBER),
+        (LOAD, 0, 0, seccomp.ARCH),
+        (IF_EQUAL, 1, 0, seccomp.AUDIT_ARCH[machine]),  # 32-bit calls have other numbers
+        (RETURN, 0, 0, seccomp.KILL),
+        (LOAD, 0, 0, seccomp.NUMBER),
     ]
     for numbers in _ALLOWED.values():
-        steps += [(_IF_EQUAL, 0, 1, numbers[machine]), (_RETURN, 0, 0, _ALLOW)]
+        steps += [(IF_EQUAL, 0, 1, numbers[machine]), (RETURN, 0, 0, ALLOW)]
     for numbers in _ALLOWED_WITHOUT_PROT_EXEC.values():
         steps += [
-            (_IF_EQUAL, 0, 4, numbers[machine]),
-            (_LOAD, 0, 0, _THIRD_ARGUMENT),
-            (_IF_SET, 0, 1, mmap.PROT_EXEC),
-            (_RETURN, 0, 0, _REFUSE),
-            (_RETURN, 0, 0, _ALLOW),
+            (IF_EQUAL, 0, 4, numbers[machine]),
+            (LOAD, 0, 0, seccomp.THIRD_ARGUMENT),
+            (IF_SET, 0, 1, mmap.PROT_EXEC),
+            (RETURN, 0, 0, _REFUSE),
+            (RETURN, 0, 0, ALLOW),
         ]
-    return [*steps, (_RETURN, 0, 0, _REFUSE)]
+    return [*steps, (RETURN, 0, 0, _REFUSE)]
 
 
 def give_up(parent: int) -> None:
     """Raises OSError unless all of it took effect."""
-    name = os.uname().machine
-    if name not in _MACHINES or sys.maxsize < 1 << 32:
-        raise OSError(f"there is no filter of system calls for this Python on {name}")
-    machine, libc = _MACHINES.index(name), ctypes.CDLL(None, use_errno=True)
+    steps, libc = program(seccomp.machine()), ctypes.CDLL(None, use_errno=True)
 
     def call(function: str, *arguments: int | bytes) -> None:
         words = [ctypes.c_ulong(word) if isinstance(word, int) else word for word in arguments]
@@ -88,7 +79,4 @@ def give_up(parent: int) -> None:
     call("prctl", _PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
     if os.getppid() != parent:
         raise OSError("the server has ended")
-    steps = program(machine)
-    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
-    described = struct.pack("HP", len(steps), ctypes.addressof(code))
-    call("syscall", _SECCOMP[machine], _SET_MODE_FILTER, _ALL_THREADS, described)
+    seccomp.install(steps, seccomp.ALL_THREADS)

@@ -1,0 +1,39 @@
+"""Filters of system calls, in classic BPF."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import struct
+import sys
+from collections.abc import Sequence
+
+Step = tuple[int, int, int, int]  # an operation, how far to jump if true and if false, an operand
+
+# Each pair, here and where filters are written, has the number on x86-64, then on arm64.
+_MACHINES = "x86_64", "aarch64"
+AUDIT_ARCH = 0xC000003E, 0xC00000B7
+_SECCOMP = 317, 277
+
+LOAD, IF_EQUAL, IF_SET, RETURN = 0x20, 0x15, 0x45, 0x06
+NUMBER, ARCH, FIRST_ARGUMENT, THIRD_ARGUMENT = 0, 4, 16, 32  # offsets in seccomp_data
+KILL, ERRNO, ALLOW = 0x80000000, 0x00050000, 0x7FFF0000
+ALL_THREADS, KEEP_SPECULATION = 1, 4
+_SET_MODE_FILTER = 1
+
+
+def machine() -> int:
+    """Which of a pair's numbers holds here."""
+    name = os.uname().machine
+    if name not in _MACHINES or sys.maxsize < 1 << 32:
+        raise OSError(f"there is no filter of system calls for this Python on {name}")
+    return _MACHINES.index(name)
+
+
+def install(steps: Sequence[Step], flags: int) -> None:
+    """For this thread and all that it starts. It needs CAP_SYS_ADMIN, or no_new_privs."""
+    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
+    described = struct.pack("HP", len(steps), ctypes.addressof(code))
+    words = map(ctypes.c_ulong, (_SECCOMP[machine()], _SET_MODE_FILTER, flags))
+    if ctypes.CDLL(None, use_errno=True).syscall(*words, described):
+        raise OSError(f"seccomp: {os.strerror(ctypes.get_errno())}")
