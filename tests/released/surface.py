@@ -33,7 +33,6 @@ INPUTS = [
     "Run",
     "Search",
 ]
-INTERNAL = {"Run.spec"}
 PROTOCOLS = "__enter__", "__aenter__", "__iter__", "__aiter__"
 
 
@@ -136,7 +135,7 @@ def _python():
                 ]  # only copied from
             elif member in PROTOCOLS:
                 facts.add(member.strip("_"))
-            elif not member.startswith("_") and f"{name}.{member}" not in INTERNAL:
+            elif not member.startswith("_"):
                 value = getattr(cls, member)
                 function = getattr(value, "fget", None) or getattr(value, "func", value)
                 mentioned.append(getattr(function, "__annotations__", {}).get("return"))

@@ -38,11 +38,12 @@ class Run(Strict):
         check_text("input", self.input, 1 << 20, empty=True)
         if isinstance(self.collect, str):
             object.__setattr__(self, "collect", [self.collect])
-        self.spec()
+        command_spec(self)
 
-    def spec(self) -> CommandSpec:
-        names = {field.name for field in dataclasses.fields(CommandSpec)}
-        return CommandSpec(**{name: value for name, value in vars(self).items() if name in names})
+
+def command_spec(run: Run) -> CommandSpec:
+    names = {field.name for field in dataclasses.fields(CommandSpec)}
+    return CommandSpec(**{name: value for name, value in vars(run).items() if name in names})
 
 
 @dataclass(frozen=True)

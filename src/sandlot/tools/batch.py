@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 
 from sandlot.control.lot import Lot
-from sandlot.model.batch import Batch, BatchReply, Ran, Run, Step, StepResult
+from sandlot.model.batch import Batch, BatchReply, Ran, Run, Step, StepResult, command_spec
 from sandlot.model.command import Status
 from sandlot.model.errors import NotFound, SandboxEnded, SandlotError, TooLarge
 from sandlot.model.files import printable
@@ -74,7 +74,7 @@ class Batches:
 
     async def _run(self, caller: Caller, sandbox_id: str, run: Run, room: int) -> Ran:
         info = await self._lot.commands.start(
-            caller, sandbox_id, run.spec(), input=run.input.encode(), wait=True
+            caller, sandbox_id, command_spec(run), input=run.input.encode(), wait=True
         )
         if info.output_bytes > room:
             return Ran(**vars(info))
