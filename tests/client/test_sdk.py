@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+from cutting_proxy import TWO_LINES, cut_once
 
 import sandlot
 from sandlot import AsyncClient, AsyncSandbox, Client, Sandbox
@@ -108,3 +109,9 @@ def test_without_linux_the_sdk_imports_and_uses_a_remote_server(server, platform
     assert advice in alone.stderr
     remote = {**server.env, "SANDLOT_URL": server.url, "SANDLOT_API_KEY": server.key}
     assert subprocess.run(command, env=remote, **options).stdout == "hi\n"
+
+
+def test_output_goes_on_where_a_proxy_ends_the_stream_early(server, sandbox):
+    with cut_once(server, sandbox) as proxied:
+        result = proxied.start(TWO_LINES).wait(on_stdout=lambda _: sandbox.run("touch go"))
+    assert (result.exit_code, result.stdout) == (0, "first\nsecond\n")

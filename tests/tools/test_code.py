@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import PurePath
 
 import pytest
+from cutting_proxy import TWO_LINES, cut_once
 from harness import eventually
 from warm_server import warm_server  # noqa: F401
 
@@ -301,3 +302,9 @@ def test_the_evidence_has_cells_with_their_results_and_pictures(warm_server, tmp
     assert "<span>&#x27;&lt;i&gt;42&lt;/i&gt;&#x27;</span>" in cells
     assert "KeyError: &#x27;&lt;b&gt;&#x27;" in cells
     assert report.count('<img src="data:image/png;base64,') == 1
+
+
+def test_a_cell_goes_on_where_a_proxy_ends_the_stream_early(warm_server, sb):  # noqa: F811
+    with cut_once(warm_server, sb) as proxied:
+        cell = proxied.run_code(TWO_LINES, language="bash", on_stdout=lambda _: sb.run("touch go"))
+    assert cell.stdout == "first\nsecond\n"

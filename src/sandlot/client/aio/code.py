@@ -106,7 +106,7 @@ class AsyncCodeCalls(AsyncCalls):
         headers = {"Idempotency-Key": os.urandom(16).hex(), "Content-Type": "application/json"}
         body, delays = json.dumps(codec.dump(spec)).encode(), iter(RETRY_DELAYS)
         while True:
-            parser, connected = EventParser(), False
+            parser, connected, ended = EventParser(), False, False
             try:
                 async with self._transport.open(
                     "POST", f"{self._path}/cells/stream", content=body, headers=headers
@@ -116,12 +116,14 @@ class AsyncCodeCalls(AsyncCalls):
                         for name, data in parser.feed(piece):
                             if name == "output" or "Last-Event-ID" not in headers:
                                 headers["Last-Event-ID"] = str(data.get("seq", 0))
+                            ended = ended or name == "end"
                             yield name, data
-                return
             except Unreached:
                 if not connected:
                     raise
-                await sleep(next(delays, RETRY_DELAYS[-1]))
+            if ended:
+                return
+            await sleep(next(delays, RETRY_DELAYS[-1]))
 
     async def run_code(
         self,

@@ -80,10 +80,10 @@ class AsyncCommand:
         return codec.load(CommandInfo, await self._transport.call("GET", self._path))
 
     async def _items(self, after: int, follow: bool) -> AsyncGenerator[Chunk | CommandInfo]:
-        """Takes up a broken stream where it left off."""
+        """Takes up a broken stream where it left off. Behind a proxy, a break may look like an end."""
         delays = iter(RETRY_DELAYS)
         while True:
-            connected = False
+            connected = ended = False
             try:
                 params, parser = {"after": after, "follow": follow}, frames.FrameParser()
                 async with self._transport.open(
@@ -94,16 +94,17 @@ class AsyncCommand:
                         for kind, data in parser.feed(piece):
                             if kind == frames.ERROR:
                                 raise SandlotError.from_json(json.loads(data))
-                            if kind == frames.END:
+                            if ended := kind == frames.END:
                                 yield codec.load(CommandInfo, json.loads(data))
                             elif kind in _STREAMS:
                                 after, delays = after + len(data), iter(RETRY_DELAYS)
                                 yield Chunk(after, _STREAMS[kind], data)
-                return
             except Unreached:
                 if not connected:
                     raise
-                await sleep(next(delays, RETRY_DELAYS[-1]))
+            if ended:
+                return
+            await sleep(next(delays, RETRY_DELAYS[-1]))
 
     async def output(
         self, after: int | None = None, *, follow: bool = True

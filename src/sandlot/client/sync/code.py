@@ -107,7 +107,7 @@ class CodeCalls(Calls):
         headers = {"Idempotency-Key": os.urandom(16).hex(), "Content-Type": "application/json"}
         body, delays = json.dumps(codec.dump(spec)).encode(), iter(RETRY_DELAYS)
         while True:
-            parser, connected = EventParser(), False
+            parser, connected, ended = EventParser(), False, False
             try:
                 with self._transport.open(
                     "POST", f"{self._path}/cells/stream", content=body, headers=headers
@@ -117,12 +117,14 @@ class CodeCalls(Calls):
                         for name, data in parser.feed(piece):
                             if name == "output" or "Last-Event-ID" not in headers:
                                 headers["Last-Event-ID"] = str(data.get("seq", 0))
+                            ended = ended or name == "end"
                             yield name, data
-                return
             except Unreached:
                 if not connected:
                     raise
-                sleep(next(delays, RETRY_DELAYS[-1]))
+            if ended:
+                return
+            sleep(next(delays, RETRY_DELAYS[-1]))
 
     def run_code(
         self,

@@ -81,10 +81,10 @@ class Command:
         return codec.load(CommandInfo, self._transport.call("GET", self._path))
 
     def _items(self, after: int, follow: bool) -> Generator[Chunk | CommandInfo]:
-        """Takes up a broken stream where it left off."""
+        """Takes up a broken stream where it left off. Behind a proxy, a break may look like an end."""
         delays = iter(RETRY_DELAYS)
         while True:
-            connected = False
+            connected = ended = False
             try:
                 params, parser = {"after": after, "follow": follow}, frames.FrameParser()
                 with self._transport.open(
@@ -95,16 +95,17 @@ class Command:
                         for kind, data in parser.feed(piece):
                             if kind == frames.ERROR:
                                 raise SandlotError.from_json(json.loads(data))
-                            if kind == frames.END:
+                            if ended := kind == frames.END:
                                 yield codec.load(CommandInfo, json.loads(data))
                             elif kind in _STREAMS:
                                 after, delays = after + len(data), iter(RETRY_DELAYS)
                                 yield Chunk(after, _STREAMS[kind], data)
-                return
             except Unreached:
                 if not connected:
                     raise
-                sleep(next(delays, RETRY_DELAYS[-1]))
+            if ended:
+                return
+            sleep(next(delays, RETRY_DELAYS[-1]))
 
     def output(self, after: int | None = None, *, follow: bool = True) -> Generator[Chunk]:
         """From the start, or `after` a chunk's `seq`. It ends with the command, or without `follow` at once."""
