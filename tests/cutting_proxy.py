@@ -1,4 +1,4 @@
-"""A proxy that speaks HTTP/1.0 shows a broken stream as one that has ended."""
+"""A proxy that breaks one reply off. It speaks HTTP/1.0, so a broken stream looks like one that has ended."""
 
 import contextlib
 import threading
@@ -10,7 +10,7 @@ TWO_LINES = "echo first; until rm go 2> /dev/null; do sleep 0.05; done; echo sec
 
 
 class Cutter(BaseHTTPRequestHandler):
-    """Hangs up once, after passing on the word "first"."""
+    """Hangs up once at the line "first": after it in a stream, and before it in a body of known length."""
 
     def log_message(self, *_):
         pass
@@ -22,12 +22,15 @@ class Cutter(BaseHTTPRequestHandler):
             self.command, self.path, content=body, headers=headers
         ) as real:
             self.send_response(real.status_code)
+            if length := real.headers.get("Content-Length"):
+                self.send_header("Content-Length", length)
             self.end_headers()
             for piece in real.iter_bytes():
-                self.wfile.write(piece)
                 if b"first\n" in piece.replace(b"\\n", b"\n") and not self.server.cut:
                     self.server.cut = True
+                    self.wfile.write(b"" if length else piece)
                     return
+                self.wfile.write(piece)
 
     do_POST = do_GET
 

@@ -115,3 +115,8 @@ def test_output_goes_on_where_a_proxy_ends_the_stream_early(server, sandbox):
     with cut_once(server, sandbox) as proxied:
         result = proxied.start(TWO_LINES).wait(on_stdout=lambda _: sandbox.run("touch go"))
     assert (result.exit_code, result.stdout) == (0, "first\nsecond\n")
+
+
+def test_a_reply_that_breaks_off_is_asked_for_again_and_the_command_runs_once(server, sandbox):
+    with cut_once(server, sandbox) as proxied:
+        assert proxied.run("echo first >> log; cat log").stdout == "first\n"

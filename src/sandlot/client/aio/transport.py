@@ -115,11 +115,17 @@ class AsyncTransport:
         content: bytes | AsyncIterable[bytes] | None = None,
         headers: Mapping[str, str] | None = None,
         repeatable: bool = True,
+        whole: bool = False,
     ) -> AsyncIterator[httpx2.Response]:
-        """A request that is not `repeatable` is tried again only if it never left."""
+        """A request that is not `repeatable` is tried again only if it never left.
+
+        With `whole` the body has been read, and a reply that breaks off counts as none.
+        """
         for delay in (*RETRY_DELAYS[: self._retries], None):
             try:
                 response = await self._send(method, path, params, content, headers or {})
+                if whole:
+                    await response.aread()
                 break
             except (httpx2.HTTPError, Unreached) as error:
                 failure = error if isinstance(error, SandlotError) else self._unreached(error)
@@ -158,9 +164,15 @@ class AsyncTransport:
         if body is not None:
             content, headers["Content-Type"] = json.dumps(body).encode(), "application/json"
         async with self.open(
-            method, path, params=params, content=content, headers=headers, repeatable=repeatable
+            method,
+            path,
+            params=params,
+            content=content,
+            headers=headers,
+            repeatable=repeatable,
+            whole=True,
         ) as response:
-            data = await response.aread()
+            data = response.content
         try:
             return json.loads(data) if data else None
         except ValueError:

@@ -116,11 +116,17 @@ class Transport:
         content: bytes | Iterable[bytes] | None = None,
         headers: Mapping[str, str] | None = None,
         repeatable: bool = True,
+        whole: bool = False,
     ) -> Iterator[httpx2.Response]:
-        """A request that is not `repeatable` is tried again only if it never left."""
+        """A request that is not `repeatable` is tried again only if it never left.
+
+        With `whole` the body has been read, and a reply that breaks off counts as none.
+        """
         for delay in (*RETRY_DELAYS[: self._retries], None):
             try:
                 response = self._send(method, path, params, content, headers or {})
+                if whole:
+                    response.read()
                 break
             except (httpx2.HTTPError, Unreached) as error:
                 failure = error if isinstance(error, SandlotError) else self._unreached(error)
@@ -159,9 +165,15 @@ class Transport:
         if body is not None:
             content, headers["Content-Type"] = json.dumps(body).encode(), "application/json"
         with self.open(
-            method, path, params=params, content=content, headers=headers, repeatable=repeatable
+            method,
+            path,
+            params=params,
+            content=content,
+            headers=headers,
+            repeatable=repeatable,
+            whole=True,
         ) as response:
-            data = response.read()
+            data = response.content
         try:
             return json.loads(data) if data else None
         except ValueError:
