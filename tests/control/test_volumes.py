@@ -52,18 +52,18 @@ def test_sandboxes_and_the_api_share_it_and_it_outlives_them(client, volume, wri
 def test_the_api_needs_no_sandbox(server, client, volume, tmp_path):
     (tmp_path / "in/sub").mkdir(parents=True)
     (tmp_path / "in/sub/big").write_bytes(content := os.urandom(3 << 20))
-    (tmp_path / "in/sub/big").chmod(0o750)
+    (tmp_path / "in/sub/big").chmod(0o754)
     (tmp_path / "in/link").symlink_to("sub/big")
     assert server.cli("volume", "put", "team", tmp_path / "in", "up").returncode == 0
     volume.files.move("up", "moved/here")
     assert volume.files.read_bytes("moved/here/link") == content
     server.cli("volume", "get", "team", "moved", tmp_path / "out")
     assert (tmp_path / "out/here/link").is_symlink()
-    assert (tmp_path / "out/here/sub/big").stat().st_mode & 0o777 == 0o750
+    assert (tmp_path / "out/here/sub/big").stat().st_mode & 0o777 == 0o754
     assert 3 << 20 < volume.info().used_bytes < 4 << 20
-    assert server.cli(
-        "run", "--volume", "team:/v:ro", "wc", "-c", "/v/moved/here/link"
-    ).stdout.startswith(str(3 << 20))
+    script = "cd /v/moved/here; wc -c < link; stat -Lc %U link"
+    inside = server.cli("run", "--volume", "team:/v:ro", "--", "sh", "-c", script)
+    assert inside.stdout.split() == [str(3 << 20), "root" if client.status().rootless else "user"]
     volume.files.remove("moved")
     with pytest.raises(FileNotFoundError):
         volume.files.stat("moved")
