@@ -6,7 +6,7 @@ import contextlib
 import json
 import os
 import ssl
-from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Iterator, Mapping
 from typing import Any
 from urllib.parse import quote, urlsplit
 
@@ -39,7 +39,7 @@ class AsyncTransport:
     def __init__(self, url: str | None, api_key: str | None) -> None:
         self._finder = Finder(url, api_key)
         self._endpoint: Endpoint | None = None
-        self._retries: int | None = _AT_FIRST
+        self._has_answered = False
         parts = urlsplit(self._finder.url or "http://localhost")
         self._http = httpx2.AsyncClient(
             timeout=_TIMEOUT,
@@ -67,6 +67,13 @@ class AsyncTransport:
             f"no answer from {self._finder.url or 'the local server'}: {error or type(error).__name__}"
         )
 
+    def _delays(self) -> Iterator[float | None]:
+        """None is the last. An answer to another call meanwhile earns this one all of them too."""
+        yield from RETRY_DELAYS[:_AT_FIRST]
+        if self._has_answered:
+            yield from RETRY_DELAYS[_AT_FIRST:]
+        yield None
+
     async def _send(
         self,
         method: str,
@@ -89,7 +96,7 @@ class AsyncTransport:
         except (UnicodeEncodeError, httpx2.InvalidURL) as error:
             raise InvalidRequest(f"the request cannot be sent: {error}") from None
         response = await self._http.send(request, stream=True)
-        self._retries = None
+        self._has_answered = True
         if response.status_code == Unauthorized.http_status and not self._finder.url:
             self._endpoint = None
             if await self.endpoint() != endpoint:
@@ -121,7 +128,7 @@ class AsyncTransport:
 
         With `whole` the body has been read, and a reply that breaks off counts as none.
         """
-        for delay in (*RETRY_DELAYS[: self._retries], None):
+        for delay in self._delays():
             try:
                 response = await self._send(method, path, params, content, headers or {})
                 if whole:

@@ -40,7 +40,7 @@ class Transport:
     def __init__(self, url: str | None, api_key: str | None) -> None:
         self._finder = Finder(url, api_key)
         self._endpoint: Endpoint | None = None
-        self._retries: int | None = _AT_FIRST
+        self._has_answered = False
         parts = urlsplit(self._finder.url or "http://localhost")
         self._http = httpx2.Client(
             timeout=_TIMEOUT,
@@ -68,6 +68,13 @@ class Transport:
             f"no answer from {self._finder.url or 'the local server'}: {error or type(error).__name__}"
         )
 
+    def _delays(self) -> Iterator[float | None]:
+        """None is the last. An answer to another call meanwhile earns this one all of them too."""
+        yield from RETRY_DELAYS[:_AT_FIRST]
+        if self._has_answered:
+            yield from RETRY_DELAYS[_AT_FIRST:]
+        yield None
+
     def _send(
         self,
         method: str,
@@ -90,7 +97,7 @@ class Transport:
         except (UnicodeEncodeError, httpx2.InvalidURL) as error:
             raise InvalidRequest(f"the request cannot be sent: {error}") from None
         response = self._http.send(request, stream=True)
-        self._retries = None
+        self._has_answered = True
         if response.status_code == Unauthorized.http_status and not self._finder.url:
             self._endpoint = None
             if self.endpoint() != endpoint:
@@ -122,7 +129,7 @@ class Transport:
 
         With `whole` the body has been read, and a reply that breaks off counts as none.
         """
-        for delay in (*RETRY_DELAYS[: self._retries], None):
+        for delay in self._delays():
             try:
                 response = self._send(method, path, params, content, headers or {})
                 if whole:
