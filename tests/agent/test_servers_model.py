@@ -41,6 +41,8 @@ def bearer(key):
 
 def test_agents_work_side_by_side_on_a_volume(model_server, model):
     server = model_server
+    if server.client.status().rootless:
+        pytest.skip("a server without root offers volumes for reading alone")
     server.client.volumes.create("team")
     wait = "until [ -e /data/a ]; do sleep 0.1; done; cat /data/a; env"
     model.script("Read it", [call("bash", command=wait)], lambda a: a.results[-1].split()[0])

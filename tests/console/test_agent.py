@@ -1,5 +1,6 @@
 import contextlib
 
+import pytest
 from browsing import Console
 from playwright.sync_api import expect
 from scripted_model import call
@@ -12,6 +13,8 @@ REPLY = f"**Copied.** {MARKUP}\n\n```sh\ncat `ls`\n```\nSee `{MARKUP}`."
 
 
 def test_two_agents_work_side_by_side_on_one_volume(console, client, model):
+    if client.status().rootless:
+        pytest.skip("a server without root offers volumes for reading alone")
     page = console.page
     model.script("Wait for it", [call("bash", command=WAIT)], REPLY)
     model.script("Answer it", [call("bash", command="echo 42 > /data/answer")], "Answered.")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 import os
 import shutil
 import subprocess
@@ -104,11 +105,15 @@ def _podman(rig: Rig) -> Argv:
 
 @contextlib.contextmanager
 def alternatives(rig: Rig) -> Iterator[dict[str, Measure]]:
-    """Those that are installed. Each runs /bin/true."""
+    """Those that are installed, and work for this user. Each runs /bin/true."""
     found = {BARE_DO: bare_do(rig)}
     for name, argv in (PODMAN, _podman(rig)), (BUBBLEWRAP, bubblewrap(root_of(rig))):
         if shutil.which(argv[0]):
-            found[name] = timing([*argv, "/bin/true"])
+            try:
+                call([*argv, "/bin/true"])
+                found[name] = timing([*argv, "/bin/true"])
+            except HostNotReady as error:
+                logging.getLogger(__name__).warning("Left out, since %s", error)
     try:
         yield found
     finally:
