@@ -226,7 +226,9 @@ def test_templates_volumes_secrets_keys_and_usage(console, server, client):
     console.check_accessible()
     assert "hunter2" not in console.page.content()
 
-    with client.sandboxes.create("mine", volumes={"/data": "team"}, secrets=["TOKEN"]) as sandbox:
+    with client.sandboxes.create(
+        "mine", volumes={"/data": "team:ro"}, secrets=["TOKEN"]
+    ) as sandbox:
         assert sandbox.run("cat /data/data.csv").stdout == "1,2"
 
     console.follow("Keys")

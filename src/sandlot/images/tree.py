@@ -208,7 +208,8 @@ class Tree:
         if self._keeps_owners:
             os.lchown(place, entry.uid, entry.gid)
         if entry.kind != Kind.SYMLINK:
-            os.chmod(place, entry.mode if self._keeps_owners else entry.mode | 0o700)
+            needed = 0o700 if entry.kind == Kind.FOLDER else 0o600
+            os.chmod(place, entry.mode if self._keeps_owners else entry.mode | needed)
         if entry.kind == Kind.FOLDER:
             self._times[real] = entry.mtime_ns
         else:
