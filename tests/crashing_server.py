@@ -1,11 +1,12 @@
 """`crashing_server.py FUSE`: starts the real server for each line on stdin, which has variables as JSON.
 
-While the file FUSE holds a number, the server kills itself at that step. A step is anything that it
+Each step takes a byte off the file FUSE, and the server kills itself at the last. A step is anything that it
 has done to the database, the blobs, the checkpoints, the keeper or a sandbox. The imports are done
 once, since they take most of a start.
 """
 
 import asyncio
+import contextlib
 import functools
 import gc
 import json
@@ -28,12 +29,12 @@ SLOW = ("boot", "checkpoint")  # the server also dies while the keeper is at the
 
 
 def step():
-    if FUSE.exists():
-        left = int(FUSE.read_text()) - 1
-        if not left:
-            FUSE.unlink()
+    """The test may be writing or removing the file at this moment."""
+    with contextlib.suppress(FileNotFoundError):
+        if left := FUSE.stat().st_size:
+            os.truncate(FUSE, left - 1)
+        if left == 1:
             os.kill(os.getpid(), signal.SIGKILL)
-        FUSE.write_text(str(left))
 
 
 def count_after(owner, name):

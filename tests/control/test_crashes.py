@@ -44,7 +44,7 @@ class Crashing(Server):
     def at_each_step(self, request):
         """After each crash and restart, yields the reply if there was one. Ends with no crash."""
         for step in itertools.count(1):
-            self.fuse.write_text(str(step))
+            self.fuse.write_bytes(bytes(step))
             reply = None
             with contextlib.suppress(httpx2.TransportError):
                 reply = request()
