@@ -3,9 +3,11 @@ import pickle
 import socket
 import subprocess
 import sys
+import threading
+from http.server import HTTPServer
 
 import pytest
-from cutting_proxy import TWO_LINES, cut_once
+from cutting_proxy import TWO_LINES, Cutter, cut_once
 
 import sandlot
 from sandlot import AsyncClient, AsyncSandbox, Client, Sandbox
@@ -68,6 +70,28 @@ def test_a_server_that_is_not_there_gives_our_own_error(monkeypatch):
         with pytest.raises(sandlot.Unavailable, match=r"127\.0\.0\.1") as failure:
             Client(f"http://127.0.0.1:{unused.getsockname()[1]}", "key").sandboxes.list()
     assert failure.value.retryable
+
+
+@pytest.mark.parametrize(("answered", "seconds"), [(False, 5), (True, 15)])
+def test_a_call_waits_longer_once_another_is_answered(server, monkeypatch, answered, seconds):
+    waits = []
+
+    def wait(delay):
+        waits.append(delay)
+        if answered and len(waits) == 1:
+            proxy.server_activate()
+            threading.Thread(target=proxy.handle_request, daemon=True).start()
+            client.sandboxes.list()
+            proxy.server_close()
+
+    monkeypatch.setattr("sandlot.client.sync.transport.sleep", wait)
+    with HTTPServer(("127.0.0.1", 0), Cutter, bind_and_activate=False) as proxy:
+        proxy.real = server.http
+        proxy.server_bind()
+        client = Client(f"http://127.0.0.1:{proxy.server_port}", server.key)
+        with client, pytest.raises(sandlot.Unavailable):
+            client.sandboxes.list()
+    assert sum(waits) == pytest.approx(seconds)
 
 
 @pytest.mark.parametrize(

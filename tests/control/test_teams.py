@@ -232,10 +232,10 @@ def test_the_command_line(server):
         assert done.returncode == 0, done.stderr
         return done.stdout
 
-    said("project", "set", "acme", "--sandboxes", 3, "--credit", 500)
+    said("project", "set", "acme", "--sandboxes", 1234567, "--credit", 500)
     said("project", "set", "acme", "--credit", "none")
     rows = [line.split() for line in said("project", "ls").splitlines()]
-    assert ["acme", "0", "0", "0.00", "sandboxes=3"] in rows
+    assert ["acme", "0", "0", "0.00", "sandboxes=1234567"] in rows
     theirs = Client(server.url, said("key", "create", "ci", "--project", "acme").strip())
     assert theirs.keys.current().id in said("key", "ls", "--project", "acme")
     said("key", "revoke", theirs.keys.current().id)
