@@ -20,7 +20,10 @@ def home_folder() -> str:
 
 
 def server_pid(home: str | os.PathLike[str]) -> int | None:
-    """Who holds the lock. Unlike a file with a number in it, that cannot be stale."""
+    """Who holds the lock, or 0 if that is no process that can be seen from here.
+
+    Unlike a file with a number in it, that cannot be stale.
+    """
     import fcntl  # not on Windows, where the SDK must import
 
     try:
@@ -29,4 +32,5 @@ def server_pid(home: str | os.PathLike[str]) -> int | None:
     except (FileNotFoundError, NotADirectoryError):
         return None
     kind, *_, pid = _FLOCK.unpack(answer)
-    return None if kind == fcntl.F_UNLCK else int(pid)
+    # Some holders are reported as negative, which to `kill` means a group, or every process.
+    return None if kind == fcntl.F_UNLCK else max(0, int(pid))

@@ -1,12 +1,15 @@
 import contextlib
+import fcntl
 import json
 import socket
+import struct
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from harness import SANDLOT, Server, eventually
 
+from sandlot.home import Home
 from sandlot.server import checkup
 
 
@@ -20,6 +23,14 @@ def test_simultaneous_first_calls_share_one_server(new_server):
         runs = list(threads.map(lambda n: server.cli("run", "echo", n), range(4)))
     assert [run.stdout for run in runs] == ["0\n", "1\n", "2\n", "3\n"]
     assert server.home.log.read_text().count("listening on") == 1
+
+
+def test_a_lock_that_no_process_owns_names_none_to_signal(tmp_path):
+    home = Home(tmp_path)
+    with home.lock.open("wb") as lock:
+        fcntl.fcntl(lock, fcntl.F_OFD_SETLK, struct.pack("hhqqi4x", fcntl.F_WRLCK, 0, 0, 0, 0))
+        assert home.server_pid() == 0
+    assert home.server_pid() is None
 
 
 def test_status_and_stop(new_server):
