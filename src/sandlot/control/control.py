@@ -26,6 +26,7 @@ from sandlot.control.commands.commands import Commands
 from sandlot.control.commands.input import CommandInput
 from sandlot.control.commands.logs import CommandLogs
 from sandlot.control.context import Context
+from sandlot.control.door_records import DoorRecords
 from sandlot.control.files.artifacts import Artifacts
 from sandlot.control.files.files import AuditedSandboxFiles
 from sandlot.control.files.volumes import Volumes
@@ -157,6 +158,7 @@ class Control:
         self.saved_tasks = SavedTasks(context, self.agents, snapshots)
         scheduler = Scheduler(context.db, self.saved_tasks, self.keys, killing, self._tasks)
 
+        self.door_records = DoorRecords(context)
         self.events = EventLog(context)
         self.records = Records(context, connections)
         self.retention = Retention(context)

@@ -41,7 +41,7 @@ _OF_COMMAND = (
 )
 _ADD_SEGMENT = output.insert()
 _SEGMENTS = (
-    select(output.c.start_offset, output.c.end_offset, output.c.records, output.c.blob_key)
+    select(output.c["start_offset", "end_offset", "records", "blob_key", "at"])
     .where(*_OF_COMMAND, output.c.end_offset > bindparam("after"))
     .order_by(output.c.end_offset)
     .limit(64)
@@ -97,6 +97,7 @@ class Segment:
     end_offset: int
     records: bytes | None
     blob_key: str | None
+    at: float | None = None  # when it was stored
 
 
 def _record(row: Row[Any]) -> CommandRecord:

@@ -53,7 +53,8 @@ async def chunks_of(
         first, last = max(begin, start), min(chunk.seq, stop)
         if first < last:
             chunks += [Chunk.gap(start, first)] if start < first else []
-            chunks.append(Chunk(last, chunk.stream, chunk.data[first - begin : last - begin]))
+            data = chunk.data[first - begin : last - begin]
+            chunks.append(Chunk(last, chunk.stream, data, stored_at=segment.at))
             start = last
     return [*chunks, Chunk.gap(start, stop)] if start < stop else chunks
 

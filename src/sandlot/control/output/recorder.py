@@ -235,11 +235,11 @@ class Recorder:
         ended_at, end = time.time(), None if late else batch.exit
         has_variables = command.spec.env or sensitive(sandbox.spec.env)
         records = output_log.seal(self._context, batch.records) if has_variables else batch.records
-        segment = Segment(batch.start, batch.end, records, None)
+        segment = Segment(batch.start, batch.end, records, None, ended_at)
         if len(records) > _INLINE_BYTES:
             key = f"{blob_keys.sandbox_folder(sandbox.id)}/output/{command.generation}-{command.id}-{batch.start}"
             await self._context.blobs.put(key, once(records))
-            segment = Segment(batch.start, batch.end, None, key)
+            segment = Segment(batch.start, batch.end, None, key, ended_at)
         if end:
             await self.connections.catch_up(sandbox)
         collection = await self._collect(sandbox, command, end)

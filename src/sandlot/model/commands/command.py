@@ -138,6 +138,7 @@ class Chunk:
     stream: Stream
     data: bytes
     skipped: int = 0
+    stored_at: float | None = field(default=None, compare=False, repr=False)  # in the server only
 
     @classmethod
     def gap(cls, start: int, stop: int) -> Chunk:

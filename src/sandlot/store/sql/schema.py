@@ -29,7 +29,7 @@ from sandlot.store.sql.sealed import (
     SealedText,
 )
 
-REVISION = "0015"
+REVISION = "0016"
 
 metadata = MetaData()
 
@@ -176,6 +176,7 @@ output = Table(
     Column("start_offset", BigInteger, nullable=False),
     Column("records", LargeBinary),
     Column("blob_key", Text),
+    Column("at", Double),
 )
 
 artifacts = Table(
@@ -459,6 +460,20 @@ saved_jobs = Table(
     Column("saved_at", Double, nullable=False),
     Column("sealed", LargeBinary, nullable=False),
     UniqueConstraint("project_id", "name", name="saved_jobs_by_name"),
+)
+
+door_records = Table(
+    "door_records",
+    metadata,
+    _number(),
+    Column("id", Text, nullable=False, unique=True),
+    _project(),
+    Column("kind", Text, nullable=False),
+    _name(),
+    Column("parent_id", Text),
+    Column("content", SealedText, nullable=False),
+    UniqueConstraint("project_id", "kind", "name", name="door_records_by_name"),
+    Index("door_records_by_parent", "parent_id"),
 )
 
 # The holder is a job that has not ended, or a saved job.
