@@ -56,6 +56,7 @@ class Settings(BaseModel):
     allow_outdated_runsc: bool = False
     cgroups: bool = True
     criu: bool = True
+    microvm_emulation: bool = False
     cdi_folders: str = "/etc/cdi:/var/run/cdi"
     pool_size: int = Field(4, ge=0, le=1000)
     max_sandboxes: int = Field(1000, ge=1)
