@@ -145,11 +145,22 @@ int op_spawn(struct call *call) {
     return 0;
 }
 
-// Signals all the command's descendants, even after the command was released.
+static int signal_first_process(const char *id, int signal) {
+    struct command *command = ref_command(id);
+    if (!command) return 0;
+    pid_t pid = command->process.pid;
+    if (pid > 0 && !command->process.exited) kill(pid, signal);
+    unref_command(command);
+    return 0;
+}
+
+// Signals all the command's descendants, even after the command was released, unless the optional field spares them.
 int op_signal(struct call *call) {
     const char *id = get_text(&call->in);
     uint64_t signal = get_number(&call->in), cause = get_number(&call->in);
+    bool alone = call->in.at < call->in.end && get_number(&call->in);
     if (call->in.malformed || !is_valid_id(id) || signal >= _NSIG) return EPROTO;
+    if (alone) return signal_first_process(id, (int)signal);
     if (signal != SIGKILL) {
         cgroup_signal(id, (int)signal);
         return 0;

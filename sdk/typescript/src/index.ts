@@ -25,6 +25,7 @@ export type { Outcome } from "./jobs.js";
 export type { Preview } from "./sandbox/previews.js";
 export type { Chunk, Result } from "./sandbox/results.js";
 export type { CreateOptions, ListOptions } from "./sandbox/sandbox.js";
+export type { Service } from "./sandbox/service.js";
 export type { Snapshot } from "./snapshots.js";
 export type { BuildOptions, ImportOptions, PullOptions } from "./templates.js";
 export type { AiTool, Picture, ToolName, ToolResult, Tools } from "./sandbox/tools.js";
@@ -46,6 +47,7 @@ export type {
   Download,
   Drained,
   EditResult,
+  Entrypoint,
   Event,
   FileChange,
   FileEvent,
@@ -57,6 +59,7 @@ export type {
   GitPull,
   GitPush,
   GitStatus,
+  HealthCheck,
   Hit,
   JobInfo,
   KeyInfo,
@@ -76,6 +79,7 @@ export type {
   SavedJobInfo,
   SecretInfo,
   ServerStatus,
+  ServiceInfo,
   StackFrame,
   Symbol,
   TemplateInfo,

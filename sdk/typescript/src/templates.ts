@@ -14,7 +14,7 @@ export interface LogOptions extends CallOptions {
 
 export type BuildOptions = LogOptions &
   Omit<BuildSpec, "name" | "source" | "image" | "dockerfile"> & { dockerfile?: LocalPath };
-export type PullOptions = Omit<BuildOptions, "dockerfile" | "args" | "target" | "cache">;
+export type PullOptions = Omit<BuildOptions, "dockerfile" | "args" | "target" | "cache" | "labels">;
 export type ImportOptions = Omit<PullOptions, "login"> & Pick<BuildSpec, "image">;
 
 /** `pull`, `import` and `build` resolve when the template is ready. An abort cancels the build. */

@@ -74,6 +74,7 @@ from sandlot.model.records.events import Event
 from sandlot.model.records.usage import Usage, UsageReport, UsageRow
 from sandlot.model.sandboxes.files import CollectError, FileEvent, FileInfo
 from sandlot.model.sandboxes.sandbox import Metrics, Resources, SandboxInfo
+from sandlot.model.sandboxes.service import Entrypoint, HealthCheck, ServiceInfo
 from sandlot.model.sandboxes.volume import VolumeInfo
 from sandlot.model.status import RuntimeStatus, ServerStatus
 from sandlot.model.templates.build import BuildInfo, Login
@@ -158,6 +159,7 @@ __all__ = [
     "EditConflict",
     "EditResult",
     "EgressDenied",
+    "Entrypoint",
     "Event",
     "FileChange",
     "FileError",
@@ -178,6 +180,7 @@ __all__ = [
     "GitPull",
     "GitPush",
     "GitStatus",
+    "HealthCheck",
     "Hit",
     "Hits",
     "HostNotReady",
@@ -234,6 +237,7 @@ __all__ = [
     "SecretInfo",
     "ServerStatus",
     "ServiceFailed",
+    "ServiceInfo",
     "Snapshot",
     "SnapshotDamaged",
     "StackFrame",

@@ -20,6 +20,7 @@ from sandlot.control.agents.turns import AgentTurns
 from sandlot.control.builds.build_log import BuildLog
 from sandlot.control.builds.build_steps import StepServices, kill_abandoned
 from sandlot.control.builds.builds import Builds
+from sandlot.control.builds.image_imports import ImageImports
 from sandlot.control.builds.template_builder import TemplateBuilder
 from sandlot.control.builds.uploads import Uploads
 from sandlot.control.commands.commands import Commands
@@ -58,6 +59,7 @@ from sandlot.control.sandboxes.sandboxes import Sandboxes
 from sandlot.control.sandboxes.snapshots import Snapshots
 from sandlot.control.sandboxes.starting import Starting
 from sandlot.control.sandboxes.ttl import Ttl
+from sandlot.control.services import Services
 from sandlot.control.templates.images import Images
 from sandlot.control.templates.templates import TEMPLATES_CHANGED, Templates
 from sandlot.control.tool_runs import ToolRun
@@ -122,24 +124,28 @@ class Control:
         self.reseeders = after_copy.reseeders
         starting = Starting(context, recorder, policies, after_copy)
         resuming = self.resuming = Resuming(context, lock, recorder, policies)
+        self.commands = Commands(context, recorder, resuming)
+        self.command_input = CommandInput(context, resuming)
+        self.logs = CommandLogs(context, recorder, resuming)
+        services = self.services = Services(
+            context, recorder, resuming, self.commands, self.command_input, self.logs
+        )
+        resuming.after_boot = services.after_boot  # which needs commands, which resume
         self.pausing = Pausing(context, lock, recorder, resuming)
         self.auto_pause = AutoPause(context, lock, self.pausing)
         self.changes = ChangeFinder(context, resuming, store)
         killing = self.killing = Killing(context, lock, recorder, self.changes)
         creating = self.creating = Creating(
-            context, lock, policies, connections, templates, starting, killing
+            context, lock, policies, connections, templates, starting, killing, services
         )
         self.sandboxes = Sandboxes(context, lock, resuming)
         self.ttl = Ttl(context, lock, resuming)
         self.resizing = Resizing(context, lock, self.pausing, resuming)
         snapshots = self.snapshots = Snapshots(context, lock)
-        self.forking = Forking(context, lock, snapshots, starting)
-        self.rollbacks = Rollbacks(context, lock, recorder, policies, after_copy)
+        self.forking = Forking(context, lock, snapshots, starting, services)
+        self.rollbacks = Rollbacks(context, lock, recorder, policies, after_copy, services)
         self.metrics = SandboxMetrics(context)
 
-        self.commands = Commands(context, recorder, resuming)
-        self.command_input = CommandInput(context, resuming)
-        self.logs = CommandLogs(context, recorder, resuming)
         self.artifacts = Artifacts(context)
         self.volumes = Volumes(context)
         self.previews = Previews(context, resuming, origins)
@@ -150,6 +156,7 @@ class Control:
         builder = TemplateBuilder(self._step_services, store, images, templates, sources.base)
         templates.built_in = builder.built_in  # which needs sandboxes, which need templates
         self.builds = Builds(context, store, builder, policies)
+        self.image_imports = ImageImports(context, lock, store, images, templates)
         self.uploads = Uploads(context, store)
         self.jobs = Jobs(context, self.keys, self.projects, creating, killing, self.commands)
         self.webhooks = Webhooks(context)
@@ -180,6 +187,7 @@ class Control:
             self.agent_turns.sweep,
             scheduler.sweep,
             self.previews.sweep,
+            services.sweep,
             self.uploads.sweep,
             self.retention.sweep,
             partial(out_of_credit.sweep, context, self.auto_pause, killing),
@@ -284,6 +292,7 @@ class Control:
         await self.builds.stop()
         await self._tasks.stop()
         await self.connections.catch_up_all()
+        await self.services.close()
         await self.changes.stop()
         await self.auto_pause.stop()
         await self.resuming.stop()

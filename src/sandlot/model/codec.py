@@ -38,7 +38,10 @@ def dump(value: Any) -> Any:
 
 def dump_given(value: Any) -> dict[str, Any]:
     """Leaves out the fields that are at their default, which an older server may not know."""
-    defaults = {field.name: field.default for field in dataclasses.fields(value)}
+    defaults: dict[str, object] = {
+        field.name: {} if field.default_factory is dict else field.default
+        for field in dataclasses.fields(value)
+    }
     return {name: dump(item) for name, item in vars(value).items() if item != defaults[name]}
 
 
@@ -66,6 +69,9 @@ def _loader(kind: Any) -> Callable[[Any], Any]:
     if origin in (types.UnionType, typing.Union) and arguments[1:] == (type(None),):
         present = _loader(arguments[0])
         return lambda value: None if value is None else present(value)
+    if origin in (types.UnionType, typing.Union) and arguments[1:] == (bool,):
+        detailed = _loader(arguments[0])
+        return lambda value: value if isinstance(value, bool) else detailed(value)
     if origin is list:
         item = _loader(arguments[0])
         return lambda values: [item(value) for value in values]

@@ -88,6 +88,6 @@ class LocalSandbox:
         with self._guest.use():
             await commands.resize(self._guest, command_id, size)
 
-    async def signal(self, command_id: str, signal: int) -> None:
+    async def signal(self, command_id: str, signal: int, *, descendants: bool = True) -> None:
         with self._guest.use():
-            await commands.signal(self._guest, command_id, signal)
+            await commands.signal(self._guest, command_id, signal, descendants)

@@ -41,7 +41,7 @@ _OF_COMMAND = (
 )
 _ADD_SEGMENT = output.insert()
 _SEGMENTS = (
-    select(output.c["start_offset", "end_offset", "records", "blob_key", "at"])
+    select(*output.c["start_offset", "end_offset", "records", "blob_key", "at"])
     .where(*_OF_COMMAND, output.c.end_offset > bindparam("after"))
     .order_by(output.c.end_offset)
     .limit(64)
@@ -149,6 +149,14 @@ def get(connection: Connection, sandbox_id: str, command_id: str) -> CommandReco
     """The newest generation's row, if a rollback has restored the command."""
     row = connection.execute(_LATEST, {"of_sandbox": sandbox_id, "which": command_id}).first()
     return _found(row, sandbox_id, command_id)
+
+
+def newest(connection: Connection, sandbox_id: str, id_prefix: str) -> CommandRecord | None:
+    query = _OF_SANDBOX.where(commands.c.id.startswith(id_prefix)).order_by(
+        commands.c.number.desc()
+    )
+    row = connection.execute(query.limit(1), {"sandbox_id": sandbox_id}).first()
+    return _record(row) if row else None
 
 
 def reload(connection: Connection, record: CommandRecord) -> CommandRecord:

@@ -146,6 +146,11 @@ def delete_stale(connection: Connection, project_id: str, before: float) -> None
     connection.execute(events.delete().where(*_STALE), _stale(connection, project_id, before))
 
 
+def newest_data(connection: Connection, sandbox_id: str, kind: str) -> dict[str, Any] | None:
+    query = select(events.c.data).where(events.c.sandbox_id == sandbox_id, events.c.type == kind)
+    return connection.execute(query.order_by(events.c.seq.desc()).limit(1)).scalar()
+
+
 def mentions(connection: Connection, sandbox_id: str, kind: str, resource_id: str) -> bool:
     query = select(events.c.data).where(events.c.sandbox_id == sandbox_id, events.c.type == kind)
     return any(data.get("id") == resource_id for data in connection.execute(query).scalars())

@@ -63,7 +63,7 @@ class SandboxRecord:
     state: State
     generation: int
     spec: SandboxSpec  # with its template, sizes and runtime filled in
-    template: Template  # its defaults as they were at the start, without its owners
+    template: Template  # its defaults as they were at the start, without owners, labels and ports
     created_at: float
     expires_at: float | None = None
     ended_at: float | None = None
@@ -83,7 +83,8 @@ class SandboxRecord:
         options: Options,
         parent_id: str | None = None,
     ) -> SandboxRecord:
-        defaults = dataclasses.replace(template, owners=[])
+        config = dataclasses.replace(template.config, labels={}, ports=[])
+        defaults = dataclasses.replace(template, owners=[], config=config)
         return SandboxRecord(
             new_id("sb"),
             project_id,
@@ -152,6 +153,13 @@ class SandboxRecord:
             persistent=self.persistent,
             autosave=self.autosaves,
             **changes,
+        )
+
+    def bare_placement(self, checkpoint_id: str) -> Placement:
+        """For a copy whose disk is only read: it has no mounts and no GPU, and nothing of it lasts."""
+        sizes = dataclasses.replace(self.resources, gpus=0)
+        return Placement(
+            self.template, sizes, None, checkpoint_id=checkpoint_id, runtime=self.runtime
         )
 
     @property

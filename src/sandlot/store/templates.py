@@ -47,13 +47,17 @@ def _upsert(connection: Connection, table: Table, keys: dict[str, Any], **values
 
 
 def versions(
-    connection: Connection, project_id: str | None = None, name: str | None = None
+    connection: Connection,
+    project_id: str | None = None,
+    name: str | None = None,
+    version: str | None = None,
 ) -> list[VersionRecord]:
     """Newest first."""
     query = select(template_versions.c.details).order_by(template_versions.c.number.desc())
     for column, wanted in (
         (template_versions.c.project_id, project_id),
         (template_versions.c.name, name),
+        (template_versions.c.version, version),
     ):
         query = query if wanted is None else query.where(column == wanted)
     return [codec.load(VersionRecord, details) for details in connection.execute(query).scalars()]

@@ -146,6 +146,9 @@ export interface components {
             readyTimeout?: number;
             poolSize?: number | null;
             runtime?: string | null;
+            labels?: {
+                [key: string]: string;
+            };
         };
         /** @description A DevTools WebSocket at `path` on the server. Revoking the preview closes it. */
         CdpLink: {
@@ -370,6 +373,13 @@ export interface components {
             input?: components["schemas"]["Payload"] | null;
             /** @default false */
             wait?: boolean;
+        };
+        /** @description `changes` are lines of a Dockerfile that change no file, such as `CMD` and `ENV`. */
+        CommitRequest: {
+            name: string;
+            /** @default latest */
+            tag?: string;
+            changes?: string[];
         };
         CommitSpec: {
             message: string;
@@ -632,6 +642,22 @@ export interface components {
         };
         /** @enum {string} */
         EndReason: "killed" | "expired" | "idle" | "out_of_memory" | "crashed" | "node_lost" | "volume_full" | "out_of_credit";
+        /**
+         * @description Changes to how an image's service is run. A null field is as the image has it.
+         *
+         *     `program` replaces ENTRYPOINT and, as in Docker, drops the image's CMD. `cmd` replaces CMD.
+         *     `ready_timeout` is how many seconds a start waits for the health check to pass.
+         */
+        Entrypoint: {
+            cmd?: string[] | null;
+            program?: string[] | null;
+            user?: string | null;
+            cwd?: string | null;
+            health?: components["schemas"]["HealthCheck"] | null;
+            stopSignal?: string | null;
+            /** @default 300 */
+            readyTimeout?: number;
+        };
         /** @description `frame` is an index into the stop's `stack`. */
         EvaluateSpec: {
             expression: string;
@@ -730,6 +756,35 @@ export interface components {
             truncated: boolean;
         };
         /**
+         * @description Changes to how an image's service is run. A null field is as the image has it.
+         *
+         *     `program` replaces ENTRYPOINT and, as in Docker, drops the image's CMD. `cmd` replaces CMD.
+         *     `ready_timeout` is how many seconds a start waits for the health check to pass.
+         */
+        FullEntrypoint: {
+            cmd: string[] | null;
+            program: string[] | null;
+            user: string | null;
+            cwd: string | null;
+            health: components["schemas"]["FullHealthCheck"] | null;
+            stopSignal: string | null;
+            /** @default 300 */
+            readyTimeout: number;
+        };
+        /**
+         * @description Docker's HEALTHCHECK, with times in seconds. What is left out is the image's, or Docker's default.
+         *
+         *     `test` is `["CMD", program, ...]`, `["CMD-SHELL", text]`, or `["NONE"]` for no check.
+         */
+        FullHealthCheck: {
+            test: string[];
+            interval: number | null;
+            timeout: number | null;
+            retries: number | null;
+            startPeriod: number | null;
+            startInterval: number | null;
+        };
+        /**
          * @description A project's limits. Null is no limit.
          *
          *     The sizes and `ttl` apply to each sandbox. Times are in seconds, and money is in dollars.
@@ -782,7 +837,8 @@ export interface components {
          *     `template` and `resources` default to those of `snapshot`, else to `base` and the template's
          *     sizes. A snapshot passes on neither `network` nor `secrets`. `autosave` is on by default for a
          *     sandbox that has a `name`, has no `ttl`, or pauses at its expiry. `runtime` defaults to the
-         *     snapshot's, else the template's, else the server's.
+         *     snapshot's, else the template's, else the server's. With `entrypoint`, the image's ENTRYPOINT
+         *     and CMD run as the sandbox's service, and the sandbox is ready once its HEALTHCHECK passes.
          */
         FullSandboxSpec: {
             template: string | null;
@@ -815,6 +871,8 @@ export interface components {
             name: string | null;
             autosave: boolean | null;
             runtime: string | null;
+            /** @default false */
+            entrypoint: components["schemas"]["FullEntrypoint"] | boolean;
         };
         /**
          * @description When a saved task runs. `at` is HH:MM in `timezone`. Every hour, only its minutes count.
@@ -924,6 +982,19 @@ export interface components {
             gitignore?: boolean;
             /** @default 100 */
             limit?: number;
+        };
+        /**
+         * @description Docker's HEALTHCHECK, with times in seconds. What is left out is the image's, or Docker's default.
+         *
+         *     `test` is `["CMD", program, ...]`, `["CMD-SHELL", text]`, or `["NONE"]` for no check.
+         */
+        HealthCheck: {
+            test?: string[];
+            interval?: number | null;
+            timeout?: number | null;
+            retries?: number | null;
+            startPeriod?: number | null;
+            startInterval?: number | null;
         };
         HeldSecrets: {
             secrets: string[];
@@ -1651,7 +1722,8 @@ export interface components {
          *     `template` and `resources` default to those of `snapshot`, else to `base` and the template's
          *     sizes. A snapshot passes on neither `network` nor `secrets`. `autosave` is on by default for a
          *     sandbox that has a `name`, has no `ttl`, or pauses at its expiry. `runtime` defaults to the
-         *     snapshot's, else the template's, else the server's.
+         *     snapshot's, else the template's, else the server's. With `entrypoint`, the image's ENTRYPOINT
+         *     and CMD run as the sandbox's service, and the sandbox is ready once its HEALTHCHECK passes.
          */
         SandboxSpec: {
             template?: string | null;
@@ -1684,6 +1756,8 @@ export interface components {
             name?: string | null;
             autosave?: boolean | null;
             runtime?: string | null;
+            /** @default false */
+            entrypoint?: components["schemas"]["Entrypoint"] | boolean;
         };
         /**
          * @description Changes to a sandbox. A null field is left as it is.
@@ -1863,6 +1937,19 @@ export interface components {
             /** @default true */
             writableVolumes: boolean;
         };
+        /**
+         * @description The newest run of a sandbox's service, which is the command `command_id`.
+         *
+         *     `health` is null without a check, and once the service has ended. `health_output` is what the
+         *     check printed when `health` last changed.
+         */
+        ServiceInfo: {
+            commandId: string | null;
+            running: boolean;
+            exitCode: number | null;
+            health: ("starting" | "healthy" | "unhealthy") | null;
+            healthOutput: string | null;
+        };
         SignalRequest: {
             /** @default 9 */
             signal?: number;
@@ -1939,6 +2026,10 @@ export interface components {
                 [key: string]: string | null;
             } | null;
         };
+        StopRequest: {
+            /** @default 10 */
+            timeout?: number;
+        };
         /** @description The submitted `jobs`, in the order given. Outcomes still to come follow `cursor`. */
         Submission: {
             batchId: string | null;
@@ -1972,7 +2063,7 @@ export interface components {
             poolSize: number;
             versions: components["schemas"]["TemplateVersion"][];
         };
-        /** @description One version of a template. `source` is an image's reference, `dockerfile` or `archive`. */
+        /** @description One version of a template. `source` is an image's reference, or says what else it was made of. */
         TemplateVersion: {
             version: string;
             tags: string[];
@@ -2901,6 +2992,10 @@ export interface components {
                 body: components["schemas"]["TagRequest"];
                 reply: components["schemas"]["TemplateInfo"];
             };
+            "POST /sandboxes/{}/commit": {
+                body: components["schemas"]["CommitRequest"];
+                reply: components["schemas"]["TemplateInfo"];
+            };
             "PUT /templates/{}/pool": {
                 body: components["schemas"]["PoolRequest"];
                 reply: components["schemas"]["TemplateInfo"];
@@ -3282,6 +3377,21 @@ export interface components {
             "GET /sandboxes/{}/ssh": {
                 reply: components["schemas"]["SshLogin"];
             };
+            "GET /sandboxes/{}/service": {
+                reply: components["schemas"]["ServiceInfo"];
+            };
+            "POST /sandboxes/{}/service/start": {
+                reply: components["schemas"]["ServiceInfo"];
+            };
+            "POST /sandboxes/{}/service/stop": {
+                /**
+                 * @default {
+                 *       "timeout": 10
+                 *     }
+                 */
+                body: components["schemas"]["StopRequest"];
+                reply: components["schemas"]["ServiceInfo"];
+            };
             "GET /status": {
                 reply: components["schemas"]["ServerStatus"];
             };
@@ -3333,6 +3443,7 @@ export type CollectError = components['schemas']['CollectError'];
 export type CommandInfo = components['schemas']['CommandInfo'];
 export type CommandReply = components['schemas']['CommandReply'];
 export type CommandRequest = components['schemas']['CommandRequest'];
+export type CommitRequest = components['schemas']['CommitRequest'];
 export type CommitSpec = components['schemas']['CommitSpec'];
 export type Connection = components['schemas']['Connection'];
 export type ConsoleMessage = components['schemas']['ConsoleMessage'];
@@ -3364,6 +3475,7 @@ export type Drained = components['schemas']['Drained'];
 export type Edit = components['schemas']['Edit'];
 export type EditResult = components['schemas']['EditResult'];
 export type EndReason = components['schemas']['EndReason'];
+export type Entrypoint = components['schemas']['Entrypoint'];
 export type EvaluateSpec = components['schemas']['EvaluateSpec'];
 export type Evaluation = components['schemas']['Evaluation'];
 export type Event = components['schemas']['Event'];
@@ -3377,6 +3489,8 @@ export type FollowUp = components['schemas']['FollowUp'];
 export type ForkRequest = components['schemas']['ForkRequest'];
 export type Found = components['schemas']['Found'];
 export type FoundPaths = components['schemas']['FoundPaths'];
+export type FullEntrypoint = components['schemas']['FullEntrypoint'];
+export type FullHealthCheck = components['schemas']['FullHealthCheck'];
 export type FullLimits = components['schemas']['FullLimits'];
 export type FullNetwork = components['schemas']['FullNetwork'];
 export type FullPayload = components['schemas']['FullPayload'];
@@ -3396,6 +3510,7 @@ export type GitStatus = components['schemas']['GitStatus'];
 export type GlobSpec = components['schemas']['GlobSpec'];
 export type GotoSpec = components['schemas']['GotoSpec'];
 export type GrepSpec = components['schemas']['GrepSpec'];
+export type HealthCheck = components['schemas']['HealthCheck'];
 export type HeldSecrets = components['schemas']['HeldSecrets'];
 export type Hit = components['schemas']['Hit'];
 export type HookReply = components['schemas']['HookReply'];
@@ -3495,6 +3610,7 @@ export type SearchSpec = components['schemas']['SearchSpec'];
 export type SecretInfo = components['schemas']['SecretInfo'];
 export type SecretSpec = components['schemas']['SecretSpec'];
 export type ServerStatus = components['schemas']['ServerStatus'];
+export type ServiceInfo = components['schemas']['ServiceInfo'];
 export type SignalRequest = components['schemas']['SignalRequest'];
 export type SnapshotInfo = components['schemas']['SnapshotInfo'];
 export type SnapshotRequest = components['schemas']['SnapshotRequest'];
@@ -3507,6 +3623,7 @@ export type State = components['schemas']['State'];
 export type Status = components['schemas']['Status'];
 export type Step = components['schemas']['Step'];
 export type StepResult = components['schemas']['StepResult'];
+export type StopRequest = components['schemas']['StopRequest'];
 export type Submission = components['schemas']['Submission'];
 export type Symbol = components['schemas']['Symbol'];
 export type SymbolSpec = components['schemas']['SymbolSpec'];

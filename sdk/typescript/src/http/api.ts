@@ -33,8 +33,10 @@ export function newKey(): string {
   return crypto.getRandomValues(new Uint32Array(4)).join("-");
 }
 
-function segment(id: unknown): string {
-  if (typeof id !== "string" || ["", ".", ".."].includes(id) || id.includes("/")) {
+function segment(id: unknown, slashes: boolean): string {
+  const parts = typeof id === "string" ? id.split("/") : [];
+  const isPath = parts.some((part) => ["", ".", ".."].includes(part));
+  if (typeof id !== "string" || isPath || (parts.length > 1 && !slashes)) {
     throw new InvalidRequest(`${JSON.stringify(id)} is not an id`);
   }
   return encodeURIComponent(id);
@@ -66,7 +68,8 @@ export class Api {
     const { query, body, content, once, signal } = request;
     const [method, template] = route.split(" ") as [string, string];
     const ids = [...this.#ids];
-    const path = `/v1${template.replace(/\{\}/g, () => segment(ids.shift()))}${queryString(query)}`;
+    const slashes = template.startsWith("/templates/"); // as in an image's name
+    const path = `/v1${template.replace(/\{\}/g, () => segment(ids.shift(), slashes))}${queryString(query)}`;
     const headers = {
       ...(method === "POST" && { "idempotency-key": newKey() }),
       ...(body && { "content-type": "application/json" }),

@@ -23,6 +23,7 @@ import type * as wire from "../generated/api.js";
 import { Git } from "./git.js";
 import type { Forward, LocalPath } from "../host.js";
 import { Lsp } from "./lsp.js";
+import { Service } from "./service.js";
 import { type Preview, toPreview } from "./previews.js";
 import type { Result } from "./results.js";
 import { type Snapshot, snapshotId, toSnapshot } from "../snapshots.js";
@@ -49,6 +50,7 @@ export class Sandbox extends EventLog implements AsyncDisposable {
   readonly files: SandboxFiles;
   readonly git: Git;
   readonly lsp: Lsp;
+  readonly service: Service;
   readonly browser: Browser;
   readonly desktop: Desktop;
   readonly contexts: CodeContexts;
@@ -62,6 +64,7 @@ export class Sandbox extends EventLog implements AsyncDisposable {
     this.files = new SandboxFiles(this.#api);
     this.git = new Git(this.#api);
     this.lsp = new Lsp(this.#api);
+    this.service = new Service(this.#api);
     this.browser = new Browser(this.#api);
     this.desktop = new Desktop(this.#api);
     this.contexts = new CodeContexts(api, id);
@@ -123,6 +126,14 @@ export class Sandbox extends EventLog implements AsyncDisposable {
     const request = async () =>
       toSnapshot(this.#api, await this.#api.call("POST /sandboxes/{}/snapshots", { body }));
     return undoOnAbort(signal, request, (snapshot) => snapshot.delete());
+  }
+
+  /** Makes a template of its files. `changes` are Dockerfile lines, such as `CMD` and `ENV`. */
+  commit(
+    name: string,
+    { signal, ...rest }: Options<wire.CommitRequest, "name"> = {},
+  ): Promise<wire.TemplateInfo> {
+    return this.#api.call("POST /sandboxes/{}/commit", { body: { ...rest, name }, signal });
   }
 
   /** Turns this sandbox back to a snapshot, which may be given by id or name. */

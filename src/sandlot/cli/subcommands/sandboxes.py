@@ -46,6 +46,11 @@ def for_each(sandbox_ids: Sequence[str], action: Callable[[Sandbox], object]) ->
     default=None,
     help="Whether its files outlast a crash. By default they do with a name, --ttl none or --on-expiry pause.",
 )
+@click.option(
+    "--entrypoint",
+    is_flag=True,
+    help="Run the image's ENTRYPOINT and CMD as a service, and wait for its HEALTHCHECK.",
+)
 @options.new_sandbox
 def create_command(**values: Any) -> None:
     """Create a sandbox, and print its id."""

@@ -27,6 +27,7 @@ from sandlot.client.aio.lsp import AsyncLsp
 from sandlot.client.aio.previews import AsyncPreview
 from sandlot.client.aio.records import AsyncRecordCalls
 from sandlot.client.aio.search import AsyncSearchCalls
+from sandlot.client.aio.services import AsyncService
 from sandlot.client.aio.snapshots import AsyncSnapshot, snapshot_id
 from sandlot.client.aio.tools import AsyncTools
 from sandlot.client.aio.transport import AsyncTransport, default_transport, segment
@@ -47,6 +48,8 @@ from sandlot.model.sandboxes.sandbox import (
     SandboxSpec,
     SandboxUpdate,
 )
+from sandlot.model.sandboxes.service import Entrypoint
+from sandlot.model.templates.template import LATEST, TemplateInfo
 
 
 class AsyncSandbox(
@@ -72,6 +75,7 @@ class AsyncSandbox(
         self._path = f"/sandboxes/{segment(sandbox_id)}"
         self.id = sandbox_id
         self.files = AsyncFiles(transport, self._path)
+        self.service = AsyncService(transport, self._path)
         self.git = AsyncGit(transport, self._path)
         self.lsp = AsyncLsp(transport, self._path)
         self.browser = AsyncBrowser(transport, self._path)
@@ -100,6 +104,7 @@ class AsyncSandbox(
         metadata: Mapping[str, str] | None = None,
         name: str | None = None,
         autosave: bool | None = None,
+        entrypoint: Entrypoint | bool = False,
     ) -> AsyncSandbox:
         """Short for `Client().sandboxes.create`."""
         return await AsyncSandboxes(default_transport()).create(
@@ -120,6 +125,7 @@ class AsyncSandbox(
             metadata=metadata,
             name=name,
             autosave=autosave,
+            entrypoint=entrypoint,
         )
 
     @staticmethod
@@ -179,6 +185,14 @@ class AsyncSandbox(
             "POST", f"{self._path}/snapshots", {"name": name, "memory": memory}, creates=True
         )
         return AsyncSnapshot(self._transport, reply)
+
+    async def commit(
+        self, name: str, tag: str = LATEST, *, changes: Sequence[str] = ()
+    ) -> TemplateInfo:
+        """Makes a template of its files. `changes` are Dockerfile lines, such as `CMD` and `ENV`."""
+        body = {"name": name, "tag": tag, "changes": changes}
+        reply = await self._transport.call("POST", f"{self._path}/commit", body)
+        return codec.load(TemplateInfo, reply)
 
     async def rollback(self, snapshot: AsyncSnapshot | str) -> Self:
         """Turns this sandbox back to a snapshot, which may be given by id or name."""
@@ -355,11 +369,13 @@ class AsyncSandboxes:
         metadata: Mapping[str, str] | None = None,
         name: str | None = None,
         autosave: bool | None = None,
+        entrypoint: Entrypoint | bool = False,
     ) -> AsyncSandbox:
         """Starts a sandbox from `template` (by default `base`), `image`, or `snapshot` with its processes.
 
         `ttl` counts from when the sandbox is ready, and None means no expiry. `wait` is how long to queue
         if the server is full. `runtime` defaults to the snapshot's, the template's, or else the server's.
+        `entrypoint` runs the image's ENTRYPOINT and CMD as `service`, and waits for its HEALTHCHECK.
         """
         spec = SandboxSpec(
             template=template,
@@ -379,6 +395,7 @@ class AsyncSandboxes:
             metadata=dict(metadata or {}),
             name=name,
             autosave=autosave,
+            entrypoint=entrypoint,
         )
         info = await self._transport.call(
             "POST", "/sandboxes", codec.dump_given(spec), creates=True

@@ -142,7 +142,8 @@ class AsyncTemplates:
 
     async def get(self, name: str) -> TemplateInfo:
         return codec.load(
-            TemplateInfo, await self._transport.call("GET", f"/templates/{segment(name)}")
+            TemplateInfo,
+            await self._transport.call("GET", f"/templates/{segment(name, slashes=True)}"),
         )
 
     async def list(self) -> builtins.list[TemplateInfo]:
@@ -152,16 +153,18 @@ class AsyncTemplates:
     async def tag(self, reference: str, tag: str) -> TemplateInfo:
         """Moves `tag` to the version that NAME, NAME:TAG or NAME@VERSION stands for."""
         reply = await self._transport.call(
-            "POST", f"/templates/{segment(reference)}/tags", {"tag": tag}
+            "POST", f"/templates/{segment(reference, slashes=True)}/tags", {"tag": tag}
         )
         return codec.load(TemplateInfo, reply)
 
     async def set_pool(self, name: str, size: int) -> TemplateInfo:
         return codec.load(
             TemplateInfo,
-            await self._transport.call("PUT", f"/templates/{segment(name)}/pool", {"size": size}),
+            await self._transport.call(
+                "PUT", f"/templates/{segment(name, slashes=True)}/pool", {"size": size}
+            ),
         )
 
     async def delete(self, reference: str) -> None:
         """NAME deletes all versions, NAME@VERSION one, and NAME:TAG only the tag."""
-        await self._transport.call("DELETE", f"/templates/{segment(reference)}")
+        await self._transport.call("DELETE", f"/templates/{segment(reference, slashes=True)}")

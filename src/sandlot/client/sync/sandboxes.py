@@ -29,6 +29,7 @@ from sandlot.client.sync.lsp import Lsp
 from sandlot.client.sync.previews import Preview
 from sandlot.client.sync.records import RecordCalls
 from sandlot.client.sync.search import SearchCalls
+from sandlot.client.sync.services import Service
 from sandlot.client.sync.snapshots import Snapshot, snapshot_id
 from sandlot.client.sync.tools import Tools
 from sandlot.client.sync.transport import Transport, default_transport, segment
@@ -48,6 +49,8 @@ from sandlot.model.sandboxes.sandbox import (
     SandboxSpec,
     SandboxUpdate,
 )
+from sandlot.model.sandboxes.service import Entrypoint
+from sandlot.model.templates.template import LATEST, TemplateInfo
 
 
 class Sandbox(
@@ -73,6 +76,7 @@ class Sandbox(
         self._path = f"/sandboxes/{segment(sandbox_id)}"
         self.id = sandbox_id
         self.files = Files(transport, self._path)
+        self.service = Service(transport, self._path)
         self.git = Git(transport, self._path)
         self.lsp = Lsp(transport, self._path)
         self.browser = Browser(transport, self._path)
@@ -101,6 +105,7 @@ class Sandbox(
         metadata: Mapping[str, str] | None = None,
         name: str | None = None,
         autosave: bool | None = None,
+        entrypoint: Entrypoint | bool = False,
     ) -> Sandbox:
         """Short for `Client().sandboxes.create`."""
         return Sandboxes(default_transport()).create(
@@ -121,6 +126,7 @@ class Sandbox(
             metadata=metadata,
             name=name,
             autosave=autosave,
+            entrypoint=entrypoint,
         )
 
     @staticmethod
@@ -178,6 +184,12 @@ class Sandbox(
             "POST", f"{self._path}/snapshots", {"name": name, "memory": memory}, creates=True
         )
         return Snapshot(self._transport, reply)
+
+    def commit(self, name: str, tag: str = LATEST, *, changes: Sequence[str] = ()) -> TemplateInfo:
+        """Makes a template of its files. `changes` are Dockerfile lines, such as `CMD` and `ENV`."""
+        body = {"name": name, "tag": tag, "changes": changes}
+        reply = self._transport.call("POST", f"{self._path}/commit", body)
+        return codec.load(TemplateInfo, reply)
 
     def rollback(self, snapshot: Snapshot | str) -> Self:
         """Turns this sandbox back to a snapshot, which may be given by id or name."""
@@ -351,11 +363,13 @@ class Sandboxes:
         metadata: Mapping[str, str] | None = None,
         name: str | None = None,
         autosave: bool | None = None,
+        entrypoint: Entrypoint | bool = False,
     ) -> Sandbox:
         """Starts a sandbox from `template` (by default `base`), `image`, or `snapshot` with its processes.
 
         `ttl` counts from when the sandbox is ready, and None means no expiry. `wait` is how long to queue
         if the server is full. `runtime` defaults to the snapshot's, the template's, or else the server's.
+        `entrypoint` runs the image's ENTRYPOINT and CMD as `service`, and waits for its HEALTHCHECK.
         """
         spec = SandboxSpec(
             template=template,
@@ -375,6 +389,7 @@ class Sandboxes:
             metadata=dict(metadata or {}),
             name=name,
             autosave=autosave,
+            entrypoint=entrypoint,
         )
         info = self._transport.call("POST", "/sandboxes", codec.dump_given(spec), creates=True)
         return Sandbox(self._transport, info["id"], owned=True, template=info["template"])

@@ -140,7 +140,10 @@ class Templates:
         ]
 
     def get(self, name: str) -> TemplateInfo:
-        return codec.load(TemplateInfo, self._transport.call("GET", f"/templates/{segment(name)}"))
+        return codec.load(
+            TemplateInfo,
+            self._transport.call("GET", f"/templates/{segment(name, slashes=True)}"),
+        )
 
     def list(self) -> builtins.list[TemplateInfo]:
         items: Sequence[object] = (self._transport.call("GET", "/templates"))["items"]
@@ -148,15 +151,19 @@ class Templates:
 
     def tag(self, reference: str, tag: str) -> TemplateInfo:
         """Moves `tag` to the version that NAME, NAME:TAG or NAME@VERSION stands for."""
-        reply = self._transport.call("POST", f"/templates/{segment(reference)}/tags", {"tag": tag})
+        reply = self._transport.call(
+            "POST", f"/templates/{segment(reference, slashes=True)}/tags", {"tag": tag}
+        )
         return codec.load(TemplateInfo, reply)
 
     def set_pool(self, name: str, size: int) -> TemplateInfo:
         return codec.load(
             TemplateInfo,
-            self._transport.call("PUT", f"/templates/{segment(name)}/pool", {"size": size}),
+            self._transport.call(
+                "PUT", f"/templates/{segment(name, slashes=True)}/pool", {"size": size}
+            ),
         )
 
     def delete(self, reference: str) -> None:
         """NAME deletes all versions, NAME@VERSION one, and NAME:TAG only the tag."""
-        self._transport.call("DELETE", f"/templates/{segment(reference)}")
+        self._transport.call("DELETE", f"/templates/{segment(reference, slashes=True)}")

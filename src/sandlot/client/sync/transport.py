@@ -31,9 +31,10 @@ _SETTINGS = ("SANDLOT_URL", "SANDLOT_API_KEY", "SANDLOT_HOME", "XDG_DATA_HOME")
 Params = Mapping[str, Any]
 
 
-def segment(name: str) -> str:
+def segment(name: str, *, slashes: bool = False) -> str:
     """Quotes an id or name from the user as one segment of a URL's path."""
-    if not isinstance(name, str) or name in ("", ".", "..") or "/" in name:
+    parts = name.split("/") if isinstance(name, str) else [""]
+    if {"", ".", ".."} & set(parts) or (len(parts) > 1 and not slashes):
         raise InvalidRequest(f"{name!r} is not an id")
     return quote(name, safe="", errors="replace")
 

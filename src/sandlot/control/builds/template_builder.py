@@ -7,7 +7,6 @@ import contextlib
 import dataclasses
 import hashlib
 import os
-import time
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
@@ -27,7 +26,6 @@ from sandlot.images.rootfs.entries import Entry, Kind
 from sandlot.images.rootfs.layers import LayerWriter
 from sandlot.images.rootfs.tree import Tree
 from sandlot.images.template_store import TemplateStore, digest, make_bootable
-from sandlot.model import codec
 from sandlot.model.access.team import Caller
 from sandlot.model.errors import InvalidRequest, NotFound, TooLarge
 from sandlot.model.network.policy import Network
@@ -35,7 +33,7 @@ from sandlot.model.network.secret import placeholder
 from sandlot.model.sandboxes.sandbox import Resources
 from sandlot.model.sandboxes.snapshot import Checkpoint
 from sandlot.model.templates.build import SENT_DOCKERFILE, BuildSpec
-from sandlot.model.templates.template import LATEST, Service, Template, TemplateVersion
+from sandlot.model.templates.template import LATEST, ImageConfig, Service, Template
 from sandlot.store.templates import VersionRecord
 
 
@@ -98,6 +96,8 @@ class TemplateBuilder:
             context = await store.work(lambda: self._unpack_context(build, input))
             text = await store.work(lambda: _read_dockerfile(context, spec))
             stage = await self._run_dockerfile(build, text, context)
+            own = stage.config.config
+            stage.configure(config=dataclasses.replace(own, labels=own.labels | spec.labels))
             template = await self._put(build, stage.config, stage.key, stage.move_to)
         elif spec.source == "image":
             found = await self._images.obtain(
@@ -116,8 +116,7 @@ class TemplateBuilder:
             build.log(f"Starting {spec.start}")
             saved = await self._step_runner(build).warm(template)
         source = spec.image or "" if spec.source == "image" else spec.source
-        tags, now = spec.tags or [LATEST], codec.moment(time.time())
-        info = TemplateVersion(template.version, tags, source, template.resources, spec.start, now)
+        info = template.as_version(spec.tags or [LATEST], source)
         await self._catalog.add(VersionRecord(project_id, spec.name, info, saved), spec.pool_size)
         return template.version
 
@@ -148,7 +147,8 @@ class TemplateBuilder:
         # A start command that was refused under one policy must run again under the next.
         started = (service, spec.network) if service else None
         parts = files, draft.user, draft.workdir, draft.env, resources, started
-        version = "t" + digest(*parts, *([spec.runtime] if spec.runtime else []))
+        later = spec.runtime, draft.config != ImageConfig() and draft.config
+        version = "t" + digest(*parts, *filter(None, later))
         build.held.enter_context(self._store.holding(version))
         return await self._store.put(dataclasses.replace(draft, version=version), make_tree)
 

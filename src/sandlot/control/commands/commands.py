@@ -74,6 +74,7 @@ class Commands:
         input: bytes = b"",
         wait: bool = False,
         idempotency_key: str | None = None,
+        id_prefix: str = "cmd",
     ) -> CommandInfo:
         """With `wait`, returns when the command has ended."""
         attempt = IdempotentRequest.of(
@@ -108,7 +109,7 @@ class Commands:
 
         while True:
             try:
-                with self._recorder.spawning(command_id := new_id("cmd")):
+                with self._recorder.spawning(command_id := new_id(id_prefix)):
                     sandbox, command = await self._db.write(write_intent, flush=not wait)
                     if command.id == command_id:
                         pid = await self._spawn(sandbox, command, spec, input)

@@ -15,10 +15,9 @@ from sandlot.model.checks import check_int
 from sandlot.model.commands.command import Pty, Status
 from sandlot.model.errors import Conflict, SandboxEnded
 from sandlot.model.protocols.node import RunningSandbox
+from sandlot.model.sandboxes.service import MAX_SIGNAL
 from sandlot.store import commands, events, sandboxes
 from sandlot.store.commands import CommandRecord
-
-_MAX_SIGNAL = 64
 
 
 class CommandInput:
@@ -72,9 +71,17 @@ class CommandInput:
         await self._log(caller, command, "command.resized", **vars(size))
         await running.resize_terminal(command_id, size)
 
-    async def signal(self, caller: Caller, sandbox_id: str, command_id: str, signal: int) -> None:
-        """Reaches the command and its descendants. Does nothing in a sandbox that has ended."""
-        check_int("signal", signal, 1, _MAX_SIGNAL)
+    async def signal(
+        self,
+        caller: Caller,
+        sandbox_id: str,
+        command_id: str,
+        signal: int,
+        *,
+        descendants: bool = True,
+    ) -> None:
+        """Does nothing in a sandbox that has ended."""
+        check_int("signal", signal, 1, MAX_SIGNAL)
         command = await self._context.command(caller, sandbox_id, command_id)
         with contextlib.suppress(SandboxEnded):
             sandbox = await self._resuming.wake(caller, sandbox_id)
@@ -82,5 +89,7 @@ class CommandInput:
             await self._db.write(
                 lambda c: events.append(c, sandbox, caller.key_id, "command.signalled", **data)
             )
-            await self._context.node.sandbox(sandbox.ref).signal(command_id, signal)
+            await self._context.node.sandbox(sandbox.ref).signal(
+                command_id, signal, descendants=descendants
+            )
             backpressure.announce_signal(self._context.peers, command)

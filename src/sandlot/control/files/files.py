@@ -127,8 +127,12 @@ class AuditedFiles:
             async for data in pieces:
                 yield data
 
-    async def unpack(self, path: str, archive: AsyncIterable[bytes]) -> None:
-        entries = await self._files.unpack(await self._absolute(path), archive)
+    async def unpack(
+        self, path: str, archive: AsyncIterable[bytes], *, keep_owners: bool = False
+    ) -> None:
+        entries = await self._files.unpack(
+            await self._absolute(path), archive, keep_owners=keep_owners
+        )
         await self._log("file.unpacked", path, entries=entries)
 
     async def set_owner_and_mode(

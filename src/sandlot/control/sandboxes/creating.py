@@ -17,12 +17,13 @@ from sandlot.control.network.connections import Connections
 from sandlot.control.network.policies import Policies
 from sandlot.control.sandboxes import start_command
 from sandlot.control.sandboxes.killing import Killing
+from sandlot.control.sandboxes.start_command import Services
 from sandlot.control.sandboxes.starting import Starting
 from sandlot.control.templates.templates import Templates
 from sandlot.model.access.team import Caller
 from sandlot.model.errors import InvalidRequest, SandlotError, ServiceFailed, TooManySandboxes
 from sandlot.model.sandboxes.options import Options
-from sandlot.model.sandboxes.sandbox import SandboxInfo, SandboxSpec
+from sandlot.model.sandboxes.sandbox import SandboxInfo, SandboxSpec, State
 from sandlot.model.sandboxes.volume import mounts
 from sandlot.model.templates.template import Template
 from sandlot.store import idempotency, sandboxes, snapshots, volumes
@@ -43,6 +44,7 @@ def _with_defaults(spec: SandboxSpec, origin: Template | SnapshotRecord) -> Sand
         if getattr(spec, name) not in (None, {}, value):
             raise InvalidRequest(f"the snapshot fixes {name} at {value}", f"leave out {name}")
     inherited = {name: value for name, value in origin.spec.env.items() if name not in spec.secrets}
+    fixed["entrypoint"] = spec.entrypoint or origin.spec.entrypoint
     return dataclasses.replace(spec, **fixed, snapshot=origin.id, env=inherited | spec.env)
 
 
@@ -56,10 +58,11 @@ class Creating:
         templates: Templates,
         starting: Starting,
         killing: Killing,
+        services: Services,
     ) -> None:
         self._context, self._db, self._lock = context, context.db, lock
         self._policies, self._connections, self._templates = policies, connections, templates
-        self._starting, self._killing = starting, killing
+        self._starting, self._killing, self._services = starting, killing, services
 
     async def create(
         self,
@@ -95,6 +98,7 @@ class Creating:
             origin if isinstance(origin, Template) else origin.template,
             options or Options(keeps_changes=False),
         )
+        self._services.check(record)
 
         def write_intent(connection: Connection) -> str | None:
             if not (earlier := idempotency.find(connection, attempt)):
@@ -125,8 +129,11 @@ class Creating:
         with self._lock.hold_new(record.id):
             while earlier := await wait_for_quota():
                 async with self._lock.hold(earlier) as existing:
-                    if existing:
-                        return existing.info()
+                    info = existing and existing.info()
+                if info:
+                    if record.spec.entrypoint and info.state == State.RUNNING:
+                        await self._services.start(caller, info.id, again=False)
+                    return info
             try:
                 [started] = await self._starting.start(caller, [record], origin)
             except Exception:
@@ -134,17 +141,22 @@ class Creating:
                 if snapshot := record.spec.snapshot:
                     await self._snapshot(caller, snapshot)  # if it was deleted meanwhile, say so
                 raise
-        if not (record.saved_service if isinstance(origin, Template) else origin.has_memory):
-            await self._run_start_command(caller, started)
+        restored = record.saved_service if isinstance(origin, Template) else origin.has_memory
+        await self._make_ready(caller, started, booted=not restored)
         return started.info()
 
-    async def _run_start_command(self, caller: Caller, record: SandboxRecord) -> None:
+    async def _make_ready(self, caller: Caller, record: SandboxRecord, *, booted: bool) -> None:
         try:
-            await start_command.start(self._context.node, record)
+            if booted:
+                await start_command.start(self._context.node, record)
+            if record.spec.entrypoint:
+                await self._services.start(caller, record.id, again=False)
         except SandlotError as error:
             await self._killing.kill(caller, record.id)
-            if isinstance(error, ServiceFailed) and (
-                refused := await self._connections.report(record.ref, 0, failed=True)
+            if (
+                isinstance(error, ServiceFailed)
+                and (refused := await self._connections.report(record.ref, 0, failed=True))
+                and refused not in error.message
             ):
                 raise ServiceFailed(f"{error.message}\n{refused}", error.hint) from None
             raise

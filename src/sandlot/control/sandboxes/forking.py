@@ -13,8 +13,9 @@ from sandlot.control import runtimes
 from sandlot.control.context import Context, require_alive
 from sandlot.control.lifecycle_lock import LifecycleLock
 from sandlot.control.limits import quotas
-from sandlot.control.sandboxes import autosave, start_command
+from sandlot.control.sandboxes import autosave
 from sandlot.control.sandboxes.snapshots import Snapshots
+from sandlot.control.sandboxes.start_command import Services
 from sandlot.control.sandboxes.starting import Starting
 from sandlot.model.access.team import Caller
 from sandlot.model.checks import check_int
@@ -28,9 +29,15 @@ from sandlot.store.sandboxes import SandboxRecord
 
 class Forking:
     def __init__(
-        self, context: Context, lock: LifecycleLock, snapshots: Snapshots, starting: Starting
+        self,
+        context: Context,
+        lock: LifecycleLock,
+        snapshots: Snapshots,
+        starting: Starting,
+        services: Services,
     ) -> None:
-        self._db, self._node, self._lock = context.db, context.node, lock
+        self._services = services
+        self._db, self._lock = context.db, lock
         self._context, self._snapshots, self._starting = context, snapshots, starting
 
     async def fork(
@@ -60,7 +67,7 @@ class Forking:
             with contextlib.suppress(Outage):  # the children run, and repair erases the snapshot
                 await self._snapshots.erase(snapshot)
             if not memory or (snapshot.checkpoint and not snapshot.has_memory):
-                await asyncio.gather(*(start_command.restart(self._node, new) for new in started))
+                await asyncio.gather(*map(self._services.after_boot, started))
             return [child.info() for child in started]
 
     async def _earlier_children(self, attempt: IdempotentRequest | None) -> list[SandboxInfo]:

@@ -6,7 +6,7 @@ import asyncio
 import contextlib
 import dataclasses
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 
 from sqlalchemy import Connection
 
@@ -16,7 +16,6 @@ from sandlot.control.lifecycle_lock import LifecycleLock
 from sandlot.control.limits import quotas
 from sandlot.control.network.policies import Policies
 from sandlot.control.output.recorder import Recorder
-from sandlot.control.sandboxes import start_command
 from sandlot.model import codec
 from sandlot.model.access.team import Caller, Scope
 from sandlot.model.commands.command import Status
@@ -40,6 +39,8 @@ def waiters_prefix(sandbox_id: str) -> str:
 
 
 class Resuming:
+    after_boot: Callable[[SandboxRecord], Awaitable[None]]  # starts what a lost memory had running
+
     def __init__(
         self, context: Context, lock: LifecycleLock, recorder: Recorder, policies: Policies
     ) -> None:
@@ -127,7 +128,7 @@ class Resuming:
         self._recorder.announce(record.id)
         self._tasks.start(self._delete_soon(pause.checkpoint.id))
         if lost or not pause.checkpoint.has_memory:
-            await start_command.restart(self._node, resumed)
+            await self.after_boot(resumed)
         return resumed
 
     async def restore(self, record: SandboxRecord) -> SandboxReport:

@@ -14,8 +14,8 @@ from sandlot.control.limits import quotas
 from sandlot.control.network.policies import Policies
 from sandlot.control.output import snapshot_commands
 from sandlot.control.output.recorder import Recorder
-from sandlot.control.sandboxes import start_command
 from sandlot.control.sandboxes.after_copy import AfterCopy
+from sandlot.control.sandboxes.start_command import Services
 from sandlot.model.access.team import Caller
 from sandlot.model.checks import check_text
 from sandlot.model.commands.command import Status
@@ -56,7 +56,9 @@ class Rollbacks:
         recorder: Recorder,
         policies: Policies,
         after_copy: AfterCopy,
+        services: Services,
     ) -> None:
+        self._services = services
         self._context, self._db, self._node, self._lock = context, context.db, context.node, lock
         self._recorder, self._policies, self._after_copy = recorder, policies, after_copy
 
@@ -102,5 +104,5 @@ class Rollbacks:
             if old.pause:
                 await self._node.storage.delete_checkpoint(old.pause.checkpoint.id)
             if not snapshot.has_memory:
-                await start_command.restart(self._node, new)
+                await self._services.after_boot(new)
             return new.info()

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import logging
+from typing import Protocol
 
 from sandlot.control import tool_runs
-from sandlot.model.errors import SandlotError, ServiceFailed
+from sandlot.model.access.team import Caller
+from sandlot.model.errors import ServiceFailed
 from sandlot.model.ids import new_id
 from sandlot.model.protocols.node import LaunchSpec, Limit, Node
 from sandlot.store.sandboxes import SandboxRecord
-
-log = logging.getLogger(__name__)
 
 LOG = "/tmp/sandlot-start.log"
 _OUTPUT_BYTES = 2000
@@ -26,6 +25,18 @@ else
 fi
 ! failed || {{ echo "it exited with $code: "; tail -c {_OUTPUT_BYTES // 2} {LOG}; exit 1; }}
 """
+
+
+class Services(Protocol):
+    """What a sandbox's lifecycle needs of `control/services.py`, which is built on that lifecycle."""
+
+    def check(self, sandbox: SandboxRecord) -> None:
+        """Refuses a sandbox that is to have a service, and whose image has nothing to run."""
+
+    async def start(self, caller: Caller, sandbox_id: str, *, again: bool = True) -> object: ...
+
+    async def after_boot(self, sandbox: SandboxRecord) -> None:
+        """Runs the start command and the service of a sandbox that was restored without memory."""
 
 
 async def start(node: Node, sandbox: SandboxRecord) -> None:
@@ -45,11 +56,3 @@ async def start(node: Node, sandbox: SandboxRecord) -> None:
     if done.exit.code:
         output = (done.stdout + done.stderr).decode("utf-8", "replace").strip()
         raise ServiceFailed(f"the template's start command failed: {output}")
-
-
-async def restart(node: Node, sandbox: SandboxRecord) -> None:
-    """For a sandbox restored without memory. Only logs a failure, since the files are still of use."""
-    try:
-        await start(node, sandbox)
-    except SandlotError as error:
-        log.warning("sandbox %s runs without its start command: %s", sandbox.id, error)

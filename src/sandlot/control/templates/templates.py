@@ -5,8 +5,9 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import logging
-import time
+import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from pathlib import Path
 
 from sqlalchemy import Connection
 
@@ -15,21 +16,23 @@ from sandlot.control import runtimes
 from sandlot.control.context import Context, log_event
 from sandlot.control.templates.images import Images
 from sandlot.images import builtin
-from sandlot.images.template_store import TemplateStore
+from sandlot.images.rootfs.tree import Tree
+from sandlot.images.template_store import TemplateStore, digest
 from sandlot.model import codec
 from sandlot.model.access.team import Caller
-from sandlot.model.checks import check_int, check_text
+from sandlot.model.checks import check_int
 from sandlot.model.errors import InvalidRequest, NotFound, SandlotError, SaveFailed, SnapshotDamaged
 from sandlot.model.protocols.node import Placement
 from sandlot.model.records.events import SYSTEM
 from sandlot.model.sandboxes.sandbox import SandboxSpec
 from sandlot.model.sandboxes.snapshot import Checkpoint
+from sandlot.model.templates import names
 from sandlot.model.templates.build import MAX_POOL_SIZE
 from sandlot.model.templates.template import (
     LATEST,
+    ImageInfo,
     Template,
     TemplateInfo,
-    TemplateVersion,
     check_tag,
 )
 from sandlot.store import templates
@@ -47,9 +50,10 @@ WarmUp = Callable[[Caller, Template, float], Awaitable[Checkpoint | None]]
 
 def _split(reference: str) -> tuple[str, str | None]:
     """Splits NAME, NAME:TAG or NAME@VERSION. The second part keeps its `:` or `@`."""
-    check_text("template", reference, 256)
-    name = reference.replace("@", ":").partition(":")[0]
-    return name, reference[len(name) :] or None
+    name, tag, version = names.split(reference)
+    if version and ":" in version:  # an image's digest, which a pull by it has made a tag
+        return name, ":" + version.replace(":", "-")
+    return name, f"@{version}" if version is not None else None if tag is None else f":{tag}"
 
 
 def _choose(records: Sequence[VersionRecord], reference: str) -> VersionRecord:
@@ -58,7 +62,7 @@ def _choose(records: Sequence[VersionRecord], reference: str) -> VersionRecord:
     for record in records:
         if selector in (f"@{record.info.version}", *(f":{tag}" for tag in record.info.tags)):
             return record
-    if records:
+    if records and name:
         tags = ", ".join(tag for record in records for tag in record.info.tags) or "none"
         raise NotFound(f"there is no template {name + selector!r}", f"its tags are: {tags}")
     raise NotFound(
@@ -72,6 +76,11 @@ def _with_saved(template: Template, saved: Checkpoint | None) -> Template:
     return dataclasses.replace(template, service=service)
 
 
+def _size(root: Path) -> int:
+    paths = (os.path.join(folder, name) for folder, _, files in os.walk(root) for name in files)
+    return sum(os.lstat(path).st_size for path in paths)
+
+
 def refuse_built_in(name: str) -> None:
     if name in builtin.NAMES:
         raise InvalidRequest(
@@ -82,6 +91,7 @@ def refuse_built_in(name: str) -> None:
 class Templates:
     built_in: BuiltIn
     warm_up: WarmUp
+    normalise = staticmethod(names.parse)
 
     def __init__(
         self, context: Context, template_store: TemplateStore, images: Images, base_pool: int
@@ -90,9 +100,11 @@ class Templates:
         self._template_store, self._images = template_store, images
         self._peers, self._base_pool = context.peers, base_pool
         self._pooled: set[tuple[str, str]] = set()
+        self._sizes: dict[str, int] = {}  # by version
 
     async def _versions(self, project_id: str, name: str) -> list[VersionRecord]:
-        return await self._db.read(lambda c: templates.versions(c, project_id, name))
+        """With no name, those of every template."""
+        return await self._db.read(lambda c: templates.versions(c, project_id, name or None))
 
     @contextlib.asynccontextmanager
     async def use(
@@ -159,21 +171,24 @@ class Templates:
             if size:
                 templates.set_pool(connection, project_id, name, size)
 
-        name, start = template.name, template.service.start if template.service else None
-        now = codec.moment(time.time())
-        info = TemplateVersion(
-            template.version, [LATEST], "dockerfile", template.resources, start, now
-        )
+        name, info = template.name, template.as_version([LATEST], "dockerfile")
         await self._change(project_id, name, write)
 
     async def find(
         self, held: contextlib.AsyncExitStack, caller: Caller, reference: str, progress: Progress
     ) -> Template:
+        """`@VERSION` alone finds the version under any name."""
         name, selector = _split(reference)
-        if name in builtin.NAMES:
-            template = await self.built_in(caller, name, progress)
+        if not name and not reference.startswith("@"):
+            _choose([], reference)
+        own = (
+            name or reference[1:].rpartition("-")[0]
+        )  # a built-in one's version begins with its name
+        if own in builtin.NAMES:
+            template = await self.built_in(caller if name else None, own, progress)
             if template and selector in (None, f":{LATEST}", f"@{template.version}"):
-                return template
+                config = dataclasses.replace(template.config, cmd=[template.shell])
+                return dataclasses.replace(template, config=config)
         record = _choose(await self._versions(caller.project_id, name), reference)
         held.enter_context(self._template_store.holding(record.info.version))
         return await self._load(record)
@@ -186,6 +201,50 @@ class Templates:
         saved = record.saved if self.is_current(record, template) else None
         return dataclasses.replace(_with_saved(template, saved), name=record.name)
 
+    async def whole(self, template: Template) -> Template:
+        """A sandbox's template with all that its record leaves out, and with its files on this machine."""
+        await self._template_store.ensure_local(template)
+        stored = await self._template_store.find(template.version)
+        if not stored and template.name in builtin.NAMES:
+            stored = await self.built_in(None, template.name, log.info)
+        if not stored or stored.version != template.version:
+            raise NotFound(f"the template {template.name} is no longer the one of this sandbox")
+        return (
+            stored if stored.config.argv() else dataclasses.replace(stored, config=template.config)
+        )
+
+    async def image(self, caller: Caller, reference: str) -> ImageInfo:
+        async with contextlib.AsyncExitStack() as held:
+            template = await self.find(held, caller, reference, log.info)
+            records = await self._db.read(
+                lambda c: templates.versions(c, caller.project_id, version=template.version)
+            )
+            return await self._as_image(template, records)
+
+    async def images(self, caller: Caller) -> list[ImageInfo]:
+        """Each version once, newest first, and then the built-in templates that have been built."""
+        records, found = await self._versions(caller.project_id, ""), []
+        own = {r.info.version: None for r in records if r.name not in builtin.NAMES}
+        for name in builtin.NAMES:
+            if template := await self.built_in(None, name, log.info):
+                own[template.version] = None
+        for version in own:
+            with contextlib.suppress(NotFound):  # deleted meanwhile
+                found.append(await self.image(caller, f"@{version}"))
+        return found
+
+    async def _as_image(self, template: Template, records: Sequence[VersionRecord]) -> ImageInfo:
+        version, root = template.version, self._template_store.root_of(template.version)
+        if version not in self._sizes and root.exists():
+            self._sizes[version] = await self._template_store.work(lambda: _size(root))
+        if template.name in builtin.NAMES:
+            tagged = [f"{template.name}:{LATEST}"]
+            made = codec.moment(root.stat().st_mtime if root.exists() else 0)
+        else:
+            tagged = sorted(f"{r.name}:{tag}" for r in records for tag in r.info.tags)
+            made = min((r.info.created_at for r in records), default=codec.moment(0))
+        return ImageInfo(version, tagged, template, self._sizes.get(version, 0), made)
+
     def is_current(self, record: VersionRecord, template: Template) -> bool:
         """Whether the saved memory is of the runtime's present version, and so may be used."""
         status = self._context.runtimes.get(runtimes.of_template(self._context, template))
@@ -197,15 +256,15 @@ class Templates:
         )
 
     async def describe(self, caller: Caller, name: str | None = None) -> list[TemplateInfo]:
-        project_id = caller.project_id
+        project_id, name = caller.project_id, name and names.short(name)
         records, pools = await self._db.read(
             lambda c: (templates.versions(c, project_id, name), templates.pools(c))
         )
         # A warm built-in one has a record too, for its memory.
         records = [record for record in records if record.name not in builtin.NAMES]
         known = *builtin.NAMES, *sorted({record.name for record in records})
-        names = [own for own in known if name in (None, own)]
-        if name and not names:
+        wanted = [own for own in known if name in (None, own)]
+        if name is not None and not wanted:
             _choose([], name)
         return [
             TemplateInfo(
@@ -214,7 +273,7 @@ class Templates:
                 pools.get((project_id, own), self._base_pool if own == "base" else 0),
                 [r.info for r in records if r.name == own],
             )
-            for own in names
+            for own in wanted
         ]
 
     def _changing(self, project_id: str, name: str) -> contextlib.AbstractAsyncContextManager[None]:
@@ -259,8 +318,36 @@ class Templates:
         await self._change(caller.project_id, name, write)
         return (await self.describe(caller, name))[0]
 
+    async def copy(self, caller: Caller, reference: str, name: str, tag: str) -> None:
+        """Makes NAME:TAG stand for the version of `reference` too."""
+
+        async def copy_files(root: Path) -> Tree:
+            await store.ensure_local(source)
+            return await store.work(lambda: store.copy_of(store.tree_of(source), root))
+
+        check_tag(tag)
+        refuse_built_in(name := names.checked(name))
+        store, project_id = self._template_store, caller.project_id
+        async with contextlib.AsyncExitStack() as held:
+            source = template = await self.find(held, caller, reference, log.info)
+            if source.name in builtin.NAMES:  # whose files are in a cache that may be cleared
+                draft = dataclasses.replace(source, version="t" + digest(source.version))
+                held.enter_context(store.holding(draft.version))
+                template = await store.put(draft, copy_files)
+            known = await self.find_version(project_id, name, version := template.version)
+            info = template.as_version([tag], reference)
+            await self.add(
+                VersionRecord(project_id, name, info, known.saved if known else None), None
+            )
+        await self._context.log_event(
+            caller, "template.tagged", name=name, version=version, tag=tag
+        )
+
     async def delete(self, caller: Caller, reference: str) -> None:
-        """NAME deletes all versions, NAME@VERSION one version, and NAME:TAG only the tag."""
+        """NAME deletes all versions, NAME@VERSION one version, and NAME:TAG only the tag.
+
+        `@VERSION` deletes the version under every name.
+        """
 
         def write(connection: Connection) -> None:
             records = templates.versions(connection, caller.project_id, name)
@@ -273,6 +360,13 @@ class Templates:
             log_event(connection, caller, "template.deleted", reference=reference)
 
         name, selector = _split(reference)
+        if reference.startswith("@"):
+            image = await self.image(caller, reference)
+            refuse_built_in(image.template.name)
+            for record in await self._versions(caller.project_id, ""):
+                if record.info.version == image.version:
+                    await self.delete(caller, record.name + reference)
+            return
         refuse_built_in(name)
         await self._change(caller.project_id, name, write)
 
@@ -282,7 +376,7 @@ class Templates:
             log_event(connection, caller, "template.pool_set", name=name, size=size)
 
         check_int("pool_size", size, 0, MAX_POOL_SIZE)
-        if name == "base":
+        if (name := names.short(name)) == "base":
             raise InvalidRequest("the pool of base is the server's setting pool_size")
         await self.describe(caller, name)
         if size and name in builtin.NAMES:

@@ -22,6 +22,7 @@ from sandlot.doors.rest import (
     sandboxes,
     secrets,
     server,
+    services,
     snapshots,
     templates,
     terminal,
@@ -49,7 +50,7 @@ from sandlot.tools.toolbox import Toolbox
 _MODULES = (
     *(commands, sandboxes, files, code, edits, search, snapshots, network, terminal, git, browser),
     *(artifacts, previews, changes, events, evidence, usage, jobs, webhooks, templates, builds),
-    *(volumes, secrets, keys, projects, agents, lsp, debug, ide, desktop, tunnels, mcp),
+    *(volumes, secrets, keys, projects, agents, lsp, debug, ide, desktop, tunnels, services, mcp),
 )
 
 

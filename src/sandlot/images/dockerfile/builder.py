@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from sandlot.images.dockerfile import syntax
+from sandlot.images.dockerfile import settings, syntax
 from sandlot.images.dockerfile.file_steps import FileSteps
 from sandlot.images.dockerfile.run_steps import RunSteps
 from sandlot.images.dockerfile.stage import Stage
@@ -145,36 +145,31 @@ class Builder:
                 await self._runs.run(stage, step, words)
             case "COPY" | "ADD":
                 await self._files.copy(stage, step, words)
-            case "WORKDIR":
-                path = posixpath.normpath(
-                    posixpath.join(stage.config.workdir, words.one(step.text))
-                )
-                check_text("WORKDIR", path, MAX_PATH_BYTES)
-                await self._files.workdir(stage, path)
-                stage.configure(workdir=path)
             case "ARG":
                 self._declare(step, stage.args, stage.variables)
-            case "ENV":
-                stage.configure(env=stage.config.env | _variables(step, words))
-                check_env(stage.config.env)
-            case "USER":
-                check_text("USER", user := words.one(step.text), 255)
-                stage.configure(user=user)
-            case "SHELL":
-                if not step.as_list:
-                    raise InvalidRequest('SHELL takes a JSON list, such as ["/bin/bash", "-c"]')
-                stage.shell = step.as_list
-            case "CMD" | "ENTRYPOINT":
-                self._log("  not run in a sandbox; give a start command for that")
             case _:
-                self._log("  has no effect on a sandbox")
+                configure(stage, step, self._dockerfile.escape)
+                if step.name == "WORKDIR":
+                    await self._files.workdir(stage, stage.config.workdir)
 
 
-def _variables(step: Instruction, words: Words) -> dict[str, str]:
-    name, *value = step.text.split(None, 1)
-    if "=" not in name and value:  # the legacy form, `ENV NAME value`
-        return {words.one(name): words.one(value[0])}
-    pairs = words.pairs(step.text)
-    if missing := [name for name, given in pairs.items() if given is None]:
-        raise InvalidRequest(f"{missing[0]!r} is not NAME=VALUE")
-    return {name: given or "" for name, given in pairs.items()}
+def configure(stage: Stage, step: Instruction, escape: str = "\\") -> None:
+    """Applies an instruction that needs no sandbox and no file."""
+    words = Words(stage.variables, escape)
+    match step.name:
+        case "WORKDIR":
+            path = posixpath.normpath(posixpath.join(stage.config.workdir, words.one(step.text)))
+            check_text("WORKDIR", path, MAX_PATH_BYTES)
+            stage.configure(workdir=path)
+        case "ENV":
+            stage.configure(env=stage.config.env | settings.pairs(step, words))
+            check_env(stage.config.env)
+        case "USER":
+            check_text("USER", user := words.one(step.text), 255)
+            stage.configure(user=user)
+        case "SHELL":
+            if not step.as_list:
+                raise InvalidRequest('SHELL takes a JSON list, such as ["/bin/bash", "-c"]')
+            stage.shell = step.as_list
+        case _:
+            settings.apply(stage, step, words)

@@ -18,6 +18,7 @@ class Stage:
         self.key = base.version  # the cache key of its files
         self.args: dict[str, str] = {}
         self.shell = ["/bin/sh", "-c"]
+        self.has_own_cmd = False
         self._template_store, self._work_folder, self._base = template_store, work_folder, base
         self._layers: list[Layer] = []
         self._tree: Tree | None = None

@@ -12,16 +12,14 @@ from sandlot.model.errors import BuildFailed
 from sandlot.model.text import encoding_of
 
 MAX_BYTES = 1 << 20
-WITHOUT_EFFECT = (
-    *("CMD", "ENTRYPOINT", "EXPOSE", "HEALTHCHECK"),
-    *("LABEL", "MAINTAINER", "STOPSIGNAL", "VOLUME"),
-)
+SETTINGS = "CMD", "ENTRYPOINT", "EXPOSE", "HEALTHCHECK", "LABEL", "STOPSIGNAL", "VOLUME"
 _FLAGS = {
     "FROM": ("platform",),
     "RUN": ("mount", "network"),
     "COPY": ("from", "chown", "chmod", "link", "exclude", "parents"),
     "ADD": ("chown", "chmod", "link", "exclude", "checksum", "unpack"),
-    **dict.fromkeys(("ARG", "ENV", "SHELL", "USER", "WORKDIR"), ()),
+    **dict.fromkeys(("ARG", "ENV", "MAINTAINER", "SHELL", "USER", "WORKDIR", *SETTINGS), ()),
+    "HEALTHCHECK": ("interval", "timeout", "retries", "start-period", "start-interval"),
 }
 _DIRECTIVE = re.compile(r"\s*#\s*(escape|syntax|check)\s*=\s*(\S.*?)\s*\Z", re.IGNORECASE)
 _FLAG = re.compile(r"""--([\w-]++)(?:=((?:"[^"]*+"|'[^']*+'|\S)*+))?(?:\s++|\Z)""")
@@ -133,7 +131,7 @@ def _heredocs(number: int, text: str, rest: Iterator[tuple[int, str]]) -> Iterat
 
 def _instruction(number: int, whole: str, rest: Iterator[tuple[int, str]]) -> Instruction:
     word, text = (*whole.split(None, 1), "")[:2]
-    if (name := word.upper()) in WITHOUT_EFFECT:
+    if (name := word.upper()) in ("CMD", "ENTRYPOINT"):  # whose text may begin with dashes
         return Instruction(number, name, text)
     if name not in _FLAGS:
         known = name == "ONBUILD"

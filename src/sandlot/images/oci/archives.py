@@ -5,6 +5,8 @@ from __future__ import annotations
 import asyncio
 import os
 import posixpath
+from collections.abc import Awaitable, Callable
+from functools import partial
 from pathlib import Path
 
 from pydantic import BaseModel, RootModel
@@ -19,6 +21,9 @@ from sandlot.model.errors import InvalidRequest, TooLarge
 from sandlot.model.sandboxes.files import FileType
 
 _ONLY_IN_A_ROOT = {"bin", "etc", "usr", "lib"}
+_MAX_IMAGES = 100
+
+_Listed = tuple[list[str], Callable[[], Awaitable[Image]]]  # an image's names, and how to open it
 
 
 class _Saved(BaseModel):
@@ -102,9 +107,7 @@ class _Archive:
         self.files[_blob_name(part.digest)] = path
         return part
 
-    def saved_by_docker(self, wanted: str | None) -> Image:
-        listed = manifests.read(_SavedList, self.read("manifest.json"), "manifest.json").root
-        saved = listed[_choose([entry.RepoTags or [] for entry in listed], wanted)]
+    def saved_by_docker(self, saved: _Saved) -> Image:
         config, layers = self.read(saved.Config), []
         for name in saved.Layers or ():
             layers.append(part := self.as_blob(self.file(name)))
@@ -114,21 +117,46 @@ class _Archive:
         return Image(config, layers, self.download)
 
 
-async def open_image(template_store: TemplateStore, packed: Path, wanted: str | None) -> Image:
-    """Extracts files beside `packed`. They must stay until the image is unpacked."""
-    if not await template_store.work(lambda: unpack.is_tar(packed)):
+async def _list(store: TemplateStore, packed: Path, *, by_name: bool) -> list[_Listed]:
+    """Extracts files beside `packed`. They must stay until the images are unpacked."""
+    if not await store.work(lambda: unpack.is_tar(packed)):
         raise InvalidRequest("the file is not a tar archive, or is empty")
-    archive = await template_store.work(lambda: _Archive(packed, template_store.budget()))
+    archive = await store.work(lambda: _Archive(packed, store.budget()))
     if "manifest.json" in archive.files:
-        return await template_store.work(lambda: archive.saved_by_docker(wanted))
+        return [
+            (each.RepoTags or [], partial(store.work, partial(archive.saved_by_docker, each)))
+            for each in manifests.read(
+                _SavedList, archive.read("manifest.json"), "manifest.json"
+            ).root
+        ]
     if "oci-layout" not in archive.files:
-        return Image(
-            b"{}", [await template_store.work(lambda: archive.as_blob(packed))], archive.download
-        )
+
+        def root() -> Image:
+            return Image(b"{}", [archive.as_blob(packed)], archive.download)
+
+        return [([], partial(store.work, root))]
     listed = manifests.read(Manifest, archive.read("index.json"), "index.json").manifests or []
-    if not wanted and any(entry.platform for entry in listed):
-        return await pull.describe(archive, manifests.for_this_machine(listed).digest)
-    names = [
-        [v for k, v in (entry.annotations or {}).items() if k.endswith(".name")] for entry in listed
+    if not by_name and any(entry.platform for entry in listed):
+        listed = [manifests.for_this_machine(listed)]
+    return [
+        (
+            [v for k, v in (entry.annotations or {}).items() if k.endswith(".name")],
+            partial(pull.describe, archive, entry.digest),
+        )
+        for entry in listed
     ]
-    return await pull.describe(archive, listed[_choose(names, wanted)].digest)
+
+
+async def open_image(template_store: TemplateStore, packed: Path, wanted: str | None) -> Image:
+    listed = await _list(template_store, packed, by_name=bool(wanted))
+    return await listed[_choose([names for names, _ in listed], wanted)][1]()
+
+
+async def open_all(template_store: TemplateStore, packed: Path) -> list[tuple[list[str], Image]]:
+    """Each image, with its names. A bare tag, which an OCI archive may give, is no name."""
+    if len(listed := await _list(template_store, packed, by_name=False)) > _MAX_IMAGES:
+        raise TooLarge(f"the archive has more than {_MAX_IMAGES} images")
+    return [
+        ([name for name in names[:_MAX_IMAGES] if ":" in name or "/" in name], await open_it())
+        for names, open_it in listed
+    ]

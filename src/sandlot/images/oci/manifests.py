@@ -14,7 +14,8 @@ from sandlot.images.oci import digests
 from sandlot.images.template_store import SCRATCH
 from sandlot.model.checks import MAX_PATH_BYTES, check_env, check_text
 from sandlot.model.errors import InvalidRequest
-from sandlot.model.templates.template import Template
+from sandlot.model.sandboxes.service import HealthCheck
+from sandlot.model.templates.template import ImageConfig, Template
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -56,10 +57,46 @@ class Manifest(BaseModel):
     layers: Annotated[list[Descriptor], Field(max_length=500)] | None = None
 
 
+class _Healthcheck(BaseModel):
+    """Times are in nanoseconds, and 0 stands for the default."""
+
+    Test: list[str] | None = None
+    Interval: int = 0
+    Timeout: int = 0
+    StartPeriod: int = 0
+    StartInterval: int = 0
+    Retries: int = 0
+
+    def parsed(self) -> HealthCheck:
+        times = self.Interval, self.Timeout, self.StartPeriod, self.StartInterval
+        interval, timeout, *early = (
+            min(time, 1 << 57) / 1e9 if time > 0 else None for time in times
+        )
+        return HealthCheck(self.Test or [], interval, timeout, self.Retries or None, *early)
+
+
 class _Settings(BaseModel):
     Env: list[str] | None = None
     User: str | None = None
     WorkingDir: str | None = None
+    Entrypoint: list[str] | None = None
+    Cmd: list[str] | None = None
+    Healthcheck: _Healthcheck | None = None
+    StopSignal: Annotated[str, Field(max_length=64)] | None = None
+    Labels: dict[str, str] | None = None
+    ExposedPorts: dict[str, Any] | None = None
+    Volumes: dict[str, Any] | None = None
+
+    def image_config(self) -> ImageConfig:
+        return ImageConfig(
+            self.Entrypoint or [],
+            self.Cmd or [],
+            self.Healthcheck.parsed() if self.Healthcheck else None,
+            self.StopSignal or None,
+            self.Labels or {},
+            sorted(port if "/" in port else f"{port}/tcp" for port in self.ExposedPorts or ()),
+            sorted(filter(None, self.Volumes or ())),
+        )
 
 
 class Config(Platform):
@@ -97,5 +134,11 @@ def draft_from(data: bytes, name: str, version: str) -> Template:
     check_text("the image's USER", user, 255)
     check_text("the image's WORKDIR", workdir, MAX_PATH_BYTES)
     return dataclasses.replace(
-        SCRATCH, name=name, version=version, user=user, workdir=workdir, env=env
+        SCRATCH,
+        name=name,
+        version=version,
+        user=user,
+        workdir=workdir,
+        env=env,
+        config=settings.image_config(),
     )

@@ -28,6 +28,7 @@ from sandlot.model.templates.template import Template
 
 _DOWNLOADS_AT_ONCE = 3
 _MAX_NESTING = 4
+_CONFIG_RULES = 2  # raise it when a template keeps more of the same config
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,8 @@ async def unpack_image(
 ) -> Pulled:
     """Layers are cached per project, so that a digest gives no access to another's files."""
     names = [digest("layer", RULES, project_id, part.digest) for part in image.layers]
-    draft = manifests.draft_from(image.config, name, "i" + digest(image.config.hex(), names))
+    version = "i" + digest(_CONFIG_RULES, image.config.hex(), names)
+    draft = manifests.draft_from(image.config, name, version)
     for holding in draft.version, *names:
         held.enter_context(template_store.holding(holding))
     budget, downloads = template_store.budget(), asyncio.Semaphore(_DOWNLOADS_AT_ONCE)

@@ -160,8 +160,10 @@ class Files(Protocol):
     def pack(self, path: str) -> AsyncGenerator[bytes]:
         """A folder's contents as a tar archive."""
 
-    async def unpack(self, path: str, archive: AsyncIterable[bytes]) -> int:
-        """Returns how many entries were written."""
+    async def unpack(
+        self, path: str, archive: AsyncIterable[bytes], *, keep_owners: bool = False
+    ) -> int:
+        """Returns how many entries were written. `keep_owners` is for root, in a sandbox."""
 
     async def set_owner_and_mode(
         self, path: str, owner: tuple[int, int] | None, mode: int | None
@@ -319,8 +321,8 @@ class RunningSandbox(Protocol):
 
     async def resize_terminal(self, command_id: str, size: Pty) -> None: ...
 
-    async def signal(self, command_id: str, signal: int) -> None:
-        """Reaches the command and all its descendants."""
+    async def signal(self, command_id: str, signal: int, *, descendants: bool = True) -> None:
+        """An init of an earlier release always reaches the descendants too."""
 
 
 class Storage(Protocol):

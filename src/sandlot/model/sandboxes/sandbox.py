@@ -14,6 +14,7 @@ from sandlot.model.checks import Strict, check_env, check_int, check_seconds, ch
 from sandlot.model.errors import InvalidRequest, SandboxEnded, SandboxPaused, TooLarge
 from sandlot.model.network.policy import Network
 from sandlot.model.network.secret import check_names
+from sandlot.model.sandboxes.service import Entrypoint
 from sandlot.model.sandboxes.volume import mounts
 
 MIB = 1 << 20
@@ -108,7 +109,8 @@ class SandboxSpec(Strict):
     `template` and `resources` default to those of `snapshot`, else to `base` and the template's
     sizes. A snapshot passes on neither `network` nor `secrets`. `autosave` is on by default for a
     sandbox that has a `name`, has no `ttl`, or pauses at its expiry. `runtime` defaults to the
-    snapshot's, else the template's, else the server's.
+    snapshot's, else the template's, else the server's. With `entrypoint`, the image's ENTRYPOINT
+    and CMD run as the sandbox's service, and the sandbox is ready once its HEALTHCHECK passes.
     """
 
     template: str | None = None
@@ -128,6 +130,7 @@ class SandboxSpec(Strict):
     name: str | None = None
     autosave: bool | None = None
     runtime: str | None = None
+    entrypoint: Entrypoint | bool = False
 
     def __post_init__(self) -> None:
         for name, value in (
@@ -137,11 +140,16 @@ class SandboxSpec(Strict):
             ("runtime", self.runtime),
         ):
             if value is not None:
-                check_text(name, value, 256)
+                check_text(name, value, 512 if name == "template" else 256)
         if self.name is not None:
             check_sandbox_name(self.name)
         if not isinstance(self.autosave, bool | None):
             raise InvalidRequest(f"autosave must be True, False or None, not {self.autosave!r}")
+        if not isinstance(self.entrypoint, Entrypoint | bool):
+            raise InvalidRequest(
+                f"entrypoint must be True, False or an Entrypoint, not {self.entrypoint!r}",
+                "another command is Entrypoint(cmd=[...])",
+            )
         check_seconds("ttl", self.ttl)
         check_seconds("idle_timeout", self.idle_timeout)
         check_seconds("wait", self.wait, zero=True)

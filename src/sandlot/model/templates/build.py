@@ -11,7 +11,6 @@ from sandlot.model.checks import (
     Strict,
     check_env,
     check_int,
-    check_name,
     check_seconds,
     check_text,
     check_texts,
@@ -20,7 +19,8 @@ from sandlot.model.errors import InvalidRequest
 from sandlot.model.network.policy import Network
 from sandlot.model.network.secret import check_names
 from sandlot.model.sandboxes.sandbox import Resources
-from sandlot.model.templates.template import check_tag
+from sandlot.model.templates import names
+from sandlot.model.templates.template import ImageConfig, check_tag
 
 MAX_POOL_SIZE = 1000
 SENT_DOCKERFILE = (
@@ -71,15 +71,17 @@ class BuildSpec(Strict):
     ready_timeout: float = 120
     pool_size: int | None = None
     runtime: str | None = None
+    labels: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        check_name("template", self.name)
+        object.__setattr__(self, "name", names.checked(self.name))
         for tag in check_texts("tags", self.tags, 100):
             check_tag(tag)
         for name in "image", "dockerfile", "target", "start", "ready", "runtime":
             if (value := getattr(self, name)) is not None:
                 check_text(name, value, MAX_PATH_BYTES)
         check_env(self.args)
+        ImageConfig(labels=self.labels)
         check_names(self.secrets)
         check_seconds("timeout", self.timeout)
         check_seconds("ready_timeout", self.ready_timeout)
@@ -89,8 +91,8 @@ class BuildSpec(Strict):
             raise InvalidRequest("a pull needs an image")
         if self.source == "dockerfile" and self.image:
             raise InvalidRequest("image has no meaning for a Dockerfile, which has FROM")
-        if self.source != "dockerfile" and (self.args or self.target):
-            raise InvalidRequest("args and target are for a Dockerfile")
+        if self.source != "dockerfile" and (self.args or self.target or self.labels):
+            raise InvalidRequest("args, target and labels are for a Dockerfile")
         if self.ready and not self.start:
             raise InvalidRequest("ready checks on what start has started, and there is no start")
 

@@ -4,22 +4,56 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 
-from sandlot.model.errors import InvalidRequest
+from sandlot.model.checks import MAX_PATH_BYTES, check_text
+from sandlot.model.errors import InvalidRequest, TooLarge
 from sandlot.model.sandboxes.sandbox import Resources
+from sandlot.model.sandboxes.service import HealthCheck, check_arguments
 from sandlot.model.sandboxes.snapshot import Checkpoint
 
 LATEST = "latest"
 WORK_FOLDER_PREFIX = "work-"
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 INIT_PATH = "/dev/.sandlot/bin/init"
-_TAG = re.compile(r"\w[\w.-]{0,127}\Z", re.ASCII)
+MAX_LISTED = 1 << 16
+_MAX_CONFIG_BYTES = 1 << 20
+_TAG = re.compile(r"\w[\w.-]{0,127}", re.ASCII)
 
 
 def check_tag(tag: object) -> None:
-    if not isinstance(tag, str) or not _TAG.match(tag):
+    if not isinstance(tag, str) or not _TAG.fullmatch(tag):
         raise InvalidRequest(f"{tag!r} is not a tag", "use letters, digits and _ . -")
+
+
+@dataclass(frozen=True)
+class ImageConfig:
+    """What an image says of its service, and of itself. `ports` are like `80/tcp`."""
+
+    entrypoint: list[str] = field(default_factory=list)
+    cmd: list[str] = field(default_factory=list)
+    health: HealthCheck | None = None
+    stop_signal: str | None = None
+    labels: dict[str, str] = field(default_factory=dict)
+    ports: list[str] = field(default_factory=list)
+    volumes: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        check_arguments("ENTRYPOINT", self.entrypoint)
+        check_arguments("CMD", self.cmd)
+        for path in self.volumes:
+            check_text("a path in VOLUME", path, MAX_PATH_BYTES)
+        texts = *self.labels, *self.labels.values(), *self.ports, *self.volumes
+        if sum(len(text) + 4 for text in texts) > _MAX_CONFIG_BYTES:
+            raise TooLarge(f"labels, ports and volumes take more than {_MAX_CONFIG_BYTES} bytes")
+
+    def argv(self, entrypoint: list[str] | None = None, cmd: list[str] | None = None) -> list[str]:
+        """The service's command. As in Docker, another entrypoint does not get the image's CMD."""
+        if entrypoint is None:
+            return [*self.entrypoint, *(cmd or self.cmd)]
+        if entrypoint == [""]:
+            return cmd or []
+        return [*entrypoint, *(cmd or ([] if entrypoint else self.cmd))]
 
 
 @dataclass(frozen=True)
@@ -66,11 +100,16 @@ class Template:
     # With `uses_host_apt`. Templates that do not name one are of the host's release.
     debian_release: str | None = field(default=None, repr=False)
     began_as: str | None = field(default=None, repr=False)  # the version that a draft changes
+    config: ImageConfig = field(default_factory=ImageConfig, repr=False)
 
     @staticmethod
     def is_draft(version: str) -> bool:
         """A draft is the state of a build before one step. Its files are in a scratch folder."""
         return version.startswith(WORK_FOLDER_PREFIX) or ".partial-" in version
+
+    def as_version(self, tags: list[str], source: str) -> TemplateVersion:
+        start = self.service.start if self.service else None
+        return TemplateVersion(self.version, tags, source, self.resources, start, datetime.now(UTC))
 
     @property
     def folder(self) -> str:
@@ -79,7 +118,7 @@ class Template:
 
 @dataclass(frozen=True)
 class TemplateVersion:
-    """One version of a template. `source` is an image's reference, `dockerfile` or `archive`."""
+    """One version of a template. `source` is an image's reference, or says what else it was made of."""
 
     version: str
     tags: list[str]
@@ -97,6 +136,17 @@ class TemplateInfo:
     built_in: bool
     pool_size: int
     versions: list[TemplateVersion]
+
+
+@dataclass(frozen=True)
+class ImageInfo:
+    """A version as Docker would show it: with every NAME:TAG that stands for it."""
+
+    version: str
+    names: list[str]
+    template: Template
+    size_bytes: int
+    created_at: datetime
 
 
 @dataclass(frozen=True)

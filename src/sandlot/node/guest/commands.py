@@ -149,6 +149,6 @@ async def resize(guest: Guest, command_id: str, size: Pty) -> None:
         raise Conflict(f"command {command_id} has no open terminal")
 
 
-async def signal(guest: Guest, command_id: str, number: int) -> None:
-    request = wire.request(Op.SIGNAL, command_id, number, Cause.NONE)
+async def signal(guest: Guest, command_id: str, number: int, descendants: bool = True) -> None:
+    request = wire.request(Op.SIGNAL, command_id, number, Cause.NONE, not descendants)
     await guest.link.exchange([request], repeat=False)

@@ -27,6 +27,7 @@ from sandlot.node.link.wire import CHUNK_BYTES, BadReply, Op
 
 _BATCH_REQUESTS = 128
 _GONE = errno.ENOENT, errno.ENOTDIR, errno.EISDIR  # removed or replaced since it was listed
+_NO_ID = 2**32 - 1
 _MIN_SPARSE_BYTES = 16 * CHUNK_BYTES
 _MAX_READ_HOLES = 128 << 30  # about half a minute of reading zeros
 
@@ -123,8 +124,10 @@ class GuestFiles(UserFiles):
                 )
         return found
 
-    async def unpack(self, path: str, archive: AsyncIterable[bytes]) -> int:
-        unpacker, parser = _Unpacker(self, path), sparse.Parser()
+    async def unpack(
+        self, path: str, archive: AsyncIterable[bytes], *, keep_owners: bool = False
+    ) -> int:
+        unpacker, parser = _Unpacker(self, path, keep_owners), sparse.Parser()
         with self.guest.use():
             await self.mkdir(path, exist_ok=True)
             try:
@@ -155,9 +158,9 @@ def _groups(entries: list[FileInfo]) -> Iterator[list[FileInfo]]:
 
 
 class _Unpacker:
-    def __init__(self, files: UserFiles, root: str) -> None:
+    def __init__(self, files: UserFiles, root: str, keep_owners: bool) -> None:
         self.count = 0
-        self._files, self._root = files, root
+        self._files, self._root, self._keep_owners = files, root, keep_owners
         self._batch: list[tuple[str, bytes]] = []
         self._batch_bytes = 0
         self._open: tuple[Upload, Member] | None = None
@@ -175,6 +178,10 @@ class _Unpacker:
         await self._close_file()
         if not item.name:
             return
+        if self._keep_owners and not (0 <= item.uid < _NO_ID and 0 <= item.gid < _NO_ID):
+            raise InvalidRequest(
+                f"the archive's entry {item.name!r} has an owner that no system has"
+            )
         path = self._path(item.name)
         self.count += 1
         if item.type == FileType.DIRECTORY:
@@ -190,6 +197,13 @@ class _Unpacker:
             hard = item.type == FileType.FILE
             target = self._path(item.target) if hard else item.target
             await self._queue(path, wire.request(Op.LINK, path, target, hard))
+            if self._keep_owners and not hard:
+                await self._set_attributes(item, None, None)
+
+    async def _set_attributes(self, member: Member, mode: int | None, mtime_ns: int | None) -> None:
+        path = self._path(member.name)
+        owner = (member.uid, member.gid) if self._keep_owners else (None, None)
+        await self._queue(path, wire.request(Op.SET_ATTRIBUTES, path, mode, mtime_ns, *owner))
 
     async def _close_file(self) -> None:
         if self._open:
@@ -198,6 +212,8 @@ class _Unpacker:
                 replace=True, mode=member.mode, mtime_ns=_mtime_ns(member)
             )
             await self._queue(self._path(member.name), last)
+            if self._keep_owners:  # with the mode again, since a new owner clears the setuid bit
+                await self._set_attributes(member, member.mode, None)
             if upload.in_parts:
                 await self._flush()
             self._open = None
@@ -218,9 +234,7 @@ class _Unpacker:
         await self._close_file()
         # Folders' modes are set last and deepest first, since a mode may forbid writing.
         for folder in reversed(self._folders):
-            path = self._path(folder.name)
-            attributes = folder.mode, _mtime_ns(folder), None, None
-            await self._queue(path, wire.request(Op.SET_ATTRIBUTES, path, *attributes))
+            await self._set_attributes(folder, folder.mode, _mtime_ns(folder))
         await self._flush()
 
     async def discard(self) -> None:

@@ -32,7 +32,12 @@ class VolumeFolders(VolumeFiles):
                             yield data
         yield tar.END
 
-    async def unpack(self, path: str, archive: AsyncIterable[bytes]) -> int:
+    async def unpack(
+        self, path: str, archive: AsyncIterable[bytes], *, keep_owners: bool = False
+    ) -> int:
+        if keep_owners:
+            raise InvalidRequest("owners can be kept only through a sandbox that has the volume")
+
         async def items() -> AsyncGenerator[Member | bytes | sparse.Hole]:
             parser = sparse.Parser()
             async for data in archive:

@@ -93,6 +93,6 @@ def _with_spec(item: dict[str, Any], convert: Any, dialect: Dialect) -> dict[str
     return {**item, "command": {**command, "spec": convert(command["spec"], dialect)}}
 
 
-SANDBOX_SPEC = SealedFields(("env",))
+SANDBOX_SPEC = SealedFields(("env", "entrypoint"))
 COMMAND_SPEC = SealedFields(("cmd", "env"))
 AGENT_STEP = SealedFields(("text", "arguments"))
