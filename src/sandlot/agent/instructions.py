@@ -28,6 +28,8 @@ def _network(sandbox: SandboxInfo) -> str:
         reach += f", except {', '.join(deny)}"
     if any(rule.startswith("@") for rule in allow):
         reach += " (a name with @ is a package registry)"
+    if sandbox.network.peers:
+        reach += "; the sandboxes of its private network can be reached by their names"
     return (
         f"{reach}. If you need another host, try it once, so that the user is offered to allow it,"
         " and say why you need it."

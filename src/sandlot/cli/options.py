@@ -109,6 +109,11 @@ def policy(command: F) -> F:
     )(command)
 
 
+def peers(command: F) -> F:
+    text = "Join this group, whose sandboxes reach each other's TCP ports by name."
+    return click.option("--peers", metavar="GROUP", help=text)(command)
+
+
 def _volumes(_: click.Context, __: click.Parameter, values: Sequence[str]) -> dict[str, str]:
     try:
         return from_flags(values)
@@ -199,6 +204,7 @@ def new_sandbox(command: F) -> F:
             "--wait", default=0.0, metavar="SECONDS", help="Queue this long if the server is full."
         ),
         policy,
+        peers,
         env,
         click.option(
             "--secret",
@@ -216,7 +222,7 @@ def pop_create_arguments(values: dict[str, Any]) -> dict[str, Any]:
     unchanged = "template image snapshot runtime wait env secrets volumes metadata"
     return {
         "resources": pop_resources(values),
-        "network": Network(values.pop("allow"), values.pop("deny")),
+        "network": Network(values.pop("allow"), values.pop("deny"), values.pop("peers")),
         **{name: values.pop(name) for name in unchanged.split()},
     }
 

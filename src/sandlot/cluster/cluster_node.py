@@ -46,7 +46,11 @@ class ClusterNode:
 
     async def _follow(self, member: NodeClient) -> None:
         self._pools.send_all(member)
-        await together(self.lifecycle.relay_changes(member), self.egress.relay_connections(member))
+        await together(
+            self.lifecycle.relay_changes(member),
+            self.egress.relay_connections(member),
+            self.egress.relay_peer_queries(member),
+        )
 
     def _on_loss(self) -> None:
         self.lifecycle.changed.set()

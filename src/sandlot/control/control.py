@@ -38,6 +38,7 @@ from sandlot.control.network.policies import Policies
 from sandlot.control.network.secrets import Secrets
 from sandlot.control.output.recorder import Recorder
 from sandlot.control.previews import PORTS_CHANGED, Origins, Previews
+from sandlot.control.private_networks import PrivateNetworks
 from sandlot.control.project_deletion import ProjectDeletion
 from sandlot.control.records.events import EventLog
 from sandlot.control.records.records import Records
@@ -148,6 +149,7 @@ class Control:
 
         self.artifacts = Artifacts(context)
         self.volumes = Volumes(context)
+        self._private_networks = PrivateNetworks(context, resuming)
         self.previews = Previews(context, resuming, origins)
 
         self._step_services = StepServices(
@@ -262,6 +264,7 @@ class Control:
             self._tasks.start(self._repair.sweep_checkpoints_forever())
         self._tasks.start(self._repair.forever())
         self._tasks.start(self.connections.forever())
+        self._tasks.start(self._private_networks.forever())
         self._tasks.start(self.jobs.forever())
         self._tasks.start(self.webhooks.forever())
         self._tasks.start(self._images.sweep_forever())

@@ -42,7 +42,11 @@ def dump_given(value: Any) -> dict[str, Any]:
         field.name: {} if field.default_factory is dict else field.default
         for field in dataclasses.fields(value)
     }
-    return {name: dump(item) for name, item in vars(value).items() if item != defaults[name]}
+    return {
+        name: dump_given(item) if dataclasses.is_dataclass(item) else dump(item)
+        for name, item in vars(value).items()
+        if item != defaults[name]
+    }
 
 
 def load(kind: type[T], value: Any) -> T:

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 
+from sandlot.model.network.peers import Peer, PeerQuery
 from sandlot.model.network.policy import Connection, Mirrors
+from sandlot.model.protocols.duplex import Duplex
 from sandlot.model.protocols.egress import EgressPolicy
 from sandlot.model.protocols.node import (
     SandboxRef,
@@ -49,7 +52,7 @@ class LocalEgress:
 
     async def set_policy(self, ref: SandboxRef, policy: EgressPolicy) -> None:
         if (guest := self._guests.by_ref.get(ref)) and guest.proxy_listener and not guest.paused:
-            await self._proxy.apply(guest.proxy_listener, ref.sandbox_id, policy)
+            await self._proxy.apply(guest.proxy_listener, ref, policy)
 
     async def next_connections(self) -> dict[str, list[Connection]]:
         await self._proxy.connection_log.wait()
@@ -59,6 +62,15 @@ class LocalEgress:
         if (guest := self._guests.by_ref.get(ref)) and guest.proxy_listener:
             guest.proxy_listener.report()
         return self._proxy.connection_log.take(ref.sandbox_id)
+
+    async def next_peer_queries(self) -> list[PeerQuery]:
+        return await self._proxy.peer_queries.next()
+
+    async def answer_peer_query(self, query: PeerQuery, peer: Peer | None) -> None:
+        self._proxy.peer_queries.answer(query, peer)
+
+    def accept(self, query: PeerQuery, peer: Peer) -> AbstractAsyncContextManager[Duplex]:
+        return self._proxy.peer_queries.accept(query, peer)
 
     async def check_url(self, url: str, addresses: Sequence[str] = ()) -> None:
         await self._proxy.guarded_client().check(url, addresses)

@@ -55,6 +55,9 @@ class LocalSandbox:
     def dial(self, port: int, *, half_close: bool = False) -> AbstractAsyncContextManager[Duplex]:
         return ports.dial(self._guest, port, half_close)
 
+    def dial_from(self, group: str, port: int) -> AbstractAsyncContextManager[Duplex]:
+        return ports.dial_from(self._guest, group, port)
+
     def files(self, user: str, *, override_modes: bool = False) -> GuestFiles:
         return GuestFiles(self._guest, user, override_modes=override_modes)
 

@@ -32,6 +32,7 @@ from sandlot.model.sandboxes.sandbox import (
 from sandlot.model.sandboxes.snapshot import Checkpoint
 from sandlot.model.sandboxes.volume import mounts
 from sandlot.model.templates.template import Template
+from sandlot.store import peer_names
 from sandlot.store.sql import database
 from sandlot.store.sql.schema import sandbox_metadata, sandboxes
 
@@ -210,6 +211,13 @@ def insert(connection: Connection, record: SandboxRecord) -> None:
     check_name_is_free(connection, record, record.name)
     connection.execute(_INSERT, codec.dump(record))
     _index_metadata(connection, record)
+    if record.spec.network.peers:
+        _index_peer_names(connection, record)
+
+
+def _index_peer_names(connection: Connection, record: SandboxRecord) -> None:
+    groups = {} if record.ended_at else record.spec.network.groups
+    peer_names.put(connection, record.project_id, record.id, record.name, groups)
 
 
 def set_metadata(
@@ -266,7 +274,11 @@ def update(connection: Connection, record: SandboxRecord, **values: Any) -> Sand
     )
     if not changed.rowcount:
         raise Conflict(f"sandbox {record.id} is no longer {record.state}")
-    return dataclasses.replace(record, **values)
+    updated = dataclasses.replace(record, **values)
+    in_group = record.spec.network.peers or updated.spec.network.peers
+    if in_group and values.keys() & {"spec", "name", "ended_at"}:
+        _index_peer_names(connection, updated)
+    return updated
 
 
 def set_running(

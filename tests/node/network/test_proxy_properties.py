@@ -12,8 +12,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sandlot import InvalidRequest, Network
+from sandlot.model.network.addresses import FAKE_NETWORK
 from sandlot.model.network.policy import Mirrors, Rule
-from sandlot.node.network.proxy.fake_addresses import FAKE_NETWORK, FakeAddresses
+from sandlot.node.network.proxy.fake_addresses import FakeAddresses
 from sandlot.node.network.proxy.policy import MachinePolicy, Policy, Refusal
 from sandlot.node.network.proxy.secret_injection import inject
 from sandlot.node.network.proxy.secret_masking import Mask, masked_gzip

@@ -395,7 +395,8 @@ export interface components {
         /**
          * @description One outgoing connection or attempt. A refused look-up of a name has the protocol `dns`.
          *
-         *     `rule` is the entry of `allow` that let it pass, or the reason why it was refused. `allow_with`
+         *     `rule` is the entry of `allow` that let it pass, or the reason why it was refused. For a peer
+         *     it names the group, and `address` is the peer's id. `allow_with`
          *     is an entry that would let it pass. Past a sandbox's limit of records, one record with the host
          *     `*` counts the rest.
          */
@@ -804,10 +805,18 @@ export interface components {
             runtimes: string[] | null;
             gpus: number | null;
         };
-        /** @description A sandbox's network policy. Whatever `allow` does not name is refused, and `deny` wins. */
+        /**
+         * @description A sandbox's network policy. Whatever `allow` does not name is refused, and `deny` wins.
+         *
+         *     `peers` is a group: a project's sandboxes of one group reach each other's TCP ports by their
+         *     names and ids. It may also map several groups to the further names that the sandbox has in each.
+         */
         FullNetwork: {
             allow: string[];
             deny: string[];
+            peers: string | {
+                [key: string]: string[];
+            } | null;
         };
         /** @description Bytes, as UTF-8 text or as base64. */
         FullPayload: {
@@ -1233,10 +1242,18 @@ export interface components {
             source: string;
             target: string;
         };
-        /** @description A sandbox's network policy. Whatever `allow` does not name is refused, and `deny` wins. */
+        /**
+         * @description A sandbox's network policy. Whatever `allow` does not name is refused, and `deny` wins.
+         *
+         *     `peers` is a group: a project's sandboxes of one group reach each other's TCP ports by their
+         *     names and ids. It may also map several groups to the further names that the sandbox has in each.
+         */
         Network: {
             allow?: string[];
             deny?: string[];
+            peers?: string | {
+                [key: string]: string[];
+            } | null;
         };
         /**
          * @description A machine of a cluster, and the ids of the `sandboxes` that run on it.

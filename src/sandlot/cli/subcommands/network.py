@@ -17,12 +17,14 @@ def _changed(old: Network, added: Network, removed: tuple[str, ...]) -> Network:
     def merged(entries: list[str], more: list[str]) -> list[str]:
         return list(dict.fromkeys([*(entry for entry in entries if entry not in removed), *more]))
 
-    return Network(merged(old.allow, added.allow), merged(old.deny, added.deny))
+    groups = added.peers or old.peers
+    return Network(merged(old.allow, added.allow), merged(old.deny, added.deny), groups)
 
 
 @click.command("network")
 @click.argument("sandbox_id", metavar="ID")
 @options.policy
+@options.peers
 @click.option("--remove", multiple=True, metavar="HOST", help="Remove this entry from the policy.")
 @click.option("--reset", is_flag=True, help="Start from the closed policy.")
 @options.as_json
@@ -30,22 +32,23 @@ def network_command(
     sandbox_id: str,
     allow: list[str],
     deny: list[str],
+    peers: str | None,
     remove: tuple[str, ...],
     reset: bool,
     as_json: bool,
 ) -> None:
     """Show a sandbox's policy and connections, or change the policy."""
     sandbox = Client().sandboxes.get(sandbox_id)
-    policy, changes = sandbox.info().network, allow or deny or remove or reset
+    policy, changes = sandbox.info().network, allow or deny or peers or remove or reset
     if changes:
-        wanted = _changed(Network() if reset else policy, Network(allow, deny), remove)
+        wanted = _changed(Network() if reset else policy, Network(allow, deny, peers), remove)
         policy = sandbox.set_network(wanted).network
     if as_json:
         show.as_json({**vars(policy), "connections": sandbox.connections()})
         return
-    show.table(
-        [(f"{name}:", " ".join(entries) or "nothing") for name, entries in vars(policy).items()]
-    )
+    lists = {"allow": policy.allow, "deny": policy.deny}
+    lists |= {"peers": list(policy.groups)} if policy.peers else {}
+    show.table([(f"{name}:", " ".join(entries) or "nothing") for name, entries in lists.items()])
     if not changes and (connections := sandbox.connections()):
         print()
         rows = [

@@ -211,7 +211,8 @@ class AsyncSandbox(
 
     async def set_network(self, network: Network) -> SandboxInfo:
         """Replaces the policy. Open connections that it forbids are closed by the time this returns."""
-        return await self._change("network", codec.dump(network), "PUT")
+        body = codec.dump_given(network) if isinstance(network, Network) else network
+        return await self._change("network", body, "PUT")
 
     async def set_secrets(self, secrets: Sequence[str]) -> SandboxInfo:
         """Replaces the sandbox's secrets. Commands started from now on get their variables."""

@@ -207,7 +207,8 @@ class Sandbox(
 
     def set_network(self, network: Network) -> SandboxInfo:
         """Replaces the policy. Open connections that it forbids are closed by the time this returns."""
-        return self._change("network", codec.dump(network), "PUT")
+        body = codec.dump_given(network) if isinstance(network, Network) else network
+        return self._change("network", body, "PUT")
 
     def set_secrets(self, secrets: Sequence[str]) -> SandboxInfo:
         """Replaces the sandbox's secrets. Commands started from now on get their variables."""

@@ -89,6 +89,9 @@ class Forking:
     ) -> AsyncIterator[list[SandboxRecord]]:
         """Stores the children as starting and locks them. Deletes them if the block fails."""
         spec = dataclasses.replace(parent.spec, snapshot=None, ttl=ttl or parent.spec.ttl)
+        if isinstance(groups := spec.network.peers, dict):  # aliases stay with it, as its name does
+            network = dataclasses.replace(spec.network, peers={group: [] for group in groups})
+            spec = dataclasses.replace(spec, network=network)
         if parent.name and parent.autosaves:  # the children have no name that would imply it
             spec = autosave.explicit(spec)
         children = [

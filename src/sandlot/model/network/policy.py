@@ -7,13 +7,14 @@ import re
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from sandlot.model.checks import Strict, check_texts
-from sandlot.model.errors import InvalidRequest
+from sandlot.model.checks import Strict, check_text, check_texts
+from sandlot.model.errors import InvalidRequest, TooLarge
 
 PRESETS = ("@pypi", "@npm", "@apt", "@cargo", "@go", "@maven", "@gems", "@github")
 SERVERS_LOOPBACK = "host.sandlot.internal"  # in a sandbox, `localhost` is the sandbox
 LOCAL_DOMAIN = "sbx.localhost"  # under which E2B's clients reach a server on their own machine
 MAX_RULES = 1000
+_MAX_GROUPS = _MAX_ALIASES = 32
 ALL_PORTS = range(1, 65536)
 DEFAULT_PORTS = {"http": 80, "https": 443}
 
@@ -101,12 +102,34 @@ def _hosts(pattern: str) -> str | Block | None:
 
 @dataclass(frozen=True)
 class Network(Strict):
-    """A sandbox's network policy. Whatever `allow` does not name is refused, and `deny` wins."""
+    """A sandbox's network policy. Whatever `allow` does not name is refused, and `deny` wins.
+
+    `peers` is a group: a project's sandboxes of one group reach each other's TCP ports by their
+    names and ids. It may also map several groups to the further names that the sandbox has in each.
+    """
 
     allow: list[str] = field(default_factory=list)
     deny: list[str] = field(default_factory=list)
+    peers: str | dict[str, list[str]] | None = None
+
+    @property
+    def groups(self) -> dict[str, list[str]]:
+        """The sandbox's aliases, by group."""
+        return {self.peers: []} if isinstance(self.peers, str) else self.peers or {}
+
+    def _check_peers(self) -> None:
+        if not isinstance(self.peers, str | dict | None):
+            raise InvalidRequest("peers must be a group's name, or a dict of groups and aliases")
+        if len(self.groups) > _MAX_GROUPS:
+            raise TooLarge(f"peers has {len(self.groups)} groups; the limit is {_MAX_GROUPS}")
+        for group, aliases in self.groups.items():
+            check_text("a group in peers", group, 128)
+            for alias in check_texts(f"peers[{group!r}]", aliases, _MAX_ALIASES):
+                if not isinstance(as_host(alias), str):
+                    raise InvalidRequest(f"the alias {alias!r} is not a host name")
 
     def __post_init__(self) -> None:
+        self._check_peers()
         for name in "allow", "deny":
             entries = check_texts(name, getattr(self, name), MAX_RULES)
             object.__setattr__(self, name, entries)
@@ -123,7 +146,8 @@ class Network(Strict):
 class Connection:
     """One outgoing connection or attempt. A refused look-up of a name has the protocol `dns`.
 
-    `rule` is the entry of `allow` that let it pass, or the reason why it was refused. `allow_with`
+    `rule` is the entry of `allow` that let it pass, or the reason why it was refused. For a peer
+    it names the group, and `address` is the peer's id. `allow_with`
     is an entry that would let it pass. Past a sandbox's limit of records, one record with the host
     `*` counts the rest.
     """

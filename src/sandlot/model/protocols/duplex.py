@@ -1,8 +1,10 @@
-"""The interface of a byte stream that runs in both directions."""
+"""The interface of a byte stream that runs in both directions, and how two are joined."""
 
 from __future__ import annotations
 
 from typing import Protocol
+
+from sandlot.model.tasks import together
 
 
 class Duplex(Protocol):
@@ -14,3 +16,13 @@ class Duplex(Protocol):
     async def write(self, data: bytes) -> None: ...
 
     async def write_eof(self) -> None: ...
+
+
+async def pump(source: Duplex, target: Duplex) -> None:
+    while data := await source.read():
+        await target.write(data)
+    await target.write_eof()
+
+
+async def relay(one: Duplex, other: Duplex) -> None:
+    await together(pump(one, other), pump(other, one))

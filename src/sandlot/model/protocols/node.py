@@ -13,6 +13,7 @@ from enum import StrEnum
 from typing import Protocol
 
 from sandlot.model.commands.command import Pty
+from sandlot.model.network.peers import Peer, PeerQuery
 from sandlot.model.network.policy import Connection
 from sandlot.model.protocols.duplex import Duplex
 from sandlot.model.protocols.egress import EgressPolicy
@@ -291,6 +292,9 @@ class RunningSandbox(Protocol):
         `write_eof` ends both directions, unless `half_close` is set.
         """
 
+    def dial_from(self, group: str, port: int) -> AbstractAsyncContextManager[Duplex]:
+        """As `dial`, for a peer: it reaches no server that listens on loopback alone."""
+
     def files(self, user: str, *, override_modes: bool = False) -> SandboxFiles:
         """With `override_modes`, the user may touch any file, as root may."""
 
@@ -372,6 +376,15 @@ class Egress(Protocol):
 
     async def take_connections(self, ref: SandboxRef) -> list[Connection]:
         """The same for one sandbox, without waiting, and with its open connections."""
+
+    async def next_peer_queries(self) -> list[PeerQuery]:
+        """Waits for what sandboxes in private networks ask. Each query is given once, to one server."""
+
+    async def answer_peer_query(self, query: PeerQuery, peer: Peer | None) -> None:
+        """For a look-up, or a connection that cannot be made. None says that no peer is meant."""
+
+    def accept(self, query: PeerQuery, peer: Peer) -> AbstractAsyncContextManager[Duplex]:
+        """Answers a connection's query, and gives the asker's end. Raises OSError if that is gone."""
 
     async def check_url(self, url: str, addresses: Sequence[str] = ()) -> None:
         """Raises InvalidRequest if the URL leads where no policy could let a sandbox go.

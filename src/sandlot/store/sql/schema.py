@@ -29,7 +29,7 @@ from sandlot.store.sql.sealed import (
     SealedText,
 )
 
-REVISION = "0016"
+REVISION = "0017"
 
 metadata = MetaData()
 
@@ -135,6 +135,17 @@ sandbox_metadata = Table(
     Column("key", Text, primary_key=True),
     Column("value", Text, nullable=False),
     Index("sandbox_metadata_by_pair", "key", "value"),
+)
+
+peer_names = Table(
+    "peer_names",
+    metadata,
+    _sandbox(primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("group_name", Text, primary_key=True),
+    _project(),
+    Column("address", Text, nullable=False),
+    Index("peer_names_by_name", "project_id", "group_name", "name"),
 )
 
 # A rollback gives each command that it restores a second row, with the new generation.

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from sandlot.model.commands.command import Chunk, Status, Stream
-from sandlot.model.network.policy import Connection
+from sandlot.model.network.policy import Connection, Network
 from sandlot.model.records.events import Event
 from sandlot.model.records.evidence import CommandRun
 from sandlot.model.sandboxes.files import ArtifactInfo
@@ -161,6 +161,8 @@ class Highlights:
 
     def add_policy(self, policy: dict[str, Any]) -> None:
         lists = {**policy["network"], "secrets": policy["secrets"]}
+        if groups := Network(peers=lists.pop("peers", None)).groups:
+            lists["allow"] = [*lists["allow"], *(f"its peers in {group}" for group in groups)]
         shown = {name: clip(", ".join(items), 1000) for name, items in lists.items()}
         self.policies.add({"at": policy["at"], **shown})
 

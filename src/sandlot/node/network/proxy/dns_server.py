@@ -62,6 +62,11 @@ async def answer(
 async def _fill(
     context: SandboxContext, name: str, question: dns.rrset.RRset, reply: dns.message.Message
 ) -> dns.rcode.Rcode:
+    if (
+        context.policy.groups
+        and (code := await _fill_for_peer(context, name, question, reply)) is not None
+    ):
+        return code
     try:
         context.policy.check(name, None)
         if question.rdtype != RdataType.A:
@@ -78,6 +83,30 @@ async def _fill(
     except OSError as error:
         return dns.rcode.NXDOMAIN if error.errno in _UNKNOWN else dns.rcode.SERVFAIL
     # A refused name gets an address too, so that a connection to it can be told the reason.
+    return _give_address(context, name, question, reply)
+
+
+async def _fill_for_peer(
+    context: SandboxContext, name: str, question: dns.rrset.RRset, reply: dns.message.Message
+) -> dns.rcode.Rcode | None:
+    """None only if the name is surely no peer's, and so may be looked up outside."""
+    host = _SERVICE.sub("", name)
+    try:
+        peer = await context.ask_for_peer(host)
+    except OSError:
+        return dns.rcode.SERVFAIL
+    if not peer:
+        return _probe(context, host) if context.policy.is_for_peers(host) else None
+    if peer.error or host != name:
+        return dns.rcode.NXDOMAIN
+    if question.rdtype != RdataType.A:
+        return dns.rcode.NOERROR
+    return _give_address(context, name, question, reply)
+
+
+def _give_address(
+    context: SandboxContext, name: str, question: dns.rrset.RRset, reply: dns.message.Message
+) -> dns.rcode.Rcode:
     address = str(context.names.address_of(name))
     reply.answer.append(dns.rrset.from_text(question.name, _TTL, "IN", "A", address))
     return dns.rcode.NOERROR

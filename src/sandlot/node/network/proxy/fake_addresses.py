@@ -8,9 +8,9 @@ from __future__ import annotations
 
 import collections
 import ipaddress
-import zlib
 
-FAKE_NETWORK = ipaddress.IPv4Network("198.18.0.0/15")  # reserved for benchmarks, and never routed
+from sandlot.model.network.addresses import FAKE_NETWORK, address_of
+
 _MAX_NAMES = 4096
 
 
@@ -20,7 +20,7 @@ class FakeAddresses:
 
     def address_of(self, name: str) -> ipaddress.IPv4Address:
         """Derived from the name's hash, so that a fork or a restarted server mostly gives the same address."""
-        offset = zlib.crc32(name.encode()) % FAKE_NETWORK.num_addresses
+        offset = int(address_of(name)) - int(FAKE_NETWORK.network_address)
         while self._by_offset.setdefault(offset, name) != name:
             # Double hashing, since with linear probing a sandbox could build one long run.
             offset = (offset + (hash(name) | 1)) % FAKE_NETWORK.num_addresses

@@ -12,11 +12,10 @@ import h11
 from sandlot.http1 import MAX_HEAD_BYTES, Headers, Peer, body_size, headers_of, values, without
 from sandlot.model.network.policy import Host, split_authority
 from sandlot.model.protocols.blobs import once
-from sandlot.model.protocols.duplex import Duplex
+from sandlot.model.protocols.duplex import Duplex, pump
 from sandlot.model.tasks import together
 from sandlot.node.network.proxy.secret_masking import Mask, gzip_has_echo, masked, masked_gzip
 from sandlot.node.network.proxy.sniffing import Malformed
-from sandlot.node.network.proxy.streams import pump
 
 _SMALL_BYTES = 1 << 20
 _WHOLE_URL = re.compile(rb"[A-Za-z][A-Za-z0-9+.-]*://([^/?#]*)")

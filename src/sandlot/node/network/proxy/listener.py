@@ -7,7 +7,7 @@ import contextlib
 import ipaddress
 import socket
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from sandlot.model.network.addresses import GATEWAY, PROXY_PORT
@@ -16,6 +16,7 @@ from sandlot.node.network.proxy import dns_server
 from sandlot.node.network.proxy.connection_log import record_of
 from sandlot.node.network.proxy.context import SandboxContext
 from sandlot.node.network.proxy.outbound import Outbound
+from sandlot.node.network.proxy.peers import LentStream
 from sandlot.node.network.proxy.policy import Refusal
 from sandlot.node.network.proxy.session import Session
 from sandlot.node.network.proxy.sniffing import Protocol
@@ -69,6 +70,7 @@ class ProxyListener:
         self._tasks = Tasks()
         self._sessions: dict[asyncio.Task[None], Outbound | None] = {}
         self._lookups: set[asyncio.Task[None]] = set()
+        self._inbound: dict[LentStream, str] = {}  # from peers, with their groups
         self._open = False
         self._ended_bytes = self._max_connections = 0
         self.context: SandboxContext | None = None
@@ -88,7 +90,27 @@ class ProxyListener:
             self._open = True
             for reader in self._readers:
                 reader.open()
+        for stream, group in self._inbound.items():
+            if not self.is_in(group):
+                stream.cut()
         await _cancel([task for task, o in self._sessions.items() if o and o.must_end()])
+
+    def is_in(self, group: str) -> bool:
+        return bool(self._open and self.context and group in self.context.policy.groups)
+
+    @property
+    def has_room_for_peer(self) -> bool:
+        return len(self._inbound) < self._max_connections
+
+    @contextlib.contextmanager
+    def inbound(self, stream: LentStream, group: str) -> Iterator[None]:
+        """Cuts a peer's connection when the sandbox's own are cut, or when it leaves the group."""
+        self._inbound[stream] = group
+        try:
+            yield
+        finally:
+            del self._inbound[stream]
+            stream.cut()
 
     def _shut(self) -> None:
         if self._open:
@@ -99,18 +121,20 @@ class ProxyListener:
     async def cut(self, why: str, *, and_shut: bool = False) -> None:
         if and_shut:
             self._shut()
-        self._set_cut_reason(why)
+        self._begin_cut(why)
         await _cancel([*self._sessions, *self._lookups])
 
-    def _set_cut_reason(self, why: str) -> None:
+    def _begin_cut(self, why: str) -> None:
         for outbound in filter(None, self._sessions.values()):
             outbound.cut_reason = why
+        for stream in self._inbound:
+            stream.cut()
 
     def close(self, why: str) -> None:
         self._shut()
         self._listener.close()
         self._datagrams.close()
-        self._set_cut_reason(why)
+        self._begin_cut(why)
         self._tasks.cancel()
 
     def report(self) -> None:

@@ -10,13 +10,14 @@ from typing import Any
 
 from sandlot.model import codec
 from sandlot.model.ids import new_id
+from sandlot.model.network.addresses import FAKE_NETWORK
 from sandlot.model.network.policy import Address, Connection, Host
 from sandlot.model.network.secret import ProxySecret
 from sandlot.node.network.proxy.connection_log import record_of
 from sandlot.node.network.proxy.context import SandboxContext
 from sandlot.node.network.proxy.dialer import Upstream
-from sandlot.node.network.proxy.fake_addresses import FAKE_NETWORK
 from sandlot.node.network.proxy.header_rules import RuleHeaders
+from sandlot.node.network.proxy.peers import LentStream
 from sandlot.node.network.proxy.policy import Refusal
 from sandlot.node.network.proxy.sniffing import Malformed, Protocol, Sniffed
 
@@ -37,6 +38,7 @@ class Outbound:
         self._earlier_bytes = 0, 0  # of upstream connections that are closed
         self._record: Connection | None = None
         self._refused = False
+        self._peer: tuple[str, LentStream] | None = None  # with the group that it is reached in
 
     @property
     def protocol(self) -> Protocol:
@@ -74,6 +76,26 @@ class Outbound:
         """True if the fake address was handed out before a fork or a restart, and its name is unknown."""
         return not isinstance(self.host, str) and self.host in FAKE_NETWORK
 
+    @property
+    def may_be_to_peer(self) -> bool:
+        policy, is_named = self.context.policy, isinstance(self.host, str) or self.has_stale_address
+        return bool(policy.groups) and is_named and not policy.denies(self.host, self.port)
+
+    async def connect_peer(self, stream: LentStream) -> bool:
+        """Lends the client's connection to control. False if no peer has the name."""
+        try:
+            peer = await self.context.ask_for_peer(str(self.host), (self.port, stream))
+        except OSError:
+            raise Refusal(self.host, "peers: the server did not answer", "try again") from None
+        if not peer:
+            return False
+        self.host, self._peer = peer.name, (peer.group, stream)
+        self._admit(f"peers: {peer.group}")
+        self.report(address=peer.sandbox_id)
+        if peer.error or self.must_end():  # the policy may have changed meanwhile
+            raise ConnectionAbortedError(peer.error or self.cut_reason)
+        return True
+
     def check(self, *names: Host) -> str:
         """Returns the policy entry that allows the connection, or raises Refusal."""
         tls, policy = self.protocol == Protocol.TLS, self.context.policy
@@ -94,6 +116,11 @@ class Outbound:
         """Checks the connection again, after a change of the policy or the secrets."""
         if not self._record:
             return False  # `connect` has yet to check it
+        if self._peer:
+            policy = self.context.policy
+            if self._peer[0] not in policy.groups or policy.denies(self.host, self.port):
+                self.cut_reason = "cut by a change of policy"
+            return bool(self.cut_reason)
         rule_headers = self.rule_headers
         held = {secret.name for secret in self.secrets}
         held.update(secret.name for secret in (rule_headers.secrets if rule_headers else ()))
@@ -130,6 +157,8 @@ class Outbound:
             self.upstream = None
 
     def transferred(self) -> tuple[int, int]:
+        if self._peer:
+            return self._peer[1].tcp.received, self._peer[1].tcp.sent
         sent, received = self._earlier_bytes
         if self.upstream:
             return sent + self.upstream.tcp.sent, received + self.upstream.tcp.received
@@ -160,7 +189,7 @@ class Outbound:
     def end(self, error: str | None) -> None:
         if not self._record and not self._refused:  # it never connected, but is logged anyway
             try:
-                self._admit(self.check())
+                self._admit("peers" if self.may_be_to_peer and self.cut_reason else self.check())
             except Refusal as refusal:
                 self.refuse(refusal)
         self.report(ended_at=codec.moment(time.time()), error=self.cut_reason or error)

@@ -107,6 +107,7 @@ class Policy:
     ) -> None:
         """`template_hosts` extend the presets. Unlike the machine's, they open no private address."""
         self._sandbox_id, self._machine_policy = sandbox_id, machine_policy
+        self.groups = set(network.groups)
         self._template_rules = [
             replace(Rule.parse(host), text=preset)
             for preset, hosts in (template_hosts or {}).items()
@@ -129,6 +130,14 @@ class Policy:
             remedy = f"sandlot network {self._sandbox_id} --remove {shlex.quote(rule.text)}"
             raise Refusal(host, f"deny: {rule.text}", remedy)
 
+    def denies(self, host: Host, port: int) -> bool:
+        return bool(_first(self._deny, host, port))
+
+    def is_for_peers(self, host: Host) -> bool:
+        """In a group, a name without a dot is never looked up outside: its peer may be yet to start."""
+        is_plain = isinstance(host, str) and "." not in host
+        return bool(self.groups) and is_plain and host not in self.exact_names
+
     def check(self, host: Host, port: int | None, *, tls: bool = True) -> str:
         """Returns the entry that allows the host. Without a port, it checks whether the name may be
         looked up.
@@ -136,6 +145,8 @@ class Policy:
         # A name that is denied on some ports must still resolve, for the others.
         denials = self._deny if port else (r for r in self._deny if len(r.ports) == 65535)
         self._check_denied(host, _first(denials, host, port))
+        if self.is_for_peers(host):
+            raise Refusal(host, f"no sandbox of {' or '.join(sorted(self.groups))} has this name")
         if rule := _first((r for r in self._allow if tls or not r.tls_only), host, port):
             return rule.text
         own = _first(self._template_rules, host, port)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from sandlot.model.network.policy import Mirrors, Rule
 from sandlot.model.protocols.egress import EgressPolicy
+from sandlot.model.protocols.node import SandboxRef
 from sandlot.model.templates.template import Template
 from sandlot.node.network.proxy import java_trust, trust
 from sandlot.node.network.proxy.certificate_authority import CertificateAuthority
@@ -18,6 +19,7 @@ from sandlot.node.network.proxy.dialer import CompanyProxy, Dialer, HostNetwork
 from sandlot.node.network.proxy.guarded_client import GuardedClient
 from sandlot.node.network.proxy.header_rules import HeaderRules
 from sandlot.node.network.proxy.listener import ProxyListener
+from sandlot.node.network.proxy.peers import PeerQueries
 from sandlot.node.network.proxy.policy import MachinePolicy, Policy
 
 _CACHED_TEMPLATES = 32
@@ -34,6 +36,7 @@ class EgressSettings:
 class Proxy:
     def __init__(self, folder: Path, settings: EgressSettings, mirrors: Mirrors) -> None:
         self.connection_log = ConnectionLog()
+        self.peer_queries = PeerQueries()
         self._settings = settings
         self._authority = CertificateAuthority(folder / "authority.pem")
         self._host_network = HostNetwork(settings.company_proxy)
@@ -64,8 +67,9 @@ class Proxy:
         return {path: text.encode() for path, text in texts.items()} | stores
 
     async def apply(
-        self, proxy_listener: ProxyListener, sandbox_id: str, access: EgressPolicy
+        self, proxy_listener: ProxyListener, ref: SandboxRef, access: EgressPolicy
     ) -> None:
+        sandbox_id = ref.sandbox_id
         own = {p: h for p, h in access.tool_hosts.items() if p not in self._mirrors.mirrored}
         policy = Policy(
             sandbox_id, access.network, self.machine_policy, own | {"@apt": access.apt_hosts}
@@ -74,6 +78,7 @@ class Proxy:
             sandbox_id, Dialer(self._host_network), self._authority, self.connection_log, policy
         )
         context.policy, context.quiet = policy, access.quiet
+        context.generation, context.peer_queries = ref.generation, self.peer_queries
         context.rules = HeaderRules(access.rules, access.rule_secrets)
         context.secrets = [
             (secret, list(map(Rule.parse, secret.spec.hosts))) for secret in access.secrets

@@ -10,16 +10,17 @@ import h11
 
 from sandlot.http1 import Peer
 from sandlot.model.network.policy import authority
-from sandlot.model.protocols.duplex import Duplex
+from sandlot.model.protocols.duplex import Duplex, pump, relay
 from sandlot.model.tasks import together
 from sandlot.node.network.proxy import error_replies, forwarding
 from sandlot.node.network.proxy.dialer import describe
 from sandlot.node.network.proxy.outbound import Outbound
+from sandlot.node.network.proxy.peers import LentStream
 from sandlot.node.network.proxy.policy import Refusal
 from sandlot.node.network.proxy.secret_injection import inject
 from sandlot.node.network.proxy.secret_masking import Mask
 from sandlot.node.network.proxy.sniffing import Malformed, Protocol, Sniffed, classify, may_be_tls
-from sandlot.node.network.proxy.streams import Tcp, Tls, pump, relay
+from sandlot.node.network.proxy.streams import Tcp, Tls
 
 # After a client has been silent this long, the server is assumed to speak first. This allows
 # nothing: first bytes that come later are still checked.
@@ -60,6 +61,8 @@ class Session:
 
     async def _serve(self) -> None:
         outbound = self._outbound
+        if outbound.may_be_to_peer and await self._serve_peer():
+            return
         await self._sniff(_WEB_GRACE if outbound.port in _WEB_PORTS else _OTHER_GRACE)
         if outbound.has_stale_address:
             await self._sniff(_WEB_GRACE)
@@ -76,6 +79,19 @@ class Session:
         else:
             upstream = await outbound.connect()
             await relay(self._rewound(), upstream.stream)
+
+    async def _serve_peer(self) -> bool:
+        """False if no peer is meant. Nothing is parsed, and no secret is put in."""
+        stream = LentStream(self._client)
+        try:
+            if not await self._outbound.connect_peer(stream):
+                return False
+            await stream.ended.wait()
+        finally:
+            stream.cut()
+        if not stream.is_complete:
+            raise ConnectionResetError("the connection to the peer broke")
+        return True
 
     async def _read_more(self) -> None:
         data = await self._client.read()

@@ -9,7 +9,6 @@ import ssl
 import struct
 
 from sandlot.model.protocols.duplex import Duplex
-from sandlot.model.tasks import together
 
 _PIECE_BYTES = 256 * 1024
 _RECORD_BYTES = 16 * 1024
@@ -143,13 +142,3 @@ class Tls:
             self._ssl.unwrap()
         await self._flush()
         await self._inner.write_eof()
-
-
-async def pump(source: Duplex, target: Duplex) -> None:
-    while data := await source.read():
-        await target.write(data)
-    await target.write_eof()
-
-
-async def relay(one: Duplex, other: Duplex) -> None:
-    await together(pump(one, other), pump(other, one))
