@@ -182,7 +182,7 @@ class Templates:
         if not name and not reference.startswith("@"):
             _choose([], reference)
         own = (
-            name or reference[1:].rpartition("-")[0]
+            name or reference[1:].partition("-")[0]
         )  # a built-in one's version begins with its name
         if own in builtin.NAMES:
             template = await self.built_in(caller if name else None, own, progress)
