@@ -79,6 +79,25 @@ def open_tree(source: Path | str) -> int:
     return int(result)
 
 
+def open_without_links(path: Path | str) -> int:
+    """An O_PATH descriptor. Fails with ELOOP if any part of the absolute path is a link."""
+    root = os.open("/", os.O_PATH)
+    try:
+        return open_beneath(root, os.path.relpath(path, "/"), os.O_PATH, links=False)
+    finally:
+        os.close(root)
+
+
+def open_plain_tree(source: Path | str) -> int:
+    """As `open_tree`, but follows no link, and leaves out whatever is mounted below."""
+    place, flags = open_without_links(source), _OPEN_TREE_CLONE | _AT_EMPTY_PATH | os.O_CLOEXEC
+    try:
+        _check(result := _libc.syscall(_SYS_OPEN_TREE, place, b"", flags), str(source))
+    finally:
+        os.close(place)
+    return int(result)
+
+
 def map_mount_ids(tree: int, user_namespace: int) -> bool:
     """Makes `tree` an idmapped mount. Returns False without root, Linux 5.12, or the file system's support."""
     attributes = struct.pack("QQQQ", _MOUNT_ATTR_IDMAP, 0, 0, user_namespace)
