@@ -8,7 +8,7 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 PARTS = (
-    *("__init__.py", "__main__.py", "py.typed", "home.py", "home_paths.py"),
+    *("__init__.py", "__main__.py", "py.typed", "home.py", "home_paths.py", "socket_stream.py"),
     *("agent", "archive", "cli", "client", "model"),
 )
 

@@ -61,6 +61,7 @@ class Home:
         self.local_bundle = self.folder / "localhost-bundle.crt"
         self.public_key = self.folder / "evidence.pub"
         self.lock = self.folder / home_paths.LOCK
+        self.docker_socket = self.folder / "docker.sock"
         self.log = self.folder / "server.log"
         self.node = self.folder / "node"
         self.member = self.folder / "member"  # the home of this machine as a node of a cluster

@@ -38,6 +38,7 @@ ALL_CONTROLLERS = *cgroups.CONTROLLERS, cgroups.ACCOUNTING, cgroups.UNIFIED
 HOME_FILES = {
     *(
         "config.toml",
+        "docker.sock",
         "owner.key",
         "master.key",
         "evidence.pub",

@@ -12,7 +12,7 @@ import os
 import signal
 import socket
 import ssl
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import uvloop
@@ -21,6 +21,8 @@ from sandlot.control.access import keys
 from sandlot.control.context import Context, ServerLimits
 from sandlot.control.control import Control
 from sandlot.control.nodes import Nodes
+from sandlot.doors.docker.door import DockerDoor
+from sandlot.doors.docker.settings import DockerSettings
 from sandlot.home import PAUSE_AND_STOP, Home, ServerState
 from sandlot.model.access.team import DEFAULT_PROJECT, Caller
 from sandlot.model.agent import Budget
@@ -32,7 +34,7 @@ from sandlot.model.sandboxes.sandbox import MIB
 from sandlot.node.network.proxy.certificate_authority import CertificateAuthority
 from sandlot.server import embedded_clients, settings
 from sandlot.server.host import prepare_process, private_folder
-from sandlot.server.http import discovery, doors, listener, local_tls, monitoring
+from sandlot.server.http import discovery, docker_socket, doors, listener, local_tls, monitoring
 from sandlot.server.http.preview_origins import PreviewOrigins
 from sandlot.server.http.uvicorn_server import HttpServer, tls_context
 from sandlot.server.machine import OneMachine
@@ -98,6 +100,11 @@ def _server_limits(config: Settings) -> ServerLimits:
         Prices(config.price, config.gpu_price),
         Budget(config.agent_max_steps, config.agent_max_tokens),
     )
+
+
+def _docker_settings(config: Settings, runtimes: Iterable[str]) -> DockerSettings:
+    chosen = config.docker_internet, config.docker_runtime, config.docker_resources
+    return DockerSettings(*chosen, list(runtimes), config.default_runtime)
 
 
 class _Server:
@@ -188,8 +195,12 @@ class _Server:
         await control.take_over()
         await machines.take_over(control)
         nodes = Nodes(context, control.pausing, machines.fleet)
+        docker = DockerDoor(control, tools, _docker_settings(config, machines.runtimes))
+        parts.push_async_callback(docker.close)
         http: HttpServer = HttpServer(
-            await doors.build(config, control, tools, nodes, machines.status, origins, own_url)
+            await doors.build(
+                config, control, tools, nodes, machines.status, docker, origins, own_url
+            )
         )
         parts.callback(origins.close_all)
         await control.open()
@@ -199,7 +210,11 @@ class _Server:
             )
             await machines.note_base()
         await control.templates.fill_pools()
-        await self._listen(http, plain, port, tls, parts)
+        docker.open()
+        owner = await control.keys.authenticate(_owner_key(home))
+        async with docker_socket.serving(docker, home.docker_socket, owner.key_id):
+            await self._listen(http, plain, port, tls, parts)
+        await docker.close()
         await control.builds.stop()
         await control.jobs.stop()
         await control.agent_turns.close()

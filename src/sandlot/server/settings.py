@@ -18,7 +18,7 @@ from sandlot.model.agent import ModelChoice, ModelPrice
 from sandlot.model.checks import MAX_SECONDS
 from sandlot.model.errors import InvalidRequest, InvalidSetting
 from sandlot.model.network.policy import ALL_PORTS, DEFAULT_PORTS, Network, Rule, split_authority
-from sandlot.model.sandboxes.sandbox import DEFAULT_RUNTIME
+from sandlot.model.sandboxes.sandbox import DEFAULT_RUNTIME, Resources
 from sandlot.model.text import encoding_of
 from sandlot.node.network.proxy.dialer import CompanyProxy
 from sandlot.runtimes import registry
@@ -90,6 +90,9 @@ class Settings(BaseModel):
     e2b_internet: list[str] = ["*"]
     e2b_public_traffic: bool = True
     e2b_templates: dict[str, str] = {}
+    docker_internet: list[str] = ["*"]
+    docker_runtime: str | None = None
+    docker_resources: dict[str, int] = {}
     base_image: str | None = None
     registry_mirrors: dict[str, list[_Url]] = {}
     insecure_registries: _Hosts = []
@@ -108,13 +111,15 @@ class Settings(BaseModel):
     agent_max_tokens: int = Field(5_000_000, ge=1, le=1 << 40)
 
     @field_validator(
-        "presets", "registry_mirrors", "e2b_templates", "oidc_members", "model_price", mode="before"
+        *("presets", "registry_mirrors", "e2b_templates", "oidc_members", "model_price"),
+        "docker_resources",
+        mode="before",
     )
     @classmethod
     def _from_variable(cls, value: object) -> object:
         return tomllib.loads(f"table = {value}")["table"] if isinstance(value, str) else value
 
-    @field_validator("e2b_internet", mode="before")
+    @field_validator("e2b_internet", "docker_internet", mode="before")
     @classmethod
     def _as_allow_list(cls, value: Any) -> list[str]:
         entries = value.replace(",", " ").split() if isinstance(value, str) else value
@@ -123,7 +128,18 @@ class Settings(BaseModel):
         except InvalidRequest as error:
             raise ValueError(str(error)) from None
 
-    @field_validator("default_runtime")
+    @field_validator("docker_resources")
+    @classmethod
+    def _check_sizes(cls, value: dict[str, int]) -> dict[str, int]:
+        if value.keys() - (known := vars(Resources()).keys()):
+            raise ValueError(f"the sizes are: {', '.join(known)}")
+        try:
+            Resources(**value)
+        except InvalidRequest as error:
+            raise ValueError(str(error)) from None
+        return value
+
+    @field_validator("default_runtime", "docker_runtime")
     @classmethod
     def _check_runtime(cls, value: str) -> str:
         if value not in registry.NAMES:

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 import click
 
+from sandlot.cli import docker_host
 from sandlot.client.endpoint import (
     Endpoint,
     ServerLocator,
@@ -29,6 +30,18 @@ def _e2b_variables(endpoint: Endpoint) -> dict[str, str]:
     }
 
 
+def _docker_variables(endpoint: Endpoint) -> dict[str, str]:
+    return {
+        "DOCKER_HOST": f"unix://{docker_host.find(endpoint)}",
+        # BuildKit needs a privileged container, and Testcontainers' reaper one with this socket.
+        "DOCKER_BUILDKIT": "0",
+        "TESTCONTAINERS_RYUK_DISABLED": "true",
+        # Within a container of another engine, Testcontainers would dial a gateway's address.
+        "TESTCONTAINERS_HOST_OVERRIDE": "127.0.0.1",
+        "TESTCONTAINERS_CONNECTION_MODE": "docker_host",
+    }
+
+
 def _trust_variables(home: Home) -> dict[str, str]:
     if not home.local_certificate.exists():
         raise InvalidRequest("--trust is for a server on this machine", "leave it out")
@@ -39,13 +52,25 @@ def _trust_variables(home: Home) -> dict[str, str]:
 
 
 @click.command("env")
-@click.argument("clients", type=click.Choice(["e2b"]), required=False)
+@click.argument("clients", type=click.Choice(["e2b", "docker"]), required=False)
 @click.option("--trust", is_flag=True, help=f"Also trust the server for https://*.{LOCAL_DOMAIN}.")
-def env_command(clients: str | None, trust: bool) -> None:
-    """Print the variables that point our clients, or E2B's, at the server: eval "$(sandlot env)"."""
+@click.option("--stop", is_flag=True, help="End the relay that `env docker` started.")
+def env_command(clients: str | None, trust: bool, stop: bool) -> None:
+    """Print the variables that point our clients, E2B's or Docker's at the server: eval "$(sandlot env)"."""
+    if stop and clients != "docker":
+        raise click.UsageError("--stop is for `sandlot env docker`")
     endpoint = ServerLocator().find()
-    ours = {"SANDLOT_URL": endpoint.url, "SANDLOT_API_KEY": endpoint.api_key}
-    variables = _e2b_variables(endpoint) if clients else ours
+    if stop:
+        docker_host.stop_relay(endpoint)
+        print("unset DOCKER_HOST")
+        return
+    if clients == "docker":
+        variables = _docker_variables(endpoint)
+        print("unset DOCKER_CONTEXT DOCKER_TLS_VERIFY DOCKER_CERT_PATH")  # they would overrule it
+    elif clients == "e2b":
+        variables = _e2b_variables(endpoint)
+    else:
+        variables = {"SANDLOT_URL": endpoint.url, "SANDLOT_API_KEY": endpoint.api_key}
     if trust:
         variables |= _trust_variables(Home())
     for name, value in variables.items():

@@ -20,7 +20,7 @@ from sandlot.system import linux
 _ALWAYS = (
     *("commands", "files", "pause", "snapshots", "fork", "network", "secrets", "previews"),
     *("templates", "volumes", "code", "edit", "search", "git", "browser", "changes", "evidence"),
-    *("jobs", "webhooks", "usage", "e2b", "console", "mcp"),
+    *("jobs", "webhooks", "usage", "e2b", "docker", "console", "mcp"),
 )
 _SETTINGS = (
     *("max_sandboxes", "output_limit_mib", "artifact_limit_mib", "retention", "paused_retention"),

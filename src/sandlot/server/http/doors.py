@@ -1,4 +1,4 @@
-"""Combines previews, E2B's door and the REST API into the one application that all ports serve."""
+"""Combines previews, the other doors and the REST API into the one application that all ports serve."""
 
 from __future__ import annotations
 
@@ -8,8 +8,11 @@ from starlette.types import ASGIApp
 
 from sandlot.control.control import Control
 from sandlot.control.nodes import Nodes
+from sandlot.doors.docker import tunnel
+from sandlot.doors.docker.door import DockerDoor
 from sandlot.doors.e2b.door import E2BDoor
 from sandlot.doors.e2b.settings import E2BSettings
+from sandlot.doors.http import routing
 from sandlot.doors.previews.door import PreviewDoor
 from sandlot.doors.rest.app import create_app
 from sandlot.doors.rest.server import StatusSources
@@ -29,6 +32,7 @@ async def build(
     tools: Toolbox,
     nodes: Nodes,
     status: Callable[[], Awaitable[ServerStatus]],
+    docker: DockerDoor,
     origins: PreviewOrigins,
     own_url: str,
 ) -> ASGIApp:
@@ -41,6 +45,7 @@ async def build(
     api = create_app(
         control, tools, StatusSources(status, about, metrics, nodes), embedded_clients.Mcp(own_url)
     )
+    routing.add(api, tunnel.router(docker))
     e2b_settings = E2BSettings(
         config.e2b_internet, config.e2b_public_traffic, config.e2b_templates, origins.domain
     )

@@ -1,0 +1,1 @@
+"""Docker's Engine API, translated to sandboxes, templates, volumes and private networks."""

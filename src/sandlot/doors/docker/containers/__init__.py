@@ -1,0 +1,1 @@
+"""A container: a record, a sandbox for its files, and a command for each time that it runs."""
