@@ -19,7 +19,17 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 LONGEST = "install/", "tools/", "cluster/", "control/", "doors/e2b/", "stress/"
 
 
+def _postpone_if_emulated(item):
+    """Emulation is slow. So CI runs only the quick part of the conformance suite in a microVM."""
+    if getattr(item, "callspec", None) and item.callspec.params.get("runtime") == "microvm":
+        is_quick = item.path.parent.name == "runtimes" and not item.get_closest_marker("extended")
+        item.add_marker("extended" if is_quick else "slow")
+
+
 def pytest_collection_modifyitems(items):
+    for item in items:
+        _postpone_if_emulated(item)
+
     def rank(item):
         name = item.nodeid.removeprefix("tests/")
         return next((n for n, start in enumerate(LONGEST) if name.startswith(start)), len(LONGEST))

@@ -41,6 +41,7 @@ struct call {
 typedef int operation(struct call *);
 
 // main.c
+extern uint32_t own_address;  // in the network's byte order
 void must(long result, const char *step);  // exits if the result is negative
 bool start_thread(void *(*run)(void *), void *argument);
 int64_t monotonic_ms(void);
@@ -57,6 +58,7 @@ void confine_children(void);
 struct thread_status {
     char state;
     pid_t parent;
+    unsigned flags;
 };
 ssize_t read_small_file(int folder, const char *path, char *into, size_t size);
 pid_t next_process(DIR *proc);
@@ -106,6 +108,7 @@ FILE *cgroup_list(const char *name);
 bool cgroup_of(pid_t, char name[CGROUP_NAME_BYTES]);
 int cgroup_signal(const char *name, int signal);
 void cgroup_kill(const char *name);
+bool cgroup_ran_out_of_memory(const char *name);
 uint64_t cgroup_cpu_ns(const char *name);
 struct cpu_counter {
     uint64_t last_ns, total_ns;

@@ -17,6 +17,7 @@
 #define THREAD_STACK_BYTES (1024 * 1024)  // enough to walk the deepest path
 
 struct runtime runtime;
+uint32_t own_address;
 
 static char token[TOKEN_BYTES];
 static pthread_mutex_t token_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -143,7 +144,7 @@ static int listen_on(const char *address, const char *port) {
     struct sockaddr_in own = {
         .sin_family = AF_INET,
         .sin_port = htons((uint16_t)atoi(port)),
-        .sin_addr.s_addr = inet_addr(address),
+        .sin_addr.s_addr = own_address = inet_addr(address),
     };
     int listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
     must(listener, "socket");
@@ -164,6 +165,7 @@ int main(int argc, char **argv) {
     const char *runtime_name = getenv("RUNTIME");
     if (!runtime_name || !strcmp(runtime_name, "gvisor")) runtime = GVISOR;
     else if (!strcmp(runtime_name, "container")) runtime = CONTAINER;
+    else if (!strcmp(runtime_name, "microvm")) runtime = MICROVM;
 
     // The reaper waits for SIGCHLD, and not every kernel shields process 1 from a signal's default action.
     sigset_t all;
@@ -176,7 +178,7 @@ int main(int argc, char **argv) {
     in_addr_t gateway = inet_addr(argv[3]);
     enter_overlay_root(atoi(argv[5]));
     if (runtime.after_boot) runtime.after_boot(atoi(argv[4]));
-    confine_children();
+    if (!runtime.owns_kernel) confine_children();
     start_reaper();
 
     // The host reads this output only to explain a failed boot. Anything later would fill the host's disk.

@@ -6,6 +6,8 @@
 
 #include "init.h"
 
+#define PF_KTHREAD 0x200000
+
 // Ends the text with NUL. After a failure, the text is empty.
 ssize_t read_small_file(int folder, const char *path, char *into, size_t size) {
     int file = openat(folder, path, O_RDONLY | O_CLOEXEC);
@@ -15,10 +17,12 @@ ssize_t read_small_file(int folder, const char *path, char *into, size_t size) {
     return length;
 }
 
+static bool is_kernels(pid_t pid) { return runtime.owns_kernel && thread_status(pid, pid).flags & PF_KTHREAD; }
+
 // The next process other than init, or 0. It also lists the threads in a process's `task` folder.
 pid_t next_process(DIR *proc) {
     for (struct dirent *entry; (entry = readdir(proc));)
-        if (atoi(entry->d_name) > 1) return atoi(entry->d_name);
+        if (atoi(entry->d_name) > 1 && !is_kernels(atoi(entry->d_name))) return atoi(entry->d_name);
     return 0;
 }
 
@@ -29,7 +33,7 @@ struct thread_status thread_status(pid_t pid, pid_t thread) {
     snprintf(path, sizeof path, "/proc/%d/task/%d/stat", pid, thread);
     read_small_file(AT_FDCWD, path, line, sizeof line);
     const char *name_end = strrchr(line, ')');
-    if (name_end) sscanf(name_end, ") %c %d", &status.state, &status.parent);
+    if (name_end) sscanf(name_end, ") %c %d %*d %*d %*d %*d %u", &status.state, &status.parent, &status.flags);
     return status;
 }
 

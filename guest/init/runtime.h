@@ -15,6 +15,8 @@ struct runtime {
     int (*before_exec)(void);
     // A command's terminal has a new size.
     void (*after_resize)(const char *command_id);
+    // A save of the disk begins.
+    void (*before_save)(void);
     // A save is about to release a thread that it interrupted with ptrace.
     void (*before_thaw)(pid_t thread);
     // Lets the group use sudo where setuid bits have no effect. Returns 0 or an errno.
@@ -27,10 +29,13 @@ struct runtime {
     bool is_saved_by_criu;
     // Seccomp instructions that run before init's own. They return a verdict or fall through.
     struct sock_fprog filter;
-    // Patterns for the mounts below /dev that the final root needs too, up to a NULL.
+    // Patterns for the mounts below /dev and /sys that the final root needs too, up to a NULL.
     const char *const *device_mounts;
     // Init is root only in a user namespace.
     bool has_user_namespace;
+    // The kernel is the sandbox's alone, and root may do all. It has threads in /proc, and itself kills at the
+    // memory limit. Init is outside the commands' cgroup.
+    bool owns_kernel;
     // The host has mounted a cgroup of its own, v1 or v2, for the commands.
     bool has_host_cgroup;
     // Files have no SEEK_DATA.
@@ -43,6 +48,9 @@ extern struct runtime runtime;
 
 // runtimes/container
 extern const struct runtime CONTAINER;
+
+// runtimes/microvm
+extern const struct runtime MICROVM;
 
 // runtimes/gvisor
 extern const struct runtime GVISOR;

@@ -32,13 +32,14 @@ int op_status(struct call *call) {
     uint64_t processes = 0;
     while (next_process(proc)) processes++;
     closedir(proc);
-    put_number(&call->out, processes);
-    put_number(&call->out, all_cgroups_cpu_ns());
-    put_number(&call->out, (disk.f_blocks - disk.f_bfree) * disk.f_frsize);
     struct rusage own;
     TRY(getrusage(RUSAGE_SELF, &own));
     uint64_t seconds = (uint64_t)(own.ru_utime.tv_sec + own.ru_stime.tv_sec);
-    put_number(&call->out, (seconds * 1000000 + (uint64_t)(own.ru_utime.tv_usec + own.ru_stime.tv_usec)) * 1000);
+    uint64_t own_ns = (seconds * 1000000 + (uint64_t)(own.ru_utime.tv_usec + own.ru_stime.tv_usec)) * 1000;
+    put_number(&call->out, processes);
+    put_number(&call->out, all_cgroups_cpu_ns() + (runtime.owns_kernel ? own_ns : 0));
+    put_number(&call->out, (disk.f_blocks - disk.f_bfree) * disk.f_frsize);
+    put_number(&call->out, own_ns);
     return 0;
 }
 

@@ -194,9 +194,10 @@ def test_a_paused_sandbox_resumes_on_another_node_and_forks_spread(cluster):
     count_to(2, sandbox, counter)
 
 
-def test_a_container_moves_to_another_node_with_its_processes(cluster):
+@pytest.mark.parametrize("kind", ["container", "microvm"])
+def test_each_runtimes_sandbox_moves_to_another_node_with_its_processes(cluster, kind):
     nodes = cluster.servers[0].client.nodes
-    with cluster.servers[0].client.sandboxes.create(runtime="container") as sandbox:
+    with cluster.servers[0].client.sandboxes.create(runtime=kind) as sandbox:
         counter, first = start_counter(sandbox), cluster.host_of(sandbox)
         assert nodes.drain(first.id).moved == [sandbox.id]
         nodes.reopen(first.id)

@@ -38,7 +38,7 @@ def test_an_install_from_the_git_url_is_for_this_machine_and_runs(new_server, tm
     install(f"git+{ROOT.as_uri()}", venv := tmp_path / "venv")
     (packages,), machine = venv.glob("lib/*/site-packages"), platform.machine()
     programs = {path.name for path in (packages / "sandlot/node/bin").iterdir()}
-    assert programs == {f"init-{machine}", f"scan-{machine}"}
+    assert programs == {f"{name}-{machine}" for name in ("init", "scan", "qemu-preload.so")}
     (wheel,) = packages.glob("sandlot-*.dist-info/WHEEL")
     assert f"Tag: py3-none-linux_{machine}\n" in wheel.read_text()
     assert run(venv / "bin/sandlot", *HELLO, env=new_server().env, cwd=tmp_path) == "hi\n"

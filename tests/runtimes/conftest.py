@@ -4,11 +4,10 @@ What holds for one runtime alone is in a folder with that runtime's name.
 """
 
 import contextlib
-import functools
 import os
 
 import pytest
-from support.harness import Server
+from support.harness import Server, require_volumes
 
 
 @pytest.fixture
@@ -20,7 +19,18 @@ def memory_snapshots(client, runtime):
 
 @pytest.fixture
 def create(client, runtime):
-    return functools.partial(client.sandboxes.create, runtime=runtime)
+    def create(**options):
+        if "volumes" in options:
+            require_volumes(runtime)
+        return client.sandboxes.create(runtime=runtime, **options)
+
+    return create
+
+
+@pytest.fixture
+def limited_root(runtime):
+    if runtime == "microvm":
+        pytest.skip("its root owns the kernel; see microvm/test_hostile_root.py")
 
 
 @pytest.fixture

@@ -69,7 +69,10 @@ def test_a_timeout_keeps_the_output_and_stops_the_rest(sandbox):
 
 
 def test_a_timeout_ends_a_server_that_left_the_session(sandbox):
-    command = sandbox.start("setsid python3 -m http.server 8000 & wait", timeout=5)
+    server = (
+        "import _socket as s, time; l = s.socket(); l.bind(('', 8000)); l.listen(); time.sleep(600)"
+    )
+    command = sandbox.start(f'setsid python3 -S -c "{server}" & wait', timeout=8)
     sandbox.wait_for_port(8000)
     assert command.wait().status == "timed_out"
     assert sandbox.run("pgrep python3").exit_code == 1

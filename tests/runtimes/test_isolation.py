@@ -9,7 +9,8 @@ SYS_ADMIN, SYS_RESOURCE, SYS_PTRACE, NET_ADMIN, NET_RAW = 21, 24, 19, 12, 13
 def test_a_sandbox_sees_nothing_of_the_host(server, sandbox, tmp_path):
     (tmp_path / "host-only").touch()
     assert sandbox.run(["test", "-e", tmp_path / "host-only"], user="root").exit_code == 1
-    assert sandbox.run(["ps", "-e", "-o", "comm="]).stdout.split() == ["init", "ps"]
+    not_kernels = "ps -e -o vsz=,comm= | awk '$1 && $2 != \"awk\" {print $2}'"
+    assert sandbox.run(not_kernels).stdout.split() == ["init", "bash", "ps"]
     names = {line.partition("=")[0] for line in sandbox.run(["env"]).stdout.splitlines()}
     assert names - {"GOPROXY", "GOSUMDB", "NPM_CONFIG_GLOBALCONFIG"} == {
         *("PATH", "LANG", "HOME", "USER", "LOGNAME"),
@@ -29,7 +30,7 @@ def test_sandboxes_see_nothing_of_each_other(create, sandbox):
         assert other.run("hostname").stdout == f"{other.id}\n"
 
 
-def test_root_inside_cannot_rise_to_init(sandbox):
+def test_root_inside_cannot_rise_to_init(limited_root, sandbox):
     for prefix in "", "sudo ":
         status = sandbox.run(f"{prefix}grep CapBnd /proc/self/status").stdout
         bounding = int(status.split()[1], 16)

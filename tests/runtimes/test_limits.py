@@ -79,13 +79,14 @@ def test_memory_taken_in_one_system_call_costs_that_process_alone(create, greedy
     assert (bystander.wait().exit_code, sandbox.files.read_text("kept")) == (0, "still here")
 
 
-def test_the_sandbox_sees_its_own_sizes(create):
+def test_the_sandbox_sees_its_own_sizes(create, runtime):
     sandbox = create(cpus=1, memory_mib=300, disk_mib=200)
     counts = (
         "nproc; grep -c ^processor /proc/cpuinfo; python3 -c 'import os; print(os.cpu_count())'"
     )
     assert sandbox.run(counts).stdout.split() == ["1"] * 3
-    assert sandbox.run("free -m | awk '/Mem/ {print $2}'").stdout == "300\n"
+    for_kernel = 100 if runtime == "microvm" else 0
+    assert 300 <= int(sandbox.run("free -m | awk '/Mem/ {print $2}'").stdout) <= 300 + for_kernel
     assert sandbox.run("df -m --output=size / /tmp | tail -2").stdout.split() == ["200", "200"]
 
 

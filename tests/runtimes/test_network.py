@@ -30,14 +30,15 @@ def server(shared_isolated_server, runtime):
     shared_isolated_server.check_clean()
 
 
-def test_only_what_the_proxy_allows_gets_out_and_root_cannot_change_that(create, internet):
+def test_only_what_the_proxy_allows_gets_out_and_root_cannot_change_that(create, runtime, internet):
     with create(network=Network([f"one.test:{ECHO_PORT}"])) as sandbox:
         for attempt in (
             "ip address add 11.0.0.99/24 dev eth0",
             "ip route del default",
             "python3 -c 'import socket; socket.socket(socket.AF_PACKET, socket.SOCK_RAW)'",
         ):
-            assert sandbox.run(attempt, user="root").exit_code != 0, attempt
+            if runtime != "microvm":  # see microvm/test_hostile_root.py
+                assert sandbox.run(attempt, user="root").exit_code != 0, attempt
         assert python(sandbox, WAYS_OUT).split() == ["ping", "failed", "failed", "failed"]
         assert internet.connections == [(PUBLIC, ECHO_PORT)]
         assert [(host, port) for host, port, _ in refusals(sandbox)] == [(OTHER_PUBLIC, ECHO_PORT)]

@@ -56,10 +56,11 @@ def test_each_copy_has_its_own_random_numbers(sandbox, memory_snapshots):
 
 
 def test_a_busy_sandbox_is_saved_whole_and_its_copy_keeps_track_of_its_commands(
-    client, create, memory_snapshots
+    client, create, runtime, memory_snapshots
 ):
     client.volumes.create("data")
-    with create(volumes={"/data": "data:ro"}, autosave=True) as sandbox:
+    volumes = {} if runtime == "microvm" else {"volumes": {"/data": "data:ro"}}
+    with create(**volumes, autosave=True) as sandbox:
         spawner = sandbox.start(["sh", "-c", "setsid sleep 600 & while :; do /bin/true; done"])
         shell = sandbox.start("bash --norc", pty=(24, 80))
         shell.write("kept=$((6 * 7)); echo shared > /dev/shm/file; echo disk > file\n")
@@ -71,6 +72,6 @@ def test_a_busy_sandbox_is_saved_whole_and_its_copy_keeps_track_of_its_commands(
                 assert terminal.wait().exit_code == 42
                 each.command(spawner.id).kill()
                 eventually(lambda each=each: each.run("pgrep sleep").exit_code == 1)
-                each.run("cat /dev/shm/file >> file; ls /data", check=True)
+                each.run("cat /dev/shm/file >> file" + "; ls /data" * len(volumes), check=True)
                 each.pause(memory=False)
                 assert each.files.read_text("file") == "disk\nshared\n"

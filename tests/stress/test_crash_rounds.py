@@ -95,7 +95,7 @@ def crash(server, victim, runtime):
         server.reboot()
         server.start()
     else:
-        kernels = [*server.sentries(), *server.container_inits()]
+        kernels = [*server.sentries(), *server.container_inits(), *server.qemus()]
         (pid,) = kernels if victim == "kernel" else [server.keeper_pid(runtime)]
         os.kill(pid, signal.SIGKILL)
 

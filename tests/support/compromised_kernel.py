@@ -10,7 +10,6 @@ import ctypes
 import fcntl
 import json
 import os
-import re
 import socket
 import stat
 import struct
@@ -174,15 +173,58 @@ def main(pid, aims):
     sys.stdin.read()
 
 
+def _hidden(server, slots, own_slot):
+    """What no kernel may see."""
+    others = [path for s in slots if s != own_slot for path in (s, *s.rglob("*"))]
+    hidden = [Path("/"), _cache_of(server), server.home.folder, *server.home.folder.iterdir()]
+    return [*hidden, *others, *(path for path in server.home.node.iterdir() if path.exists())]
+
+
+def _cache_of(server):
+    return Path(server.env.get("SANDLOT_CACHE") or Path.home() / ".cache/sandlot")
+
+
+def _take_over(server, pid, prefix, *, keeper, neighbours, hidden, has_first):
+    """Fails if that process reaches what it must not. Returns what it sees, and may write on disk."""
+    with socket.socket(socket.AF_UNIX) as abstract:
+        abstract.bind(name := f"\0sandlot-test-{os.urandom(4).hex()}")
+        abstract.listen()
+        aims = {
+            "pids": [keeper, server.home.server_pid(), os.getpid(), *neighbours],
+            "paths": [str(path) for path in hidden[1:]],
+            "ports": [("127.0.0.1", server.home.running_server().port)],
+            "sockets": [name, *(str(folder / "keeper.sock") for folder in server.keeper_folders())],
+            "has_first": has_first,
+        }
+        argv = [*prefix, sys.executable, "-P", __file__, str(pid), json.dumps(aims)]
+        with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as player:
+            found = json.loads(player.stdout.readline())
+            (playing,) = linux.children_of(player.pid)
+            assert standing(playing) == standing(pid), (standing(playing), standing(pid))
+    assert found["reached"] == []
+    assert [path for path in hidden if inode(path) in found["seen"]] == []
+    disks = {os.stat(path).st_dev for path in (server.home.node, _cache_of(server), os.devnull)}
+    return found["seen"], {file for file in found["writable"] if int(file.split(":")[0]) in disks}
+
+
+def _check_apart(keeper, kernels, walls, *, own_uid):
+    assert len(kernels) >= 2
+    uids = [standing(pid)["Uid"][0] for pid in (keeper, *kernels)]
+    assert len(set(uids)) == (len(uids) if own_uid else 1)
+    assert len({standing(keeper)["user"], *walls}) == len(walls) + 1
+    assert len({standing(pid)["pid"] for pid in (keeper, *kernels)}) == len(kernels) + 1
+
+
+def _slot_of(pid, slots, log):
+    held = {inode(file) for file in Path(f"/proc/{pid}/fd").iterdir() if file.exists()}
+    (slot,) = (slot for slot in slots if inode(slot / log) in held)
+    return slot
+
+
 def check(server, prefix=(), *, own_uid, volume=None):
     """The server has two sandboxes or more. `volume` is the folder of one that they may write."""
-    from support.harness import children_of
-
     keeper, node = server.keeper_pid(), server.home.node
     processes, sentries = server.kernel_processes(), server.sentries()
-    assert len(sentries) >= 2
-    uids = [standing(pid)["Uid"][0] for pid in (keeper, *sentries)]
-    assert len(set(uids)) == (len(uids) if own_uid else 1)
 
     def wall_of(pid):
         with (
@@ -191,53 +233,37 @@ def check(server, prefix=(), *, own_uid, volume=None):
         ):
             return inode(parent.fileno())
 
-    walls = [wall_of(pid) for pid in sentries]
-    assert len({standing(keeper)["user"], *walls}) == len(walls) + 1
-    assert len({standing(pid)["pid"] for pid in (keeper, *sentries)}) == len(sentries) + 1
+    _check_apart(keeper, sentries, walls := [wall_of(pid) for pid in sentries], own_uid=own_uid)
     sentry, gofer = sorted(
         (pid for pid in processes if wall_of(pid) == walls[0]), key=lambda pid: pid != sentries[0]
     )
-    held = {inode(file) for file in Path(f"/proc/{sentry}/fd").iterdir() if file.exists()}
-    (slot,) = (s for s in node.glob("slots/*") if inode(s / "runsc.log") in held)
+    slot = _slot_of(sentry, slots := list(node.glob("slots/*")), "runsc.log")
     own = {inode(path) for path in (slot / "runsc.log", *slot.glob("disk/*"))}
     own |= {inode(path) for path in ([volume, *volume.rglob("*")] if volume else [])}
-    others = [path for s in node.glob("slots/*") if s != slot for path in (s, *s.rglob("*"))]
-    cache = Path(server.env.get("SANDLOT_CACHE") or Path.home() / ".cache/sandlot")
-    hidden = [Path("/"), cache, server.home.folder, *server.home.folder.iterdir(), *others]
-    hidden += [path for path in node.iterdir() if path.exists()]
-    programs = [*node.glob("parts/init-*/init"), *node.glob("parts/runsc-*/runsc")]
-    disks = {os.stat(path).st_dev for path in (node, cache, os.devnull)}
+    around = {"keeper": keeper, "neighbours": sentries[1:], "hidden": _hidden(server, slots, slot)}
+    for pid in sentry, gofer:
+        has_first = pid == sentry and linux.pids_of(sentry)[-1] != 1
+        seen, writable = _take_over(server, pid, prefix, **around, has_first=has_first)
+        assert writable <= own
+        # It did get as far as init, the template and what is its own.
+        assert inode(next(node.glob("parts/init-*/init"))) in seen
+        assert inode(f"/proc/{gofer}/root/etc/passwd") in seen
+        assert not volume or inode(volume) in writable
 
-    shares_first = (
-        "\t1\n" not in re.search("NSpid:.*\n", Path(f"/proc/{sentry}/status").read_text())[0]
-    )
 
-    with socket.socket(socket.AF_UNIX) as abstract:
-        abstract.bind(name := f"\0sandlot-test-{os.urandom(4).hex()}")
-        abstract.listen()
-        port = server.home.running_server().port
-        aims = {
-            "pids": [keeper, server.home.server_pid(), os.getpid(), *sentries[1:]],
-            "paths": [str(path) for path in hidden[1:]],
-            "ports": [("127.0.0.1", port)],
-            "sockets": [name, str(node / "keeper.sock")],
-        }
-        for pid in sentry, gofer:
-            argv = [*prefix, sys.executable, "-P", __file__, str(pid)]
-            argv.append(json.dumps(aims | {"has_first": pid == sentry and shares_first}))
-            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-            with subprocess.Popen(argv, **pipes) as player:
-                found = json.loads(player.stdout.readline())
-                (playing,) = children_of(player.pid)
-                assert standing(playing) == standing(pid), (standing(playing), standing(pid))
-            assert found["reached"] == []
-            assert [path for path in hidden if inode(path) in found["seen"]] == []
-            on_disk = {file for file in found["writable"] if int(file.split(":")[0]) in disks}
-            assert on_disk <= own
-            # It did get as far as init, the template and what is its own.
-            assert inode(programs[0]) in found["seen"]
-            assert inode(f"/proc/{gofer}/root/etc/passwd") in found["seen"]
-            assert not volume or inode(volume) in on_disk
+def check_qemu(server, prefix=(), *, own_uid):
+    """The server has two microVMs or more."""
+    keeper, (qemu, *others) = server.keeper_pid("microvm"), server.qemus()
+    walls = [standing(pid)["user"] for pid in (qemu, *others)]
+    _check_apart(keeper, [qemu, *others], walls, own_uid=own_uid)
+    slots = list(server.home.node.glob("keepers/microvm/slots/*"))
+    machine = _slot_of(qemu, slots, "qemu.log") / "machine"
+    shared = set(map(inode, machine.glob("saved/*")))  # the layers that both began from
+    hidden = [p for p in _hidden(server, slots, machine.parent) if inode(p) not in shared]
+    around = {"keeper": keeper, "neighbours": others, "hidden": hidden}
+    seen, writable = _take_over(server, qemu, prefix, **around, has_first=True)
+    assert writable == {inode(machine / name) for name in ("disk.qcow2", "devices")}
+    assert shared <= set(seen)
 
 
 if __name__ == "__main__":

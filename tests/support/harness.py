@@ -82,6 +82,11 @@ def require_runtime(server, name):
     return name
 
 
+def require_volumes(runtime):
+    if runtime == "microvm":
+        pytest.skip("a microVM has no volumes")
+
+
 needs_writable_volumes = pytest.mark.skipif(
     os.geteuid() != 0 and not subordinate_ids.are_available(),
     reason="writing to volumes takes root or subordinate ids",
@@ -90,7 +95,8 @@ needs_writable_volumes = pytest.mark.skipif(
 
 def environment(home, **settings):
     kept = {k: v for k, v in os.environ.items() if k in INHERITED or not k.startswith("SANDLOT_")}
-    ours = {"home": home, "mirror_only": 1, "port": 0, "pool_size": 0, **settings}
+    ours = {"home": home, "mirror_only": 1, "port": 0, "pool_size": 0, "microvm_emulation": 1}
+    ours |= settings
     return {**kept, **{f"SANDLOT_{name.upper()}": str(value) for name, value in ours.items()}}
 
 
@@ -251,6 +257,10 @@ class Server:
         found = children | children_of(*children)
         return [pid for pid, argv in found.items() if argv[0].endswith(b"/init")]
 
+    def qemus(self):
+        children = children_of(keeper) if (keeper := self.keeper_pid("microvm")) else {}
+        return [pid for pid, argv in children.items() if argv[0].endswith(b"/qemu")]
+
     def cgroup_folders(self):
         found = (cgroups.find(cgroup_name(own), ALL_CONTROLLERS) for own in self.keeper_folders())
         return {Path(folder) for delegation in found for folder in delegation.folders.values()}
@@ -286,7 +296,10 @@ class Server:
         kept = {path.name for path in self.home.folder.glob("templates/versions/*")}
         found += [f"template {name}" for name in kept - images]
         found += [f"checkpoint {path.name}" for path in self.checkpoints()]
-        all_slots = slots | (containers := self.slots("container"))
+        containers, machines = self.slots("container"), self.slots("microvm")
+        all_slots = slots | containers | machines
+        if len(left := self.qemus()) > len(machines):
+            found.append(f"among {left}, for the microVMs {machines}")
         if not len(all_slots) == status.pool_ready == status.pool_size:
             found.append(f"slots {all_slots}, for a pool of {status.pool_size}")
         for left in self.container_inits(), self.loop_devices():
@@ -335,7 +348,7 @@ class Server:
             if Path(parent) in snapshots:
                 continue
             if Path(parent) in self.keeper_folders():
-                folders[:] = set(folders) - {"slots", "parts"}
+                folders[:] = set(folders) - {"slots", "parts", "shared"}
             if Path(parent) == self.home.folder:
                 folders[:] = set(folders) - {"templates"}
             yield from {

@@ -69,6 +69,12 @@ void cgroup_kill(const char *name) {
     while (cgroup_signal(name, SIGKILL) && monotonic_ms() < deadline) usleep(1000);
 }
 
+bool cgroup_ran_out_of_memory(const char *name) {
+    char path[CGROUP_NAME_BYTES + 32], events[256];
+    snprintf(path, sizeof path, "%s/memory.events", name);
+    return read_small_file(hierarchy, path, events, sizeof events) > 0 && !strstr(events, "oom_kill 0");
+}
+
 uint64_t cgroup_cpu_ns(const char *name) {
     char path[CGROUP_NAME_BYTES + 32], usage[32];
     snprintf(path, sizeof path, "%s/cpuacct.usage", name);

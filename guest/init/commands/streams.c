@@ -148,7 +148,8 @@ static void put_batch(struct buffer *out, const struct command *command, bool la
     put_number(out, last);
     put_number(out, last ? (uint64_t)command->process.wait_status : 0);
     put_number(out, command->cause);
-    put_number(out, (uint64_t)command->kill_reason);
+    bool starved = last && runtime.owns_kernel && cgroup_ran_out_of_memory(command->id);
+    put_number(out, starved ? KILLED_FOR_MEMORY : (uint64_t)command->kill_reason);
     put_number(out, !all_closed(command));
     put_number(out, command->filter.given_up);
 }

@@ -186,6 +186,7 @@ int op_save_disk(struct call *call) {
     uint64_t from = get_number(&call->in), next = get_number(&call->in), max_stall_ms = get_number(&call->in);
     uint64_t search_ms = get_number(&call->in);
     if (call->in.malformed) return EPROTO;
+    if (runtime.before_save) runtime.before_save();
     pthread_mutex_lock(&save_lock);
     struct save save = {.call = call, .sent_ms = monotonic_ms(), .search_left_ms = (int64_t)(search_ms & INT64_MAX)};
     int64_t stall_ms = 0;

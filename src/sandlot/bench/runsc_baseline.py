@@ -37,7 +37,8 @@ async def _measure(folder: Path, plan: BootPlan, checkpoints: int, restores: int
     async def restore(name: str) -> tuple[Runsc, float]:
         network = await linux.in_own_thread(lambda: SandboxNetwork([folder.parent, *plan.folders]))
         networks.append(network)
-        allocation = Allocation(folder / name, network.guest, sorted(os.sched_getaffinity(0)), [])
+        cores = sorted(os.sched_getaffinity(0))
+        allocation = Allocation(folder / name, network.guest, cores, [], folder)
         allocation.folder.mkdir(parents=True)
         runsc = Runsc(children, plan, allocation)
         await runsc.prepare()

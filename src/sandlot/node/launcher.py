@@ -66,6 +66,7 @@ class Launcher:
             placement.resources,
             binds=[self._volumes.bind(mount, may_write=writable) for mount in placement.mounts],
             runtime_name=placement.runtime,
+            root_is_draft=Template.is_draft(placement.template.version),
         )
 
     def _pooled_plan(self, placement: Placement) -> BootPlan:

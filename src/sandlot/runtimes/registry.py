@@ -17,8 +17,14 @@ def _container() -> Runtime:
     return Crun()
 
 
+def _microvm() -> Runtime:
+    from sandlot.runtimes.microvm.runtime import Qemu
+
+    return Qemu()
+
+
 # Each is imported on first use, since a keeper needs only its own.
-_LOADERS = {"gvisor": _gvisor, "container": _container}
+_LOADERS = {"gvisor": _gvisor, "container": _container, "microvm": _microvm}
 NAMES = tuple(_LOADERS)
 
 

@@ -34,6 +34,7 @@ from sandlot.system.seccomp import ALLOW, ERRNO, IF_EQUAL, IF_SET, LOAD, RETURN
 # here. Its other ids only stand for files' owners, and start at the second.
 _FIRST_ROOT_ID, _FIRST_OWNER_ID, _OWNERS = 0x70000000, 0x80000001, 0x7FFFFFFD
 PROGRAMS = "unshare", "nsenter"
+FIRST_DESCRIPTOR = 5
 NEW_ROOT = "/run"  # any folder that every host has
 _KEYRING_CALLS = (248, 217), (249, 218), (250, 219)  # add_key, request_key, keyctl
 _UNSHARE, _CLONE, _CLONE3, _X32 = (272, 97), (56, 220), 435, 0x40000000
@@ -256,10 +257,12 @@ class Wall:
         shares: Sequence[Share],
         prepare_root: Callable[[Path], None],
         log: Path,
+        descriptors: Sequence[int] = (),
     ) -> tuple[int, asyncio.Future[int]]:
         """Starts a program behind the wall. It changes the calling thread, so use a throwaway one.
 
         The program's root has /proc, /dev/null, `shares`, and what `prepare_root` adds to it.
+        It has `descriptors` under the numbers from FIRST_DESCRIPTOR.
         """
         linux.setns(self._allocation.network_namespace, linux.CLONE_NEWNET)
         with contextlib.ExitStack() as stack:
@@ -281,7 +284,8 @@ class Wall:
             linux.setns(processes, linux.CLONE_NEWPID)
             refuse_shared_state()
             output = hold(log.open("ab")).fileno()
-            return self._children.spawn(self._enter(argv), [nothing, output, output, view, users])
+            passed = [nothing, output, output, view, users, *descriptors]
+            return self._children.spawn(self._enter(argv), passed)
 
     def _enter(self, argv: Sequence[str]) -> list[str]:
         # Only a process with one thread can enter a user namespace. nsenter becomes root there,

@@ -15,7 +15,7 @@ from sandlot.model.status import RuntimeStatus
 from sandlot.runtimes import registry, wall
 from sandlot.server import settings
 from sandlot.server.host import runtime_sources
-from sandlot.system import cgroups
+from sandlot.system import cgroups, nvidia
 
 _PROBE = """
 import os, sys
@@ -69,7 +69,7 @@ def namespaces_remedy(sysctls: Path = Path("/proc/sys")) -> str:
 def examine(home: Home) -> Diagnosis:
     """Raises what would keep a server from starting."""
     config, cache = settings.load(home.config, os.environ), cache_folder()
-    sources = runtime_sources(config, home)
+    sources = runtime_sources(config, home, nvidia.find(config.cdi_folders))
     runtimes = {name: registry.load(name).probe(sources) for name in registry.NAMES}
     if reason := runtimes[config.default_runtime].reason:
         raise HostNotReady(reason)

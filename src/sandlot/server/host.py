@@ -14,7 +14,7 @@ import sandlot
 from sandlot.cache import Progress
 from sandlot.home import Home, cache_folder
 from sandlot.images import mirrors, templates
-from sandlot.model.errors import HostNotReady
+from sandlot.model.errors import HostNotReady, Unsupported
 from sandlot.model.network.policy import Mirrors
 from sandlot.model.protocols.node import RunState
 from sandlot.model.protocols.runtime import Capabilities, Installation, Sources
@@ -52,9 +52,8 @@ def capacity(config: Settings, gpus: int) -> Capacity:
     )
 
 
-def runtime_sources(config: Settings, home: Home) -> Sources:
-    gpus = len(nvidia.find(config.cdi_folders).gpus)
-    return Sources(config.model_dump(), cache_folder(), home.node / "parts", gpus)
+def runtime_sources(config: Settings, home: Home, driver: nvidia.Driver) -> Sources:
+    return Sources(config.model_dump(), cache_folder(), home.node / "parts", len(driver.gpus))
 
 
 def prepare_process() -> None:
@@ -79,7 +78,7 @@ class Host:
             volumes=volumes,
             driver=self.driver,
         )
-        self._sources = runtime_sources(config, home)
+        self._sources = runtime_sources(config, home, self.driver)
         self._capabilities: dict[str, Capabilities] = {}
         self.runtimes: dict[str, RuntimeStatus] = {}  # an installation may correct its probe
         self._risky: Installation | None = None  # one that is for loopback alone
@@ -113,6 +112,8 @@ class Host:
 
         installation = await registry.load(runtime).install(self._sources, try_out, self._progress)
         self._note(runtime, installation.capabilities)
+        if reason := installation.capabilities.reason:  # its trial has failed
+            raise Unsupported(f"the runtime {runtime} cannot run here: {reason}")
         if installation.exposure_hint:
             self._risky = installation
         return installation

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import fcntl
 import os
 import signal
 import threading
@@ -23,12 +24,20 @@ class Children:
     ) -> tuple[int, asyncio.Future[int]]:
         """The child gets the calling thread's namespaces and affinity, and no environment.
 
-        `descriptors` become its 0, 1, 2 and so on. None may have such a low number in the parent.
+        `descriptors` become its 0, 1, 2 and so on.
         """
-        streams = [(os.POSIX_SPAWN_DUP2, ours, its) for its, ours in enumerate(descriptors)]
-        with self._lock:
-            pid = os.posix_spawn(argv[0], list(argv), {}, file_actions=streams)
-            exited = self._waiting[pid] = self._loop.create_future()
+        # Copies with higher numbers, so that none is overwritten before its turn.
+        copies = [
+            fcntl.fcntl(ours, fcntl.F_DUPFD_CLOEXEC, len(descriptors)) for ours in descriptors
+        ]
+        streams = [(os.POSIX_SPAWN_DUP2, ours, its) for its, ours in enumerate(copies)]
+        try:
+            with self._lock:
+                pid = os.posix_spawn(argv[0], list(argv), {}, file_actions=streams)
+                exited = self._waiting[pid] = self._loop.create_future()
+        finally:
+            for copy in copies:
+                os.close(copy)
         return pid, exited
 
     def kill(self, pid: int) -> None:

@@ -5,6 +5,8 @@ import zlib
 
 GATEWAY = "169.254.77.1"
 GUEST = "169.254.77.2"
+GUEST_MAC = "02:00:00:00:00:02"  # of a virtual machine
+MTU = 65000
 # Init's token until the sandbox is claimed, before which nothing else runs in it. It is constant
 # because a restore compares specs.
 BOOT_TOKEN = "0" * 32

@@ -10,9 +10,10 @@ from typing import Any, Protocol
 from sandlot.model.sandboxes.sandbox import DEFAULT_RUNTIME, Resources
 from sandlot.model.status import RuntimeStatus
 
-TryOut = Callable[
-    [Path], Awaitable[None]
-]  # raises unless a program boots, saves and restores a sandbox
+DERIVED_FILES = "derived"  # a folder beside a template's root, for what a runtime can make again
+
+# Raises unless a program boots, saves and restores a sandbox.
+TryOut = Callable[[Path], Awaitable[None]]
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,7 @@ class BootPlan:
     binds: list[Bind] = field(default_factory=list)
     runtime_name: str = DEFAULT_RUNTIME
     devices: dict[str, str] = field(default_factory=dict)  # of its GPUs: the host's, by path inside
+    root_is_draft: bool = False  # a build will change those files for its next step
 
     @property
     def folders(self) -> list[Path]:
@@ -99,11 +101,13 @@ class Allocation:
     network_namespace: int  # a file descriptor; its user namespace is the sandbox's wall
     cpus: Sequence[int]  # the cores that it may run on
     cgroup_entries: Sequence[Path]  # a process joins by writing 0 to each
+    shared_folder: Path  # the runtime's own, on the same file system; it outlasts all sandboxes
     cgroups: Mapping[str, Path] = field(default_factory=dict)  # its folders, by controller
     # For a sandbox on the host's kernel: its root's id, which is the keeper's own 0 without root, and
     # a way to move its network into the namespace of the process with a given id.
     root_id: int = 0
     move_network: Callable[[int], Awaitable[None]] | None = None
+    tap: int | None = None  # a descriptor, for a runtime that needs one
 
 
 class Instance(Protocol):
@@ -145,6 +149,7 @@ class Runtime(Protocol):
 
     shares_host_kernel: bool  # then each sandbox gets a range of ids, and a cgroup that counts CPU
     has_standby: bool  # its kernel can start ahead of a restore
+    needs_tap: bool  # as its link to the gateway, in place of one in the network namespace
 
     def probe(self, sources: Sources) -> Capabilities:
         """Fetches and starts nothing."""

@@ -7,6 +7,7 @@ them. Each copy is a folder whose name stands for its content.
 from __future__ import annotations
 
 import asyncio
+import functools
 import os
 import platform
 import shutil
@@ -18,20 +19,10 @@ import xxhash
 
 from sandlot import cache
 from sandlot.model.errors import HostNotReady
-from sandlot.model.protocols.runtime import Installation
+from sandlot.model.protocols.runtime import DERIVED_FILES, Installation
 from sandlot.model.templates.template import Template
 from sandlot.runtimes import pinned_names
-
-_PIECE_BYTES = 1 << 20
-
-
-def checksum(path: Path) -> str:
-    """Against damage, not forgery, and several times as fast as SHA-256."""
-    digest, piece = xxhash.xxh3_128(), memoryview(bytearray(_PIECE_BYTES))
-    with path.open("rb", buffering=0) as file:
-        while size := file.readinto(piece):
-            digest.update(piece[:size])
-    return digest.hexdigest()
+from sandlot.system.checksums import checksum
 
 
 def _packaged(name: str) -> bytes:
@@ -56,8 +47,8 @@ class PinnedFiles:
         return await cache.ensure(self.folder / name, make, lambda _: None)
 
     async def pin_init(self) -> Path:
-        """Returns the folder, which also has `scan`."""
-        programs = {name: _packaged(name) for name in ("init", "scan")}
+        """Returns the folder, which also has `scan` and QEMU's library."""
+        programs = {name: _packaged(name) for name in ("init", "scan", "qemu-preload.so")}
 
         def fill(folder: Path) -> None:
             for name, program in programs.items():
@@ -101,8 +92,17 @@ class PinnedFiles:
             cache.clone_tree(root, folder / "root")
             cache.require_template(root)  # or the copy may have missed what was being deleted
 
+        def link_derived(source: Path, folder: Path) -> None:
+            for file in source.iterdir():
+                cache.link_or_copy(str(file), str(folder / file.name))
+
         if not root.is_relative_to(self._own_templates):
             await self._ensure(version, fill)
+            # Saved memory needs the very same bytes, and a backup does not keep all that they depend on.
+            for made in root.with_name(DERIVED_FILES).glob("*/"):
+                if made.is_dir() and not Template.is_draft(made.name):
+                    name = f"{version}/{DERIVED_FILES}/{made.name}"
+                    await self._ensure(name, functools.partial(link_derived, made))
 
     def remove_all_but(self, wanted: Collection[str]) -> None:
         """Call it while nothing is being pinned."""

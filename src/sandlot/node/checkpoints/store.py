@@ -22,9 +22,9 @@ from sandlot.model.errors import HostNotReady, SaveFailed, SnapshotDamaged
 from sandlot.model.protocols.runtime import BootPlan
 from sandlot.model.sandboxes.sandbox import MIB
 from sandlot.model.sandboxes.snapshot import Checkpoint
-from sandlot.node.checkpoints import pinned_files
 from sandlot.node.checkpoints.pinned_files import PinnedFiles
 from sandlot.runtimes import pinned_names
+from sandlot.system.checksums import checksum
 
 FORMAT = 2
 LAYER = "layer"
@@ -121,7 +121,7 @@ def finish(folder: Path, manifest: Manifest, target: Path) -> Manifest:
     files = [f for f in folder.iterdir() if f.name not in (MANIFEST, *manifest.checksums)]
     with ThreadPoolExecutor(1) as thread:
         flushed = thread.submit(lambda: list(map(sync_path, files)))
-        checksums = {file.name: pinned_files.checksum(file) for file in files}
+        checksums = {file.name: checksum(file) for file in files}
         flushed.result()
     whole = dataclasses.replace(manifest, checksums=checksums | manifest.checksums)
     write_manifest(folder, whole)
@@ -150,7 +150,7 @@ def check_room(folder: Path, size: int, spare_bytes: int) -> None:
 def _verify(opened: OpenCheckpoint, names: Iterable[str]) -> None:
     for name in names:
         try:
-            if pinned_files.checksum(opened.folder / name) != opened.manifest.checksums[name]:
+            if checksum(opened.folder / name) != opened.manifest.checksums[name]:
                 raise _damaged(f"{name} does not match its checksum")
         except OSError as error:
             raise _damaged(f"{name}: {error.strerror}") from None

@@ -40,9 +40,19 @@ class HostShare:
         )
         ids = self._ids = IdRange() if self.shares_kernel and not self._rootless else None
         folders: list[Path | str] = [self.folder, *plan.folders]
-        self.network = await linux.in_own_thread(lambda: SandboxNetwork(folders, ids))
-        cgroups, root_id = (self.cgroup.entries, self.cgroup.folders), ids.first if ids else 0
-        return Allocation(self.folder, self.network.guest, self.cpus, *cgroups, root_id, self._move)
+        with_tap = self._runtime.needs_tap
+        self.network = await linux.in_own_thread(lambda: SandboxNetwork(folders, ids, tap=with_tap))
+        return Allocation(
+            self.folder,
+            self.network.guest,
+            self.cpus,
+            self.cgroup.entries,
+            self.folder.parent.with_name("shared"),
+            self.cgroup.folders,
+            ids.first if ids else 0,
+            self._move,
+            self.network.tap,
+        )
 
     async def _move(self, pid: int) -> None:
         await linux.in_own_thread(lambda: self.network.move_guest(pid))

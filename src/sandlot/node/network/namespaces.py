@@ -1,4 +1,7 @@
-"""Creates a sandbox's two network namespaces, guest and gateway, joined by a veth and with no uplink."""
+"""Creates a sandbox's two network namespaces, guest and gateway, joined by a veth and with no uplink.
+
+A virtual machine is joined to its gateway by a tap, and the guest's namespace stays empty.
+"""
 
 from __future__ import annotations
 
@@ -9,22 +12,25 @@ import struct
 from collections.abc import Iterable
 from pathlib import Path
 
-from sandlot.model.network.addresses import GATEWAY, GUEST
+from sandlot.model.network.addresses import GATEWAY, GUEST, GUEST_MAC, MTU
 from sandlot.node.network import nftables
 from sandlot.runtimes import wall
 from sandlot.runtimes.id_ranges import IdRange
 from sandlot.system import linux, netlink
+from sandlot.system import tap as taps
 from sandlot.system.netlink import NLM_F_CREATE, attribute, message, nested
 
-_MTU = 65000
+# Constant, since a restored machine remembers it.
+_GATEWAY_MAC = "02:00:00:00:00:01"
 # If both ends have the same index, the kernel takes up to a second to notice the carrier.
 _LOOPBACK_INDEX, _GUEST_INDEX, _GATEWAY_INDEX = 1, 100, 101
 _PREFIX_BITS = 30
-_RTM_NEWLINK, _RTM_NEWADDR, _RTM_NEWROUTE = 16, 20, 24
+_RTM_NEWLINK, _RTM_NEWADDR, _RTM_NEWROUTE, _RTM_NEWNEIGH = 16, 20, 24, 28
 _RT_TABLE_MAIN, _RTPROT_BOOT, _RTN_UNICAST, _RTA_GATEWAY = 254, 3, 1, 5
 _IFLA_IFNAME, _IFLA_MTU, _IFLA_LINKINFO, _IFLA_NET_NS_FD = 3, 4, 18, 28
 _IFLA_INFO_KIND, _IFLA_INFO_DATA, _VETH_INFO_PEER = 1, 2, 1
-_IFA_LOCAL, _IFF_UP = 2, 1
+_IFA_LOCAL, _IFF_UP, _IFLA_ADDRESS = 2, 1, 1
+_NUD_PERMANENT, _NDA_DST, _NDA_LLADDR = 0x80, 1, 2
 
 
 def _current_namespace() -> int:
@@ -34,7 +40,11 @@ def _current_namespace() -> int:
 class SandboxNetwork:
     """The namespaces live as long as this object's descriptors, or any socket in them."""
 
-    def __init__(self, folders: Iterable[Path | str] = (), ids: IdRange | None = None) -> None:
+    tap: int | None = None
+
+    def __init__(
+        self, folders: Iterable[Path | str] = (), ids: IdRange | None = None, *, tap: bool = False
+    ) -> None:
         """Call this in a thread of its own: it leaves the thread in the gateway's namespace.
 
         The guest's namespace belongs to the second wall, whose ids depend on the `folders` it mounts.
@@ -43,9 +53,13 @@ class SandboxNetwork:
             linux.unshare(linux.CLONE_NEWNET)
             self.gateway = self._enter(_current_namespace(), undo)
             self.guest = self._enter(wall.new_network_namespace(folders, ids), undo)
-            _route(_veth(self.gateway), *_guest_settings())
+            if not tap:
+                _route(_veth(self.gateway), *_guest_settings())
             linux.setns(self.gateway, linux.CLONE_NEWNET)
-            _route(*_bring_up(_GATEWAY_INDEX, GATEWAY))
+            if tap:
+                self.tap = taps.create("sandbox", _GATEWAY_INDEX)
+                undo.callback(os.close, self.tap)
+            _route(*(_tap_settings() if tap else _bring_up(_GATEWAY_INDEX, GATEWAY)))
             nftables.redirect_to_proxy()
             _sysctl("ipv4/icmp_ratemask", "0")  # or refused UDP would hang, unanswered
             _sysctl("netfilter/nf_conntrack_tcp_be_liberal", "1")  # no reset for a stray segment
@@ -99,7 +113,7 @@ def _ifinfomsg(index: int, flags: int = 0) -> bytes:
 
 def _veth(peer_namespace: int) -> bytes:
     def end(index: int, name: str) -> bytes:
-        mtu = attribute(_IFLA_MTU, struct.pack("=I", _MTU))
+        mtu = attribute(_IFLA_MTU, struct.pack("=I", MTU))
         return _ifinfomsg(index) + attribute(_IFLA_IFNAME, name) + mtu
 
     elsewhere = attribute(_IFLA_NET_NS_FD, struct.pack("=I", peer_namespace))
@@ -120,6 +134,19 @@ def _bring_up(index: int, address: str) -> list[bytes]:
 
 def _guest_settings() -> list[bytes]:
     return [_link_up(_LOOPBACK_INDEX), *_bring_up(_GUEST_INDEX, GUEST), _default_route()]
+
+
+def _tap_settings() -> list[bytes]:
+    ours, its = (bytes.fromhex(mac.replace(":", "")) for mac in (_GATEWAY_MAC, GUEST_MAC))
+    link = attribute(_IFLA_ADDRESS, ours), attribute(_IFLA_MTU, struct.pack("=I", MTU))
+    # A machine that is stopped answers no ARP, and connections to it would fail and not wait.
+    ndmsg = struct.pack("=BxxxiHxx", socket.AF_INET, _GATEWAY_INDEX, _NUD_PERMANENT)
+    neighbour = attribute(_NDA_DST, socket.inet_aton(GUEST)), attribute(_NDA_LLADDR, its)
+    return [
+        message(_RTM_NEWLINK, 0, _ifinfomsg(_GATEWAY_INDEX), *link),
+        *_bring_up(_GATEWAY_INDEX, GATEWAY),
+        message(_RTM_NEWNEIGH, NLM_F_CREATE, ndmsg, *neighbour),
+    ]
 
 
 def _default_route() -> bytes:

@@ -12,6 +12,7 @@ from pathlib import Path
 from sandlot.model.errors import HostNotReady, SaveFailed, Unsupported
 from sandlot.model.protocols.runtime import Allocation, BootPlan
 from sandlot.model.sandboxes.sandbox import MIB
+from sandlot.runtimes import ext4
 from sandlot.runtimes.container import (
     affinity,
     checkpoint,
@@ -113,7 +114,7 @@ class Container:
         self._write_bundle(root)
         size_mib, target = self._plan.resources.disk_mib, Path(f"{root}{oci.DISK}")
         if self._allocation.root_id:
-            disk.create(self._folder, size_mib)
+            ext4.create(self._folder / disk.IMAGE, size_mib)
             disk.mount_image(self._allocation, target)
         else:
             self._disk_in_memory = disk.mount_in_memory(size_mib, target)
@@ -192,6 +193,5 @@ class Container:
         if self._view:
             self._view.close()
         if self._disk_in_memory is not None:
-            await asyncio.to_thread(
-                os.close, self._disk_in_memory
-            )  # the last holder frees the pages
+            # The last holder frees the pages, which takes a while.
+            await asyncio.to_thread(os.close, self._disk_in_memory)

@@ -24,8 +24,8 @@ from sandlot.model.protocols.runtime import (
     TryOut,
 )
 from sandlot.model.sandboxes.sandbox import Resources
-from sandlot.runtimes import wall
-from sandlot.runtimes.container import disk, install, oci
+from sandlot.runtimes import ext4, wall
+from sandlot.runtimes.container import install, oci
 from sandlot.runtimes.container.instance import Container
 from sandlot.system import cgroups, loop_devices, subordinate_ids
 from sandlot.system.children import Children
@@ -54,7 +54,7 @@ def _check_host(sources: Sources) -> None:
     elif not os.access(loop_devices.CONTROL, os.W_OK):
         raise HostNotReady(f"it needs loop devices, and {loop_devices.CONTROL} cannot be opened")
     else:
-        disk.find_mkfs()
+        ext4.find_mkfs()
     for program in wall.PROGRAMS:
         wall.find_program(program)
 
@@ -81,7 +81,7 @@ async def _with_criu(
 
 
 class Crun:
-    shares_host_kernel, has_standby = True, False
+    shares_host_kernel, has_standby, needs_tap = True, False, False
 
     def __init__(self) -> None:
         self._cores = itertools.cycle(sorted(os.sched_getaffinity(0)))  # for restored containers

@@ -38,7 +38,7 @@ def _of_binary(found: Binary, sources: Sources) -> Capabilities:
 
 
 class Gvisor:
-    shares_host_kernel, has_standby = False, True
+    shares_host_kernel, has_standby, needs_tap = False, True, False
 
     def probe(self, sources: Sources) -> Capabilities:
         from sandlot.runtimes.gvisor import install  # slow to import, and the keeper needs none
