@@ -48,6 +48,7 @@ class Share:
     target: str
     writable: bool = False
     mapped: bool = True  # to the sandbox's ids, where Linux can
+    from_host: bool = False  # a sandbox may have planted links on its path
 
 
 def _write_maps(pid: int, id_maps: dict[str, str]) -> None:
@@ -125,8 +126,10 @@ def _opened(path: str) -> contextlib.AbstractContextManager[int]:
     return _closing(os.open(path, os.O_RDONLY))
 
 
-def _detached_mount(source: Path | str) -> contextlib.AbstractContextManager[int]:
-    return _closing(linux.open_tree(source))
+def _detached_mount(
+    source: Path | str, from_host: bool = False
+) -> contextlib.AbstractContextManager[int]:
+    return _closing(linux.open_plain_tree(source) if from_host else linux.open_tree(source))
 
 
 def _attach(mount: int, target: str, *, writable: bool) -> None:
@@ -151,7 +154,7 @@ def mount_shares(shares: Sequence[Share], allocation: Allocation) -> Path:
     linux.unshare(linux.CLONE_NEWNS)
     with contextlib.ExitStack() as stack:
         # Taken first, in case one lies below the folder that is about to be covered.
-        mounts = [stack.enter_context(_detached_mount(share.source)) for share in shares]
+        mounts = [stack.enter_context(_detached_mount(s.source, s.from_host)) for s in shares]
         linux.mount("tmpfs", NEW_ROOT, "tmpfs", options="mode=755")
         for share, mount in zip(shares, mounts, strict=True):
             if share.mapped:

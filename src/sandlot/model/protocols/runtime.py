@@ -66,12 +66,14 @@ class Installation:
 
 @dataclass(frozen=True)
 class Bind:
-    """A volume's folder on the host, and where the sandbox has it."""
+    """A volume's folder on the host, or an operator's folder or file, and where the sandbox has it."""
 
     path: str
     source: str
     read_only: bool
     limit_bytes: int
+    from_host: bool = False  # so it has no limit, and a sandbox may have planted links on its path
+    is_file: bool = False
 
 
 @dataclass(frozen=True)

@@ -82,7 +82,7 @@ async def mount_volumes(link: Link, binds: Sequence[Bind]) -> None:
     """Call this last, so that nothing meant for the sandbox's own disk is written to a volume."""
     for number, bind in enumerate(binds):
         (reply,) = await link.exchange(
-            [wire.request(Op.MOUNT_VOLUME, number, bind.path)], repeat=False
+            [wire.request(Op.MOUNT_VOLUME, number, bind.path, bind.is_file)], repeat=False
         )
         if reply.error:
             raise InvalidRequest(f"a volume cannot be at {bind.path!r}: {os.strerror(reply.error)}")
