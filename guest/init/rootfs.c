@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <glob.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -71,13 +72,25 @@ void enter_overlay_root(int volumes) {
 }
 
 // The host calls this after it has restored the disk, since a restore removes whatever is in its way.
+// The optional fields say that the volume is one file, or give the options of a tmpfs to mount instead.
 int op_mount_volume(struct call *call) {
     char source[64];
     snprintf(source, sizeof source, VOLUME_FORMAT, (int)get_number(&call->in));
     const char *path = get_text(&call->in);
+    bool is_file = call->in.at < call->in.end && get_number(&call->in);
+    const char *tmpfs = call->in.at < call->in.end ? get_text(&call->in) : NULL;
     if (call->in.malformed) return EPROTO;
     make_parents(path);
-    mkdir(path, 0755);
-    TRY(mount(source, path, NULL, MS_BIND, NULL));
+    struct stat found;
+    if (!is_file) {
+        mkdir(path, 0755);
+    } else if (stat(path, &found) < 0) {
+        int file = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
+        TRY(file);
+        close(file);
+    }
+    // A runtime that can mount only folders has put the file in one.
+    if (is_file && stat(source, &found) == 0 && S_ISDIR(found.st_mode)) strcat(source, "/file");
+    TRY(tmpfs ? mount("tmpfs", path, "tmpfs", MS_NOSUID | MS_NODEV, tmpfs) : mount(source, path, NULL, MS_BIND, NULL));
     return 0;
 }

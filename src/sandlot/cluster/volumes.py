@@ -13,10 +13,10 @@ from sandlot.cluster.link.proxy import proxy
 from sandlot.cluster.membership import Membership
 from sandlot.cluster.node.service import NodeService
 from sandlot.cluster.node_client import NodeClient
-from sandlot.model.errors import Conflict, NoCapacity, Unavailable
+from sandlot.model.errors import Conflict, NoCapacity, Unavailable, Unsupported
 from sandlot.model.protocols.blobs import SharedBlobs
 from sandlot.model.protocols.node import Files, Volumes
-from sandlot.model.sandboxes.volume import Mount
+from sandlot.model.sandboxes.volume import HostBind, Mount
 
 
 class ClusterVolumes:
@@ -48,6 +48,11 @@ class ClusterVolumes:
 
     def files(self, volume: str) -> Files:
         return self._local(volume).files(volume)
+
+    async def resolve_bind(self, bind: HostBind) -> str:
+        raise Unsupported(
+            f"a cluster has no one host whose {bind.source} it could mount", "use a volume"
+        )
 
     async def used_bytes(self, volume: str) -> int:
         return await self._local(volume).used_bytes(volume)

@@ -24,7 +24,7 @@ from sandlot.model.templates.template import Template
 from sandlot.node.checkpoints.pinned_files import PinnedFiles
 from sandlot.node.checkpoints.store import Checkpoints, failing_as_save
 from sandlot.node.egress import LocalEgress
-from sandlot.node.guest import identity
+from sandlot.node.guest import identity, tmpfs
 from sandlot.node.guest.disk_diff import DiskDiff
 from sandlot.node.guest.guest import Use
 from sandlot.node.guest.guests import Guests
@@ -87,6 +87,7 @@ class LocalLifecycle:
         self._guests.by_ref[ref] = guest
         try:
             await guest.assign(claim)
+            await tmpfs.mount(guest, placement.tmpfs)
             if placement.persistent:
                 guest.persistent = True
                 await self._saving.begin_autosave(guest, placement)

@@ -26,6 +26,7 @@ from sandlot.node.pools import Pools
 from sandlot.node.running_sandbox import LocalSandbox
 from sandlot.node.saving import Saving
 from sandlot.node.storage import LocalStorage, LocalVolumes
+from sandlot.node.volumes.host_paths import HostPaths
 from sandlot.node.volumes.store import Volumes
 from sandlot.system import nvidia
 
@@ -67,7 +68,9 @@ class LocalNode:
         )
         self.lifecycle = LocalLifecycle(guests, self._launcher, saving, checkpoints, pinned, egress)
         self.storage = LocalStorage(checkpoints, pinned, egress)
-        self.volumes = LocalVolumes(self.volume_store)
+        self.volumes = LocalVolumes(
+            self.volume_store, HostPaths([folder.parent, cached_templates.parent])
+        )
 
     def sandbox(self, ref: SandboxRef) -> LocalSandbox:
         return LocalSandbox(self.guests.get(ref), self.egress.env)

@@ -5,12 +5,14 @@ from __future__ import annotations
 import asyncio
 
 from sandlot.model.sandboxes.snapshot import Checkpoint
+from sandlot.model.sandboxes.volume import HostBind
 from sandlot.model.templates.template import Template
 from sandlot.node import template_digest
 from sandlot.node.checkpoints.pinned_files import PinnedFiles
 from sandlot.node.checkpoints.store import Checkpoints
 from sandlot.node.egress import LocalEgress
 from sandlot.node.volumes.folders import VolumeFolders
+from sandlot.node.volumes.host_paths import HostPaths
 from sandlot.node.volumes.store import Volumes
 
 
@@ -44,8 +46,11 @@ class LocalStorage:
 
 
 class LocalVolumes:
-    def __init__(self, store: Volumes) -> None:
-        self._store = store
+    def __init__(self, store: Volumes, host_paths: HostPaths) -> None:
+        self._store, self._host_paths = store, host_paths
+
+    async def resolve_bind(self, bind: HostBind) -> str:
+        return await asyncio.to_thread(self._host_paths.resolve, bind)
 
     async def make(self, volume: str, size_mib: int) -> None:
         await self._store.make(volume, size_mib)

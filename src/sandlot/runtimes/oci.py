@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -39,21 +40,29 @@ def init_process(
     }
 
 
-def shared_mounts(resources: Resources, binds: Sequence[Bind]) -> list[dict[str, Any]]:
-    """Shared memory, init's own folder, and the volumes."""
+def _place(number: int, bind: Bind) -> str:
+    return f"{VIEW}/volume-{number}" + "/file" * bind.is_file
+
+
+def shared_mounts(
+    resources: Resources, binds: Sequence[Bind], *, only_folders: bool = False
+) -> list[dict[str, Any]]:
+    """Shared memory, init's own folder, and the volumes.
+
+    With `only_folders`, a file comes in a folder of its own, to fit the template's mount points.
+    """
+
+    def volume(number: int, bind: Bind) -> dict[str, Any]:
+        source, kind = _place(number, bind), "bind"
+        if bind.is_file and only_folders:
+            source, kind = posixpath.dirname(source), "rbind"
+        access = "ro" if bind.read_only else "rw"
+        return mount(f"/{MOUNT_POINTS}/{number}", "bind", source, kind, access)
+
     return [
         mount("/dev/shm", "tmpfs", "shm", f"size={resources.memory_mib // 2}m", "mode=1777"),
         mount("/dev/.sandlot/bin", "bind", f"{VIEW}/tools", "bind", "ro"),
-        *(
-            mount(
-                f"/{MOUNT_POINTS}/{number}",
-                "bind",
-                f"{VIEW}/volume-{number}",
-                "bind",
-                "ro" if bind.read_only else "rw",
-            )
-            for number, bind in enumerate(binds)
-        ),
+        *(volume(number, bind) for number, bind in enumerate(binds)),
     ]
 
 
@@ -64,7 +73,7 @@ def shares(plan: BootPlan) -> list[Share]:
         Share(plan.tools, f"{VIEW}/tools"),
         *(Share(source, path, mapped=False) for path, source in plan.devices.items()),
         *(
-            Share(bind.source, f"{VIEW}/volume-{number}", not bind.read_only)
+            Share(bind.source, _place(number, bind), not bind.read_only, from_host=bind.from_host)
             for number, bind in enumerate(plan.binds)
         ),
     ]

@@ -30,7 +30,7 @@ from sandlot.model.sandboxes.sandbox import (
     State,
 )
 from sandlot.model.sandboxes.snapshot import Checkpoint
-from sandlot.model.sandboxes.volume import mounts
+from sandlot.model.sandboxes.volume import Mount, mounts
 from sandlot.model.templates.template import Template
 from sandlot.store import peer_names
 from sandlot.store.sql import database
@@ -128,7 +128,7 @@ class SandboxRecord:
     def saved_service(self) -> str | None:
         """The id of the template's checkpoint with its start command running, if it fits this sandbox."""
         service, fits = self.template.service, self.resources == self.template.resources
-        usable = fits and not self.spec.volumes
+        usable = fits and not self.spec.volumes and not self.options.has_mounts
         return service.saved.id if service and service.saved and usable else None
 
     def environment(self) -> dict[str, str]:
@@ -147,9 +147,11 @@ class SandboxRecord:
             self.template, self.resources, spec.ttl, spec.idle_timeout, spec.wait, pauses
         )
         held = mounts(spec.volumes, f"{self.project_id}/")
+        held += [Mount(b.path, b.source, b.read_only, from_host=True) for b in self.options.binds]
         return dataclasses.replace(
             base,
-            mounts=held,
+            mounts=sorted(held, key=lambda mount: mount.path),
+            tmpfs=self.options.tmpfs,
             runtime=self.runtime,
             persistent=self.persistent,
             autosave=self.autosaves,

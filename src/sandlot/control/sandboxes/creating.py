@@ -20,11 +20,17 @@ from sandlot.control.sandboxes.killing import Killing
 from sandlot.control.sandboxes.start_command import Services
 from sandlot.control.sandboxes.starting import Starting
 from sandlot.control.templates.templates import Templates
-from sandlot.model.access.team import Caller
-from sandlot.model.errors import InvalidRequest, SandlotError, ServiceFailed, TooManySandboxes
+from sandlot.model.access.team import Caller, Scope
+from sandlot.model.errors import (
+    Forbidden,
+    InvalidRequest,
+    SandlotError,
+    ServiceFailed,
+    TooManySandboxes,
+)
 from sandlot.model.sandboxes.options import Options
 from sandlot.model.sandboxes.sandbox import SandboxInfo, SandboxSpec, State
-from sandlot.model.sandboxes.volume import mounts
+from sandlot.model.sandboxes.volume import check_together, mounts
 from sandlot.model.templates.template import Template
 from sandlot.store import idempotency, sandboxes, snapshots, volumes
 from sandlot.store.idempotency import IdempotentRequest
@@ -76,11 +82,22 @@ class Creating:
         if spec.template and spec.image:
             raise InvalidRequest("give template or image, not both")
         await self._policies.check_secrets(caller.project_id, spec.secrets)
+        if options.binds:
+            options = await self._with_resolved_binds(caller, options)
         if spec.snapshot:
             snapshot = await self._snapshot(caller, spec.snapshot)
+            if snapshot.has_memory and options.has_mounts:
+                raise InvalidRequest("the snapshot has memory, which fixes its mounts")
             return await self.create_from(caller, spec, snapshot, attempt, options)
         async with self._templates.use(caller, spec) as template:
             return await self.create_from(caller, spec, template, attempt, options)
+
+    async def _with_resolved_binds(self, caller: Caller, options: Options) -> Options:
+        if Scope.OPERATOR not in caller.scopes:
+            raise Forbidden("only an operator's key may mount the host's files", "use a volume")
+        resolve = self._context.node.volumes.resolve_bind
+        binds = [dataclasses.replace(bind, source=await resolve(bind)) for bind in options.binds]
+        return dataclasses.replace(options, binds=binds)
 
     async def create_from(
         self,
@@ -99,6 +116,7 @@ class Creating:
             options or Options(keeps_changes=False),
         )
         self._services.check(record)
+        check_together(record.placement().mounts, record.options.tmpfs)
 
         def write_intent(connection: Connection) -> str | None:
             if not (earlier := idempotency.find(connection, attempt)):

@@ -29,7 +29,8 @@ from sandlot.store.snapshots import SnapshotRecord
 
 def _check_fit(snapshot: SnapshotRecord, sandbox: SandboxRecord) -> None:
     same_template = snapshot.template.version == sandbox.template.version
-    if not same_template or snapshot.spec.volumes != sandbox.spec.volumes:
+    lacks_mounts = snapshot.has_memory and sandbox.options.has_mounts
+    if not same_template or snapshot.spec.volumes != sandbox.spec.volumes or lacks_mounts:
         raise InvalidRequest(
             f"snapshot {snapshot.id} has another template or other volumes than sandbox {sandbox.id}",
             "create a new sandbox from it",

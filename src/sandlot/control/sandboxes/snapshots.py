@@ -16,7 +16,7 @@ from sandlot.control.limits import quotas
 from sandlot.control.output import snapshot_commands
 from sandlot.model.access.team import Caller
 from sandlot.model.checks import check_text
-from sandlot.model.errors import Conflict, InvalidRequest
+from sandlot.model.errors import Conflict, InvalidRequest, Unsupported
 from sandlot.model.paging import Page
 from sandlot.model.sandboxes.snapshot import Checkpoint, SnapshotInfo
 from sandlot.store import commands, events, idempotency, sandboxes, snapshots
@@ -76,6 +76,9 @@ class Snapshots:
             if earlier := await self._db.read(lambda c: idempotency.find(c, attempt)):
                 return await self.get(caller, earlier)
             require_alive(source)
+            if memory and source.options.has_mounts:
+                message = "a snapshot cannot have the memory of a sandbox with a bind or a tmpfs"
+                raise Unsupported(message, "memory=False saves the disk alone")
             await self._db.read(lambda c: quotas.check_storage(c, source.project_id))
             async with self.draft(caller, source, name, memory=memory) as taken:
                 checkpoint = taken.checkpoint or await self._storage.make_durable(taken.id)

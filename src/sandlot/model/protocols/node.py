@@ -21,7 +21,7 @@ from sandlot.model.records.changes import Difference
 from sandlot.model.sandboxes.files import Account, FileEvent, FileInfo, Inspection
 from sandlot.model.sandboxes.sandbox import DEFAULT_RUNTIME, EndReason, Metrics, Resources
 from sandlot.model.sandboxes.snapshot import Checkpoint
-from sandlot.model.sandboxes.volume import Mount
+from sandlot.model.sandboxes.volume import HostBind, Mount, Tmpfs
 from sandlot.model.templates.template import Template
 
 PIPE_BYTES = 1 << 20
@@ -59,6 +59,7 @@ class Placement:
     runtime: str = DEFAULT_RUNTIME
     persistent: bool = False  # the state that it starts from is kept for `recover`
     autosave: bool = False
+    tmpfs: list[Tmpfs] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -360,6 +361,9 @@ class Volumes(Protocol):
     async def used_bytes(self, volume: str) -> int: ...
 
     def files(self, volume: str) -> Files: ...
+
+    async def resolve_bind(self, bind: HostBind) -> str:
+        """Returns the path of its source without links, or refuses what no sandbox may have."""
 
 
 class Egress(Protocol):

@@ -1,4 +1,4 @@
-"""Sandbox settings beyond `SandboxSpec`, which E2B's door uses and the REST API does not offer."""
+"""Sandbox settings beyond `SandboxSpec`, which E2B's and Docker's doors use and the REST API does not offer."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from sandlot.model.checks import check_seconds, check_text
 from sandlot.model.errors import InvalidRequest, TooLarge
 from sandlot.model.network.policy import Rule
 from sandlot.model.network.secret import MAX_HOSTS, check_header, check_value
+from sandlot.model.sandboxes.volume import HostBind, Tmpfs
 
 SECRET_REFERENCE = re.compile(r"\$\{secret:([^{}]+)\}")
 _MAX_HEADERS = 32
@@ -82,12 +83,24 @@ class Options:
     quiet_refusals: bool = False  # a refused connection is reset, with no explanation
     rules: SealedRules | None = None
     keeps_changes: bool = True  # whether the changed files are stored when the sandbox ends
+    binds: list[HostBind] = field(default_factory=list)  # for an operator alone
+    tmpfs: list[Tmpfs] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         check_seconds("the retention", self.paused_retention)
 
+    @property
+    def has_mounts(self) -> bool:
+        """If so, saved memory fits only this sandbox and its forks."""
+        return bool(self.binds or self.tmpfs)
+
     def facts(self) -> dict[str, object]:
-        """The part that an event records: who can connect, and for which hosts headers are set."""
+        """The part that an event records: who can connect, where headers are set, and what is mounted."""
         rules = self.rules and {"hosts": self.rules.hosts, "secrets": self.rules.secrets}
-        found = {"ingress": self.ingress, "header_rules": rules}
+        found = {
+            "ingress": self.ingress,
+            "header_rules": rules,
+            "binds": self.binds,
+            "tmpfs": self.tmpfs,
+        }
         return {name: value for name, value in found.items() if value}

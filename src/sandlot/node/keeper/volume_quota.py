@@ -22,7 +22,7 @@ async def enforce(awake: Callable[[], Collection[KeptSandbox]], woken: asyncio.E
         writers: dict[tuple[str, int], list[tuple[KeptSandbox, int]]] = {}
         for sandbox in awake():
             for number, bind in enumerate(sandbox.plan.binds):
-                if not bind.read_only:
+                if not (bind.read_only or bind.from_host):
                     writers.setdefault((bind.source, bind.limit_bytes), []).append(
                         (sandbox, number)
                     )

@@ -17,6 +17,7 @@ from sandlot.model.errors import HostNotReady, NotFound
 from sandlot.model.protocols.runtime import Bind
 from sandlot.model.sandboxes.sandbox import MIB
 from sandlot.model.sandboxes.volume import Mount
+from sandlot.node.volumes import host_paths
 from sandlot.system import linux, subordinate_ids
 
 FORMAT = 1
@@ -82,6 +83,9 @@ class Volumes:
                 "and the sandbox's users each need their own for their files",
                 f"mount it as NAME:ro and write through the API, or {subordinate_ids.REMEDY}",
             )
+        if mount.from_host:
+            is_file = host_paths.is_file(mount.volume)
+            return Bind(mount.path, mount.volume, mount.read_only, 0, True, is_file)
         return Bind(
             mount.path,
             str(self.files_of(mount.volume)),

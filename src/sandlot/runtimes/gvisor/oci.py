@@ -29,7 +29,7 @@ def spec(resources: Resources, binds: Sequence[Bind]) -> dict[str, Any]:
         "root": {"path": f"{VIEW}/root", "readonly": True},
         "process": oci.init_process("gvisor", resources, binds, _CAPABILITIES, limits),
         "mounts": [
-            *oci.shared_mounts(resources, binds),
+            *oci.shared_mounts(resources, binds, only_folders=True),
             oci.mount("/dev/.sandlot/disk", "bind", disk, "bind", "rw", disk_size),
         ],
         # These turn the bind into a tmpfs of that size, whose pages lie in a file in the folder.
