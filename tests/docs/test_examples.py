@@ -9,6 +9,7 @@ pytestmark = pytest.mark.extended
 EXPECTED = {
     "fix_a_test": "FAILED (failures=1)\nOK\ndiff --git a/stats.py",
     "best_of_n": "lzma wins",
+    "evaluate_many": "3 of 4 passed\ncount: pass\nlargest: pass\nsmallest: FAIL\ntotal: pass\n",
     "plot_data": "{'north': 36, 'south': 34}\nWrote sales.png",
     "preview_app": "Visit 1 to /hello\nOpen http",
 }
