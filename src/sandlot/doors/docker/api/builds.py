@@ -1,7 +1,8 @@
-"""The routes that make images: pull, build, load and commit."""
+"""The routes that make images: pull, import, build, load and commit."""
 
 from __future__ import annotations
 
+import asyncio
 import base64
 import contextlib
 import dataclasses
@@ -11,20 +12,24 @@ from collections.abc import AsyncGenerator, Iterator
 
 from pydantic import RootModel
 
+from sandlot.archive import tar
 from sandlot.doors.docker import images
 from sandlot.doors.docker.bodies import Body, Config, variables
-from sandlot.doors.docker.errors import NotImplementedHere, ignored, message_of, refuse
+from sandlot.doors.docker.errors import ignored, message_of, refuse
 from sandlot.doors.docker.records import Container, event
 from sandlot.doors.docker.routing import Request, Router, parsed
-from sandlot.doors.docker.wire import Reply, Streamed, json_line, json_reply
+from sandlot.doors.docker.wire import Reply, Response, Streamed, json_line, json_reply
 from sandlot.model.access.team import Scope
 from sandlot.model.errors import InvalidRequest, NotFound, SandlotError
 from sandlot.model.network.policy import Network
+from sandlot.model.protocols.blobs import once
+from sandlot.model.sandboxes.files import FileType
 from sandlot.model.sandboxes.sandbox import Resources
 from sandlot.model.templates.build import BuildInfo, BuildSpec, Login
 
 router = Router()
 
+_ANSWER_SECONDS = 5
 _IDENTITY_TOKEN = "<token>"
 _IGNORED_OF_BUILDS = (
     *("cachefrom", "cgroupparent", "cpuperiod", "cpuquota", "cpusetcpus", "cpusetmems"),
@@ -74,42 +79,72 @@ async def _follow(request: Request, build: BuildInfo) -> AsyncGenerator[str]:
                 raise SandlotError.from_json(item.error)
 
 
+async def _finished(request: Request, build: BuildInfo) -> str:
+    """Returns the new version."""
+    async with contextlib.aclosing(_follow(request, build)) as log:
+        async for _ in log:
+            pass
+    return (await request.control.builds.get(request.caller, build.id)).version or ""
+
+
+def _statuses(lines: str) -> bytes:
+    return b"".join(json_line({"status": line}) for line in lines.splitlines())
+
+
+async def _import(request: Request) -> Reply:
+    """Changes are applied by a second build, on top of the files."""
+    if request.text("fromSrc") != "-":
+        raise refuse("an import from a URL", "send the file")
+    builds, caller = request.control.builds, request.caller
+    text = images.joined(request.text("repo"), request.text("tag"))
+    name, tag = images.name_and_tag(request.control, text)
+    build = await _start(request, BuildSpec(name, "archive", tags=[tag]))
+    await builds.send_input(caller, build.id, request.content)
+    version = await _finished(request, build)
+    if changes := request.query.get("changes"):
+        lines = "\n".join([f"FROM {name}:{tag}", *changes]).encode()
+        head = tar.header(tar.Member("Dockerfile", FileType.FILE, 0o644, 0, len(lines)))
+        build = await _start(request, BuildSpec(name, "dockerfile", tags=[tag], network=Network()))
+        await builds.send_input(
+            caller, build.id, once(head + lines + tar.padding(len(lines)) + tar.END)
+        )
+        version = await _finished(request, build)
+    return Reply(200, _statuses(images.image_id(version)))
+
+
 @router.route("POST /images/create", Scope.CONFIGURE)
-async def pull(request: Request) -> Streamed:
-    if request.text("fromSrc"):
-        raise NotImplementedHere("Sandlot cannot import a tar of files", "build FROM scratch")
+async def pull(request: Request) -> Response:
     images.check_platform(request.text("platform"))
+    if request.text("fromSrc"):
+        return await _import(request)
     control, caller = request.control, request.caller
     if not (text := images.joined(request.text("fromImage"), request.text("tag"))):
         raise InvalidRequest("the parameter fromImage must name an image")
     name, tag = images.name_and_tag(control, text)
-    before, seen, log = None, "", None
+    before, build = None, None
     with contextlib.suppress(NotFound):
         before = (await control.templates.image(caller, f"{name}:{tag}")).version
     if not (before and images.is_built_in(control, name)):
         given = parsed(Credentials, _header(request, "X-Registry-Auth"), "X-Registry-Auth")
         spec = BuildSpec(name, "image", text, [tag], given.login(request, text))
-        log = _follow(request, await _start(request, spec))
-        await request.held.enter_async_context(contextlib.aclosing(log))
-        # Clients see that an image is missing only from the status, so it waits for the registry.
+        build = await _start(request, spec)
+        # Some clients see a failure only in the status, so that waits for the registry's answer.
         try:
-            while seen.count("\n") < 2 and (more := await anext(log, None)) is not None:
-                seen += more
+            await asyncio.wait_for(_finished(request, build), _ANSWER_SECONDS)
         except NotFound as error:
             raise NotFound(f"No such image: {text}: {error.message}", error.hint) from None
-
-    def statuses(lines: str) -> bytes:
-        return b"".join(json_line({"status": line}) for line in lines.splitlines())
+        except TimeoutError:
+            pass
 
     async def progress() -> AsyncGenerator[bytes]:
-        yield statuses(seen)
-        if log:
-            async for lines in log:
-                yield statuses(lines)
+        if build:
+            async with contextlib.aclosing(_follow(request, build)) as log:
+                async for lines in log:
+                    yield _statuses(lines)
         is_new = (await control.templates.image(caller, f"{name}:{tag}")).version != before
         await request.records.log(caller, event("image", "pull", text, {"name": name}))
         outcome = "Downloaded newer image" if is_new else "Image is up to date"
-        yield statuses(f"Status: {outcome} for {text}")
+        yield _statuses(f"Status: {outcome} for {text}")
 
     return Streamed(progress(), on_error=_failure)
 
