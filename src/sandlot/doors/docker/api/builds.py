@@ -235,15 +235,16 @@ async def prune(request: Request) -> Reply:
 
 @router.route("POST /images/load", Scope.CONFIGURE)
 async def load(request: Request) -> Streamed:
-    loaded = await request.control.image_imports.load(request.caller, request.content)
-
-    async def lines() -> AsyncGenerator[bytes]:
-        for image in loaded:
+    """Clients read the outcome, also a bad archive's, only from a stream."""
+    lines = []
+    try:
+        for image in await request.control.image_imports.load(request.caller, request.content):
             names = [f"Loaded image: {tag}\n" for tag in images.tags_of(image)]
-            for line in names or [f"Loaded image ID: {images.image_id(image.version)}\n"]:
-                yield json_line({"stream": line})
-
-    return Streamed(lines())
+            names = names or [f"Loaded image ID: {images.image_id(image.version)}\n"]
+            lines += [json_line({"stream": name}) for name in names]
+    except InvalidRequest as error:
+        lines = [_failure(error)]
+    return Streamed(once(b"".join(lines)))
 
 
 def _quoted(text: str) -> str:

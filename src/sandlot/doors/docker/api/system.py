@@ -72,6 +72,7 @@ async def info(request: Request) -> Reply:
             "IndexServerAddress": "https://index.docker.io/v1/",
             "Swarm": {"LocalNodeState": "inactive"},
             "LiveRestoreEnabled": True,
+            "ExperimentalBuild": False,
             "SecurityOptions": [],
         }
     )
