@@ -12,7 +12,9 @@ from sandlot.doors.docker.containers.host_config import size_mib
 from sandlot.doors.docker.errors import ignored, refuse
 from sandlot.doors.docker.records import Mounted
 from sandlot.model.errors import InvalidRequest
+from sandlot.model.sandboxes import volume
 from sandlot.model.sandboxes.sandbox import MIB
+from sandlot.model.sandboxes.volume import HostBind, Tmpfs
 
 # SELinux's labels and macOS's hints change nothing here, and private mounts are the default.
 _USUAL_OPTIONS = {"", "rw", "z", "Z", "cached", "delegated", "consistent", "private", "rprivate"}
@@ -43,10 +45,10 @@ def _from_bind(text: str, warnings: list[str]) -> Iterator[Mounted]:
 
 
 def _from_mount(mount: Mount, warnings: list[str]) -> Iterator[Mounted]:
-    bind, volume, tmpfs = mount.BindOptions, mount.VolumeOptions, mount.TmpfsOptions
-    if volume.Subpath or "DriverConfig" in volume.unknown():
+    bind, named, tmpfs = mount.BindOptions, mount.VolumeOptions, mount.TmpfsOptions
+    if named.Subpath or "DriverConfig" in named.unknown():
         raise refuse("a volume's Subpath or DriverConfig", "it mounts whole local volumes")
-    others = [*mount.unknown(), *bind.unknown(), *volume.unknown(), *tmpfs.unknown()]
+    others = [*mount.unknown(), *bind.unknown(), *named.unknown(), *tmpfs.unknown()]
     for option in sorted({*others, bind.Propagation} - _USUAL_OPTIONS):
         warnings.append(ignored(f"the mount option {option}", "it has none such"))
     found = Mounted(
@@ -55,7 +57,7 @@ def _from_mount(mount: Mount, warnings: list[str]) -> Iterator[Mounted]:
     if mount.Type == "bind":
         found.type, found.source, found.prepare = "bind", _path(mount.Source), bind.CreateMountpoint
     elif mount.Type == "volume":
-        found.prepare = not volume.NoCopy
+        found.prepare = not named.NoCopy
     elif mount.Type == "tmpfs":
         found.type, found.mode = "tmpfs", tmpfs.Mode or found.mode
         found.size_mib = math.ceil(tmpfs.SizeBytes / MIB) or None
@@ -86,12 +88,12 @@ def parse(host: Host, warnings: list[str]) -> list[Mounted]:
         *(each for mount in host.Mounts for each in _from_mount(mount, warnings)),
         *(_from_tmpfs(path, options, warnings) for path, options in host.Tmpfs.items()),
     ]
-    for mount in found:
-        if mount.type != "volume":
-            raise refuse(f"the {mount.type} at {mount.path}", "it has only volumes")
     paths = [mount.path for mount in found]
     if twice := next((path for path in paths if paths.count(path) > 1), None):
         raise InvalidRequest(f"Duplicate mount point: {twice}")
+    volume.mounts(volumes_of(found))  # these three check the paths now, and not only at the start
+    binds_of(found)
+    tmpfs_of(found)
     return found
 
 
@@ -101,6 +103,18 @@ def volumes_of(mounts: Sequence[Mounted]) -> dict[str, str]:
         for m in mounts
         if m.type == "volume"
     }
+
+
+def binds_of(mounts: Sequence[Mounted]) -> list[HostBind]:
+    return [
+        HostBind(m.path, m.source, m.read_only, create=m.prepare)
+        for m in mounts
+        if m.type == "bind"
+    ]
+
+
+def tmpfs_of(mounts: Sequence[Mounted]) -> list[Tmpfs]:
+    return [Tmpfs(m.path, m.size_mib, m.mode) for m in mounts if m.type == "tmpfs"]
 
 
 def anonymous(host: Host) -> list[str]:

@@ -87,7 +87,9 @@ class Sandboxes:
         for mount in container.mounts:
             if mount.type == "volume" and mount.prepare and not mount.read_only:
                 await self._fill(caller, spec, mount)
-        options = Options()
+        options = Options(
+            binds=mounts.binds_of(container.mounts), tmpfs=mounts.tmpfs_of(container.mounts)
+        )
         sandbox_id = await self._create(caller, spec, options)
         try:
             await self._set_up(caller, sandbox_id, container)
