@@ -147,7 +147,9 @@ async def describe(request: Request, body: NewContainer) -> tuple[Container, lis
     places = await _networks(request, body, warnings)
     if host.NetworkMode in ("", "default"):
         host.NetworkMode = next(iter(places))
-    host.LogConfig.Type = "json-file"
+    host.LogConfig.Type = "none" if host.LogConfig.Type == "none" else "json-file"
+    runtime = _runtime(request, host.Runtime, warnings)
+    host.Runtime = runtime or image.template.runtime or request.engine.settings.default_runtime
     container = Container(
         id=id,
         name=checked_name(request.text("name") or f"sandlot_{id[:8]}"),
@@ -157,7 +159,7 @@ async def describe(request: Request, body: NewContainer) -> tuple[Container, lis
         config=config,
         host=host,
         resources=dataclasses.replace(image.template.resources, **sizes),
-        runtime=_runtime(request, host.Runtime, warnings),
+        runtime=runtime,
         mounts=mounted,
         makes_workdir=config.WorkingDir not in ("", image.template.workdir),
         networks=places,
