@@ -20,6 +20,7 @@ from sandlot import (
     Conflict,
     FileNotFound,
     InvalidRequest,
+    Network,
     NoCapacity,
     NotFound,
     Resources,
@@ -203,6 +204,19 @@ def test_each_runtimes_sandbox_moves_to_another_node_with_its_processes(cluster,
         nodes.reopen(first.id)
         assert cluster.host_of(sandbox) is not first
         count_to(2, sandbox, counter)
+
+
+def test_peers_reach_each_other_across_nodes(cluster):
+    one, two = (server.client for server in cluster.servers)
+    options = {"network": Network(peers="app"), "resources": Resources(memory_mib=512)}
+    with one.sandboxes.create(name="db", **options) as db, two.sandboxes.create(**options) as web:
+        assert cluster.host_of(db) is not cluster.host_of(web)
+        db.files.write("data", payload := os.urandom(3 << 20))
+        db.start("python3 -m http.server 8000")
+        db.wait_for_port(8000)
+        web.run("curl -sSfO db:8000/data", check=True)
+        assert web.files.read_bytes("data") == payload
+        assert [(c.place, c.address) for c in web.connections()] == [("db:8000", db.id)]
 
 
 def test_a_preview_reaches_its_node_from_either_server_and_follows_a_drain(cluster):
