@@ -41,7 +41,7 @@ def test_root_inside_cannot_rise_to_init(limited_root, sandbox):
         ]
     for attempt in (
         "unshare --user true",
-        "mount -t tmpfs none /mnt",
+        """python3 -c 'import ctypes; exit(ctypes.CDLL(None).mount(b"", b"/mnt", b"tmpfs", 0, 0))'""",
         "ulimit -u 100000",
         "ls /proc/1/fd/3/",
         "head -c 1 /proc/1/mem",

@@ -31,11 +31,10 @@ def test_a_workspace_comes_back_and_its_neighbour_notices_nothing(create, sandbo
     assert sandbox.run("echo fine").stdout == "fine\n"
 
 
-def test_one_that_cuts_its_own_link_still_ends_at_its_ttl(server, sandbox):
-    sandbox.start("read _; ip link set eth0 down; sleep 600", user="root", stdin=True)
-    sandbox.set_ttl(5)
-    sandbox.commands()[0].write("\n")
-    eventually(lambda: sandbox.info().state == "ended", 60)
+def test_one_that_cuts_its_own_link_still_ends_at_its_ttl(server, create):
+    sandbox = create(ttl=20)
+    sandbox.start("read _; ip link set eth0 down; sleep 600", user="root", stdin=True).write("\n")
+    eventually(lambda: sandbox.info().end_reason == "expired", 90)
     eventually(lambda: not server.qemus())
 
 

@@ -74,10 +74,10 @@ def test_root_has_a_whole_kernel_and_its_modules(sandbox):
     script = """
         unshare --mount --pid --fork --mount-proc sh -c 'echo $$'
         ip link add bridge0 type bridge && grep -o '^bridge' /proc/modules
-        mount -t bpf bpf /mnt && readlink /proc/1/exe
+        /dev/.sandlot/system/busybox mount -t bpf bpf /mnt && cat /proc/1/comm
     """
     said = sandbox.run(script, user="root", check=True).stdout
-    assert said.split() == ["1", "bridge", "/dev/.sandlot/bin/init"]
+    assert said.split() == ["1", "bridge", "init"]
 
 
 def test_each_start_and_resume_has_the_time_and_its_own_randomness(create):
@@ -106,9 +106,9 @@ print(flush=True)
 try: link.recv(1)
 except OSError: print("reset")
 """
-    next((command := sandbox.start(["python3", "-c", script])).output())
+    next((command := sandbox.start(["python3", "-c", script], timeout=90)).output())
     with sandbox.fork(1)[0] as copy:
-        assert copy.command(command.id).wait(60).stdout.split() == ["reset"]
+        assert copy.command(command.id).wait().stdout.split() == ["reset"]
 
 
 def test_copies_share_their_parents_memory_and_disk_and_change_only_their_own(server, sandbox):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import hashlib
 import lzma
 import re
 import shutil
@@ -12,6 +13,7 @@ from pathlib import Path
 from sandlot import cache
 from sandlot.model.errors import HostNotReady
 from sandlot.system import apt
+from sandlot.system.checksums import checksum
 
 # The program is the loader, and these folders lie beside it.
 PROGRAM, HOST, GUEST = "qemu", "host", "guest"
@@ -20,8 +22,9 @@ FIRMWARE, KERNEL, SYSTEM_IMAGE, EARLY_MODULES = "qboot.rom", "vmlinuz", "system.
 _RECIPE = 1  # raise it when `_fetch` makes something else
 _PACKAGES = (
     *("qemu-system-x86", "qemu-utils", "erofs-utils", "util-linux"),
-    *("busybox-static", "linux-image-cloud-amd64"),
+    *("busybox-static", "kmod", "linux-image-cloud-amd64"),
 )
+_LIBRARIES = "usr/lib/x86_64-linux-gnu"
 _TOOLS = QEMU, "qemu-img", "mkfs.erofs", "setpriv", "prlimit"
 # What the first program needs before it can read any disk, and what each restore needs.
 _EARLY = (
@@ -74,15 +77,18 @@ def _fetch(scratch: Path) -> None:
     private = apt.PrivateApt(scratch / "apt", apt.host_sources(apt.BASE_RELEASE))
     for package in private.download(_PACKAGES, with_dependencies=True):
         apt.unpack(package, unpacked)
-    _copy_tools(unpacked / "usr", result)
+    _copy_tools(unpacked, result)
     kernel = _copy_kernel(unpacked, scratch / "system", result)
     qemu = _output(*command(result, QEMU), "--version").split()[3]
-    (result / "version").write_text(f"{qemu}+linux{kernel.partition('+')[0]}")
+    # Saved memory needs the very same files, and Debian changes them under one version.
+    sums = [checksum(file) for file in sorted(result.rglob("*")) if file.is_file()]
+    build = hashlib.sha256("".join(sums).encode()).hexdigest()[:8]
+    (result / "version").write_text(f"{qemu}+linux{kernel.partition('+')[0]}+{build}")
     result.chmod(0o755)
 
 
-def _copy_tools(usr: Path, result: Path) -> None:
-    libraries, host = usr / "lib/x86_64-linux-gnu", result / HOST
+def _copy_tools(unpacked: Path, result: Path) -> None:
+    usr, libraries, host = unpacked / "usr", unpacked / _LIBRARIES, result / HOST
     host.mkdir()
     loader = shutil.copy(libraries / "ld-linux-x86-64.so.2", result / PROGRAM)
     for tool in _TOOLS:
@@ -105,11 +111,13 @@ def _copy_kernel(unpacked: Path, system: Path, result: Path) -> str:
 
     (system / "lib/modules").mkdir(parents=True)
     modules = modules.rename(system / "lib/modules" / modules.name)
-    _output(busybox, "depmod", "-b", system, modules.name)
+    loader = result / PROGRAM, "--library-path", unpacked / _LIBRARIES
+    _output(*loader, "--argv0", "depmod", unpacked / "usr/bin/kmod", "-b", system, modules.name)
     shutil.copy(busybox, system)
     (system / "modprobe").write_text(_MODPROBE)
     (system / "modprobe").chmod(0o755)
-    _output(*command(result, "mkfs.erofs"), "--all-root", guest / SYSTEM_IMAGE, system)
+    options = *REPRODUCIBLE, "--all-root", "--ignore-mtime"
+    _output(*command(result, "mkfs.erofs"), *options, guest / SYSTEM_IMAGE, system)
 
     (guest / EARLY_MODULES).mkdir()
     for number, path in enumerate(_in_loading_order(modules)):

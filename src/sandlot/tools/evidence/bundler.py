@@ -25,7 +25,7 @@ from sandlot.model.records.changes import Changes
 from sandlot.model.records.events import Event
 from sandlot.model.records.evidence import CommandRun
 from sandlot.model.sandboxes.files import ArtifactInfo
-from sandlot.model.sandboxes.sandbox import State
+from sandlot.model.sandboxes.sandbox import DEFAULT_RUNTIME, State
 from sandlot.tools.changes.differ import Differ
 from sandlot.tools.evidence import report
 from sandlot.tools.evidence.gaps import SOURCES, Gaps
@@ -98,7 +98,7 @@ class _BundleWriter:
         self._chain.add(row := codec.dump(event))
         self._gaps.of_event(event)
         self._highlights.add_event(event)
-        if version := event.data.get("runsc"):
+        if version := event.data.get("runsc") or event.data.get("runtime_version"):
             self._highlights.runtime_versions[version] = None
         return row
 
@@ -231,7 +231,8 @@ class _BundleWriter:
                 "sha256": header.template_sha256,
             },
             "runtime": sandbox.runtime,
-            "runsc": list(self._highlights.runtime_versions),
+            "runtime_versions": (versions := list(self._highlights.runtime_versions)),
+            "runsc": versions if sandbox.runtime == DEFAULT_RUNTIME else [],
             "ancestors": header.ancestors,
             "usage": header.usage,
             "tombstone": sandbox.ended_at
