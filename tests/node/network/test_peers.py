@@ -6,7 +6,7 @@ import pytest
 from support.harness import eventually
 from support.programs import read_until
 
-from sandlot import Client, InvalidRequest, Limits, Network
+from sandlot import Client, Entrypoint, HealthCheck, InvalidRequest, Limits, Network
 
 pytestmark = pytest.mark.extended
 
@@ -140,3 +140,21 @@ def test_a_fork_is_in_the_group_without_the_names(joining):
 def test_bad_groups_are_refused(peers):
     with pytest.raises(InvalidRequest):
         Network(peers=peers)
+
+
+def test_a_service_and_its_peers_outlive_the_server(new_server):
+    server = new_server(pool_size=0).start()
+    check = HealthCheck(["CMD", "test", "!", "-e", "/tmp/sick"], interval=0.1, retries=1)
+    service = Entrypoint(["python3", "-c", SERVER, "0.0.0.0", "7000"], health=check)
+    db = server.client.sandboxes.create(entrypoint=service, network=Network(peers={"app": ["db"]}))
+    web = server.client.sandboxes.create(network=Network(peers="app"))
+    address = web.run("getent hosts db").stdout.split()[0]
+    db.wait_for_port(7000)
+    server.crash()
+    server.start()
+    assert reach(web, f"{address}:7000", "db:7000") == ["reached"] * 2
+    assert db.service.info().health == "healthy"
+    db.files.write("/tmp/sick", "")
+    eventually(lambda: db.service.info().health == "unhealthy")
+    db.kill()
+    web.kill()
