@@ -1,4 +1,5 @@
 import pytest
+from support.in_process import cli
 
 from sandlot import InvalidRequest
 
@@ -37,3 +38,14 @@ def test_a_bad_commit_is_refused_and_makes_nothing(client, sandbox):
         with pytest.raises(InvalidRequest, match=message):
             sandbox.commit(name, changes=changes)
     assert "fine" not in [template.name for template in client.templates.list()]
+
+
+def test_the_command_line_commits_a_service_of_a_group(server, client, build):
+    build('FROM tiny\nCMD ["sh", "-c", "touch /ran; sleep 600"]\nHEALTHCHECK CMD test -e /ran')
+    flags = "--template", "built", "--entrypoint", "--peers", "app"
+    sandbox_id = cli(server.env, "create", *flags).stdout.strip()
+    assert "app" in cli(server.env, "network", sandbox_id, "--allow", "one.test").stdout
+    made = cli(server.env, "template", "commit", "a/b", sandbox_id, "--change", "ENV A=1").stdout
+    client.sandboxes.get(sandbox_id).kill()
+    with client.sandboxes.create(made.strip()) as copy:
+        assert copy.run("ls /ran; echo $A").stdout == "/ran\n1\n"

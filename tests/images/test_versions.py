@@ -6,7 +6,7 @@ import pytest
 from support.harness import eventually
 from support.registries import busybox, file, tar_of
 
-from sandlot import NotFound, Resources, ServiceFailed
+from sandlot import InvalidRequest, NotFound, Resources, ServiceFailed
 
 pytestmark = pytest.mark.extended
 
@@ -115,6 +115,7 @@ def test_the_built_in_ones_are_listed_without_a_key(server):
         "polyglot",
         "ide",
         "desktop",
+        "docker",
     ]
     assert "Jupyter" in items[1]["description"]
 
@@ -132,7 +133,7 @@ def test_a_built_in_one_is_listed_once_although_its_memory_is_on_record(
     listed = [(template.name, template.versions) for template in client.templates.list()]
     rename("stand-in")
     assert listed == [
-        (name, []) for name in ("base", "code", "browser", "polyglot", "ide", "desktop")
+        (name, []) for name in ("base", "code", "browser", "polyglot", "ide", "desktop", "docker")
     ]
 
 
@@ -149,3 +150,22 @@ def test_a_version_that_is_deleted_and_made_again_restores_onto_its_new_files(
         client.templates.delete("again")
         folder = server.home.folder / "templates/versions" / version
         eventually(lambda folder=folder: not folder.exists())
+
+
+@pytest.mark.parametrize("name", ["ide", "docker"])
+def test_a_projects_own_template_wins_over_a_later_built_in_one(client, import_root, name):
+    """Release 0.1.0 had no built-in templates of these names."""
+    first = import_root(name, *busybox(), file("mine", b"first"), pool_size=1)
+    import_root(name, *busybox(), file("mine", b"second"), tags=["v2"])
+    [listed] = [template for template in client.templates.list() if template.name == name]
+    assert (listed.built_in, len(listed.versions)) == (False, 2)
+    for reference, content in (name, "first"), (f"{name}:v2", "second"):
+        with client.sandboxes.create(reference) as sandbox:
+            assert sandbox.files.read_text("/mine") == content
+    assert "old" in client.templates.tag(f"{name}@{first.version}", "old").versions[1].tags
+    with pytest.raises(NotFound, match="its tags"):
+        client.sandboxes.create(f"{name}:other")
+    client.templates.delete(name)
+    assert (client.templates.get(name).built_in, client.templates.get(name).pool_size) == (True, 0)
+    with pytest.raises(InvalidRequest, match="built-in"):
+        client.templates.delete(name)

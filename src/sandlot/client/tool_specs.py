@@ -231,7 +231,7 @@ _ALL = (
 )
 TOOLS: Mapping[str, ToolSpec] = {spec.name: spec for spec in _ALL}
 LACKING: Mapping[str, tuple[str, ...]] = {
-    **dict.fromkeys(("base", "code", "polyglot"), ("lsp", "browser", "computer")),
+    **dict.fromkeys(("base", "code", "polyglot", "docker"), ("lsp", "browser", "computer")),
     "browser": ("lsp", "computer"),
     "desktop": ("lsp",),
     "ide": ("browser", "computer"),

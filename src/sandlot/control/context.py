@@ -10,13 +10,14 @@ from dataclasses import dataclass
 from sqlalchemy import Connection
 
 from sandlot.control.access.vault import Vault
-from sandlot.model.access.team import Caller, Limits
+from sandlot.model.access.team import Caller, Limits, Scope
 from sandlot.model.agent import Budget
 from sandlot.model.checks import MAX_PATH_BYTES, check_text
-from sandlot.model.errors import Conflict, SandlotError, Unavailable
+from sandlot.model.errors import Conflict, Forbidden, SandlotError, Unavailable
 from sandlot.model.protocols.blobs import Blobs
 from sandlot.model.protocols.node import Node
 from sandlot.model.records.usage import Prices
+from sandlot.model.sandboxes.options import Options
 from sandlot.model.sandboxes.sandbox import State, ended_error, paused_error
 from sandlot.model.status import RuntimeStatus
 from sandlot.store import commands, events, sandboxes
@@ -84,6 +85,11 @@ class Context:
 def log_event(connection: Connection, caller: Caller, kind: str, /, **data: object) -> None:
     """As `Context.log_event`, within a transaction."""
     events.append_to_project(connection, caller.project_id, caller.key_id, kind, **data)
+
+
+def require_right_to_bind(caller: Caller, options: Options) -> None:
+    if options.binds and Scope.OPERATOR not in caller.scopes:
+        raise Forbidden("only an operator's key may mount the host's files", "use a volume")
 
 
 def require_alive(sandbox: SandboxRecord) -> None:

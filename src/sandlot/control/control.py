@@ -149,7 +149,7 @@ class Control:
 
         self.artifacts = Artifacts(context)
         self.volumes = Volumes(context)
-        self._private_networks = PrivateNetworks(context, resuming)
+        self._private_networks = PrivateNetworks(context, resuming, services)
         self.previews = Previews(context, resuming, origins)
 
         self._step_services = StepServices(

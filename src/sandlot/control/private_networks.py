@@ -12,8 +12,9 @@ from sqlalchemy import Connection
 
 from sandlot.control.context import Context
 from sandlot.control.sandboxes.resuming import Resuming
+from sandlot.control.services import Services
 from sandlot.model.access.team import Caller
-from sandlot.model.errors import PortClosed, SandlotError
+from sandlot.model.errors import PortClosed, SandlotError, ServiceFailed
 from sandlot.model.network.peers import Peer, PeerQuery
 from sandlot.model.protocols.duplex import Duplex, relay
 from sandlot.model.records.events import SYSTEM
@@ -24,7 +25,8 @@ from sandlot.store.sandboxes import SandboxRecord
 
 # The proxy accepts a connection before it is known whether anything listens, so a script that waits
 # for a port goes on too early. What it starts is kept waiting instead, while the peer is this new.
-_STARTING_SECONDS, _RETRY_SECONDS = 30.0, 0.1
+_STARTING_SECONDS = 30.0
+_FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 0.05, 1.0
 
 
 def _choose(connection: Connection, query: PeerQuery) -> tuple[Peer, SandboxRecord | None] | None:
@@ -45,7 +47,8 @@ def _choose(connection: Connection, query: PeerQuery) -> tuple[Peer, SandboxReco
 
 
 class PrivateNetworks:
-    def __init__(self, context: Context, resuming: Resuming) -> None:
+    def __init__(self, context: Context, resuming: Resuming, services: Services) -> None:
+        self._services = services
         self._db, self._node, self._resuming = context.db, context.node, resuming
 
     async def forever(self) -> None:
@@ -77,9 +80,14 @@ class PrivateNetworks:
     async def _connect(
         self, held: contextlib.AsyncExitStack, record: SandboxRecord, group: str, port: int
     ) -> Duplex:
-        began = record.created_at
+        began, delay = record.created_at, _FIRST_RETRY_SECONDS
         if record.state != State.RUNNING:
-            record = await self._resuming.wake(Caller(record.project_id, SYSTEM), record.id)
+            record = await self._resuming.wake(
+                caller := Caller(record.project_id, SYSTEM), record.id
+            )
+            if record.spec.entrypoint:  # which may be starting anew
+                with contextlib.suppress(ServiceFailed):
+                    await self._services.start(caller, record.id, again=False)
             began = time.time()
         while True:
             try:
@@ -89,4 +97,5 @@ class PrivateNetworks:
             except PortClosed:
                 if time.time() > began + _STARTING_SECONDS:
                     raise
-            await asyncio.sleep(_RETRY_SECONDS)
+            await asyncio.sleep(delay)
+            delay = min(2 * delay, _LONGEST_RETRY_SECONDS)

@@ -5,6 +5,8 @@ import socket
 import pytest
 from support.harness import needs_writable_volumes, require_volumes
 
+from sandlot import Client, Forbidden, Unsupported
+
 pytestmark = [pytest.mark.extended, needs_writable_volumes]
 
 
@@ -40,6 +42,15 @@ def test_a_link_that_a_container_planted_is_never_followed(docker, tmp_path):
     for source in "data", "data/secret", "data/new", "missing/../data":
         assert "is a link" in docker.error(f"run --rm -v {work}/{source}:/x tiny ls /x")
     assert [path.name for path in private.iterdir()] == ["secret"]
+
+
+def test_no_copy_of_a_container_gives_its_binds_away(docker, engine, tmp_path):
+    docker(f"run -d -v {tmp_path}:/w tiny sleep 600")
+    [sandbox] = Client(engine.url, engine.client.keys.create("plain").key).sandboxes.list("running")
+    with pytest.raises(Forbidden, match="operator"):
+        sandbox.fork()
+    with pytest.raises(Unsupported, match="bind"):
+        sandbox.snapshot()
 
 
 def test_sandlots_own_files_and_sockets_are_refused(docker, engine, tmp_path, monkeypatch):

@@ -595,4 +595,4 @@ export const TOOLS = {
 };
 
 /** The tools that each built-in template lacks. */
-export const LACKING = new Map<string, string[]>([["base", ["lsp", "browser", "computer"]], ["code", ["lsp", "browser", "computer"]], ["polyglot", ["lsp", "browser", "computer"]], ["browser", ["lsp", "computer"]], ["desktop", ["lsp"]], ["ide", ["browser", "computer"]]]);
+export const LACKING = new Map<string, string[]>([["base", ["lsp", "browser", "computer"]], ["code", ["lsp", "browser", "computer"]], ["polyglot", ["lsp", "browser", "computer"]], ["docker", ["lsp", "browser", "computer"]], ["browser", ["lsp", "computer"]], ["desktop", ["lsp"]], ["ide", ["browser", "computer"]]]);

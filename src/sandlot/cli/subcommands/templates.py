@@ -13,6 +13,7 @@ from sandlot.client.sync.client import Client
 from sandlot.model.errors import NotFound
 from sandlot.model.network.policy import Network
 from sandlot.model.templates.build import PACKAGES, BuildInfo, Login
+from sandlot.model.templates.template import LATEST
 
 _USERNAME_HELP = "Log in to the registry. The password is read from stdin."
 
@@ -93,6 +94,23 @@ def import_command(**values: Any) -> None:
 def build_command(**values: Any) -> None:
     """Make a template of a Dockerfile. Its steps can reach pip's, npm's and apt's hosts, and --allow."""
     _print_version(Client().templates.build(**_arguments(values)))
+
+
+@template_command.command("commit")
+@click.argument("name")
+@click.argument("sandbox_id", metavar="ID")
+@click.option("--tag", default=LATEST, show_default=True)
+@click.option(
+    "--change",
+    "changes",
+    multiple=True,
+    metavar="LINE",
+    help="A Dockerfile line, such as CMD or ENV.",
+)
+def commit_command(name: str, sandbox_id: str, tag: str, changes: tuple[str, ...]) -> None:
+    """Make a template of a sandbox's files."""
+    made = Client().sandboxes.get(sandbox_id).commit(name, tag, changes=changes)
+    print(f"{made.name}@{next(v.version for v in made.versions if tag in v.tags)}")
 
 
 @template_command.command("ls")

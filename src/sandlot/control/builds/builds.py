@@ -24,6 +24,7 @@ from sandlot.control.context import Context, log_event
 from sandlot.control.limits import quotas
 from sandlot.control.network.policies import Policies
 from sandlot.control.templates.templates import refuse_built_in
+from sandlot.images import builtin
 from sandlot.images.oci.reference import Reference
 from sandlot.images.template_store import TemplateStore
 from sandlot.model import codec
@@ -70,7 +71,7 @@ def _write_end(connection: Connection, project_id: str, ended: BuildInfo, text: 
 
 
 def _require_free_name(connection: Connection, project_id: str, new: BuildInfo) -> None:
-    if templates.versions(connection, project_id, new.name):
+    if new.name in builtin.NAMES or templates.versions(connection, project_id, new.name):
         raise Conflict(f"there is a template {new.name!r} already")
     for owner, other in builds.unfinished(connection):
         if (owner, other.name) == (project_id, new.name) and other.id != new.id:

@@ -75,7 +75,7 @@ class TemplateBuilder:
     def _step_runner(self, build: Build) -> SandboxStepRunner:
         async def find_base(name: str) -> Template:
             with contextlib.suppress(NotFound):
-                if name != build.spec.name or name not in builtin.NAMES:
+                if name != build.spec.name or name not in builtin.RESERVED:
                     return await self._catalog.find(build.held, build.caller, name, build.log)
             project_id, spec = build.caller.project_id, build.spec
             login = spec.login if spec.login and spec.login.registry else None
@@ -212,6 +212,7 @@ class TemplateBuilder:
                     version=f"{entry.name}+{folder.name}",
                     sudo_gid=base.SUDO_GID,
                     service=builtin.service(name),
+                    runtime=builtin.runtime(name),
                 )
                 await store.work(
                     lambda: templates.save(scratch / "result", make_bootable(tree, draft))
@@ -228,7 +229,7 @@ class TemplateBuilder:
         async def no_base(name: str) -> Template:
             raise NotFound(f"there is no template {name!r}")
 
-        spec = BuildSpec(template.name, "dockerfile", network=Network())
+        spec = BuildSpec(template.name, "dockerfile", network=Network(), runtime=template.runtime)
         runner = SandboxStepRunner(self._services, caller, spec, no_base, lambda _: None, wait)
         return await runner.warm(template)
 

@@ -10,7 +10,7 @@ from typing import Any
 from sqlalchemy import Connection
 
 from sandlot.control import runtimes
-from sandlot.control.context import Context
+from sandlot.control.context import Context, require_right_to_bind
 from sandlot.control.lifecycle_lock import LifecycleLock
 from sandlot.control.limits import quotas
 from sandlot.control.network.connections import Connections
@@ -20,9 +20,8 @@ from sandlot.control.sandboxes.killing import Killing
 from sandlot.control.sandboxes.start_command import Services
 from sandlot.control.sandboxes.starting import Starting
 from sandlot.control.templates.templates import Templates
-from sandlot.model.access.team import Caller, Scope
+from sandlot.model.access.team import Caller
 from sandlot.model.errors import (
-    Forbidden,
     InvalidRequest,
     SandlotError,
     ServiceFailed,
@@ -83,6 +82,7 @@ class Creating:
             raise InvalidRequest("give template or image, not both")
         await self._policies.check_secrets(caller.project_id, spec.secrets)
         if options.binds:
+            require_right_to_bind(caller, options)
             options = await self._with_resolved_binds(caller, options)
         if spec.snapshot:
             snapshot = await self._snapshot(caller, spec.snapshot)
@@ -93,8 +93,6 @@ class Creating:
             return await self.create_from(caller, spec, template, attempt, options)
 
     async def _with_resolved_binds(self, caller: Caller, options: Options) -> Options:
-        if Scope.OPERATOR not in caller.scopes:
-            raise Forbidden("only an operator's key may mount the host's files", "use a volume")
         resolve = self._context.node.volumes.resolve_bind
         binds = [dataclasses.replace(bind, source=await resolve(bind)) for bind in options.binds]
         return dataclasses.replace(options, binds=binds)

@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator
 from sqlalchemy import Connection
 
 from sandlot.control import runtimes
-from sandlot.control.context import Context, require_alive
+from sandlot.control.context import Context, require_alive, require_right_to_bind
 from sandlot.control.lifecycle_lock import LifecycleLock
 from sandlot.control.limits import quotas
 from sandlot.control.sandboxes import autosave
@@ -59,6 +59,7 @@ class Forking:
                 if earlier := await self._earlier_children(attempt):
                     return earlier
                 require_alive(parent)
+                require_right_to_bind(caller, parent.options)
                 reserve = self._reserve_children(caller, parent, count, attempt, ttl)
                 children = await stack.enter_async_context(reserve)
                 draft = self._snapshots.draft(caller, parent, None, memory=memory)

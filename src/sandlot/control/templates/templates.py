@@ -81,8 +81,23 @@ def _size(root: Path) -> int:
     return sum(os.lstat(path).st_size for path in paths)
 
 
-def refuse_built_in(name: str) -> None:
-    if name in builtin.NAMES:
+def _own(records: Sequence[VersionRecord]) -> list[VersionRecord]:
+    """A warm built-in template has a record too, for its memory."""
+    return [
+        record
+        for record in records
+        if not (record.name in builtin.RESERVED or builtin.is_version(record.info.version))
+    ]
+
+
+def _changeable(connection: Connection, project_id: str, name: str) -> list[VersionRecord]:
+    if not (records := _own(templates.versions(connection, project_id, name))):
+        refuse_built_in(name, builtin.NAMES)
+    return records
+
+
+def refuse_built_in(name: str, among: Sequence[str] = builtin.RESERVED) -> None:
+    if name in among:
         raise InvalidRequest(
             f"{name} is a built-in template, which cannot be changed", "choose another name"
         )
@@ -106,17 +121,26 @@ class Templates:
         """With no name, those of every template."""
         return await self._db.read(lambda c: templates.versions(c, project_id, name or None))
 
+    async def _is_built_in(self, project_id: str, name: str) -> bool:
+        """Whether the name alone stands for a built-in template in this project."""
+        if name not in builtin.NAMES or name in builtin.RESERVED:
+            return name in builtin.RESERVED
+        return not any(LATEST in r.info.tags for r in _own(await self._versions(project_id, name)))
+
     @contextlib.asynccontextmanager
     async def use(
         self, caller: Caller, spec: SandboxSpec, progress: Progress = log.info
     ) -> AsyncIterator[Template]:
         """Finds the template of `spec`. It is kept during the block, and then while a sandbox uses it."""
         runtimes.check(self._context, spec.runtime)
+        name = spec.template or "base"
+        if not spec.runtime and await self._is_built_in(caller.project_id, name):
+            runtimes.check(self._context, builtin.runtime(name))  # before it is built in vain
         async with contextlib.AsyncExitStack() as held:
             if spec.image:
                 yield await self._images.obtain(held, caller.project_id, spec.image, progress)
                 return
-            template = await self.find(held, caller, spec.template or "base", progress)
+            template = await self.find(held, caller, name, progress)
             runtime = runtimes.of_template(self._context, template)
             if spec.runtime not in (None, runtime):  # saved memory runs only on its own runtime
                 yield _with_saved(template, None)
@@ -127,7 +151,7 @@ class Templates:
                 and template.service
                 and runtimes.saves_memory(self._context, runtime, template.resources)
             )
-            if not (template.name in builtin.NAMES and can_warm):
+            if not (builtin.is_version(template.version) and can_warm):
                 yield template
                 return
             try:
@@ -166,12 +190,13 @@ class Templates:
         def write(connection: Connection) -> None:
             size = templates.pools(connection).get((project_id, name))
             for record in templates.versions(connection, project_id, name):
-                templates.delete(connection, record)
+                if builtin.is_version(record.info.version):
+                    templates.delete(connection, record)
             templates.put(connection, VersionRecord(project_id, name, info, saved))
             if size:
                 templates.set_pool(connection, project_id, name, size)
 
-        name, info = template.name, template.as_version([LATEST], "dockerfile")
+        name, info = template.name, template.as_version([], "dockerfile")
         await self._change(project_id, name, write)
 
     async def find(
@@ -181,15 +206,18 @@ class Templates:
         name, selector = _split(reference)
         if not name and not reference.startswith("@"):
             _choose([], reference)
-        own = (
-            name or reference[1:].partition("-")[0]
-        )  # a built-in one's version begins with its name
-        if own in builtin.NAMES:
-            template = await self.built_in(caller if name else None, own, progress)
-            if template and selector in (None, f":{LATEST}", f"@{template.version}"):
-                config = dataclasses.replace(template.config, cmd=[template.shell])
-                return dataclasses.replace(template, config=config)
-        record = _choose(await self._versions(caller.project_id, name), reference)
+        template = None
+        if reference in (name, f"{name}:{LATEST}"):  # which `docker.io/library/docker` is not
+            if await self._is_built_in(caller.project_id, name):
+                template = await self.built_in(caller, name, progress)
+        elif selector and (begins := selector[1:].partition("-")[0]) in builtin.NAMES:
+            # A built-in template's version begins with its name.
+            found = await self.built_in(None, begins, progress) if name in ("", begins) else None
+            template = found if found and selector == f"@{found.version}" else None
+        if template:
+            config = dataclasses.replace(template.config, cmd=[template.shell])
+            return dataclasses.replace(template, config=config)
+        record = _choose(_own(await self._versions(caller.project_id, name)), reference)
         held.enter_context(self._template_store.holding(record.info.version))
         return await self._load(record)
 
@@ -224,9 +252,10 @@ class Templates:
     async def images(self, caller: Caller) -> list[ImageInfo]:
         """Each version once, newest first, and then the built-in templates that have been built."""
         records, found = await self._versions(caller.project_id, ""), []
-        own = {r.info.version: None for r in records if r.name not in builtin.NAMES}
+        own = {r.info.version: None for r in _own(records)}
         for name in builtin.NAMES:
-            if template := await self.built_in(None, name, log.info):
+            is_visible = await self._is_built_in(caller.project_id, name)
+            if is_visible and (template := await self.built_in(None, name, log.info)):
                 own[template.version] = None
         for version in own:
             with contextlib.suppress(NotFound):  # deleted meanwhile
@@ -237,7 +266,7 @@ class Templates:
         version, root = template.version, self._template_store.root_of(template.version)
         if version not in self._sizes and root.exists():
             self._sizes[version] = await self._template_store.work(lambda: _size(root))
-        if template.name in builtin.NAMES:
+        if builtin.is_version(version):
             tagged = [f"{template.name}:{LATEST}"]
             made = codec.moment(root.stat().st_mtime if root.exists() else 0)
         else:
@@ -260,16 +289,16 @@ class Templates:
         records, pools = await self._db.read(
             lambda c: (templates.versions(c, project_id, name), templates.pools(c))
         )
-        # A warm built-in one has a record too, for its memory.
-        records = [record for record in records if record.name not in builtin.NAMES]
-        known = *builtin.NAMES, *sorted({record.name for record in records})
+        records = _own(records)
+        theirs = {record.name for record in records}
+        known = *(each for each in builtin.NAMES if each not in theirs), *sorted(theirs)
         wanted = [own for own in known if name in (None, own)]
         if name is not None and not wanted:
             _choose([], name)
         return [
             TemplateInfo(
                 own,
-                own in builtin.NAMES,
+                own not in theirs,
                 pools.get((project_id, own), self._base_pool if own == "base" else 0),
                 [r.info for r in records if r.name == own],
             )
@@ -308,13 +337,14 @@ class Templates:
 
     async def tag(self, caller: Caller, reference: str, tag: str) -> TemplateInfo:
         def write(connection: Connection) -> None:
-            record = _choose(templates.versions(connection, caller.project_id, name), reference)
+            record = _choose(_changeable(connection, caller.project_id, name), reference)
             templates.put(connection, record.with_tags(sorted({*record.info.tags, tag})))
             version = record.info.version
             log_event(connection, caller, "template.tagged", name=name, version=version, tag=tag)
 
         check_tag(tag)
-        refuse_built_in(name := _split(reference)[0])
+        if not (name := _split(reference)[0]):
+            _choose([], reference)
         await self._change(caller.project_id, name, write)
         return (await self.describe(caller, name))[0]
 
@@ -330,7 +360,7 @@ class Templates:
         store, project_id = self._template_store, caller.project_id
         async with contextlib.AsyncExitStack() as held:
             source = template = await self.find(held, caller, reference, log.info)
-            if source.name in builtin.NAMES:  # whose files are in a cache that may be cleared
+            if builtin.is_version(source.version):  # its files are in a cache that may be cleared
                 draft = dataclasses.replace(source, version="t" + digest(source.version))
                 held.enter_context(store.holding(draft.version))
                 template = await store.put(draft, copy_files)
@@ -350,7 +380,7 @@ class Templates:
         """
 
         def write(connection: Connection) -> None:
-            records = templates.versions(connection, caller.project_id, name)
+            records = _changeable(connection, caller.project_id, name)
             for record in [_choose(records, reference)] if selector or not records else records:
                 if selector and selector[0] == ":":
                     tags = [tag for tag in record.info.tags if tag != selector[1:]]
@@ -362,12 +392,12 @@ class Templates:
         name, selector = _split(reference)
         if reference.startswith("@"):
             image = await self.image(caller, reference)
-            refuse_built_in(image.template.name)
+            if builtin.is_version(image.version):
+                refuse_built_in(image.template.name, builtin.NAMES)
             for record in await self._versions(caller.project_id, ""):
                 if record.info.version == image.version:
                     await self.delete(caller, record.name + reference)
             return
-        refuse_built_in(name)
         await self._change(caller.project_id, name, write)
 
     async def set_pool(self, caller: Caller, name: str, size: int) -> TemplateInfo:
@@ -379,7 +409,7 @@ class Templates:
         if (name := names.short(name)) == "base":
             raise InvalidRequest("the pool of base is the server's setting pool_size")
         await self.describe(caller, name)
-        if size and name in builtin.NAMES:
+        if size and await self._is_built_in(caller.project_id, name):
             async with self.use(caller, SandboxSpec(template=name)):
                 pass
         await self._change(caller.project_id, name, write)
@@ -395,12 +425,14 @@ class Templates:
     async def _fill_pool(self, project_id: str, name: str) -> None:
         size, template = (await self._db.read(templates.pools)).get((project_id, name), 0), None
         with contextlib.suppress(SandlotError):
-            if size and name in builtin.NAMES:
+            if size and await self._is_built_in(project_id, name):
                 template = await self.built_in(None, name, log.info)
                 if template and template.service:
                     template = await self._with_memory(project_id, template)
             elif size:
-                template = await self._load(_choose(await self._versions(project_id, name), name))
+                template = await self._load(
+                    _choose(_own(await self._versions(project_id, name)), name)
+                )
         like = self._placement(template) if template else None
         await self._node.lifecycle.set_pool(f"{project_id}/{name}", like, size)
         (self._pooled.add if size else self._pooled.discard)((project_id, name))

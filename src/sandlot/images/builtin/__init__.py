@@ -1,6 +1,7 @@
 """The built-in templates. Each is a Dockerfile here, whose first line describes it.
 
-The comments `# start:` and `# ready:` make a template warm. COPY names folders of this package.
+The comments `# start:` and `# ready:` make a template warm, and `# runtime:` names its default.
+COPY names folders of this package.
 """
 
 from __future__ import annotations
@@ -12,7 +13,8 @@ from importlib import resources
 
 from sandlot.model.templates.template import PublicTemplate, Service
 
-NAMES = ("base", "code", "browser", "polyglot", "ide", "desktop")
+NAMES = ("base", "code", "browser", "polyglot", "ide", "desktop", "docker")
+RESERVED = NAMES[:4]  # projects had the later names first, so their own templates of these win
 _READY_SECONDS = 900  # a start that fails ends the wait, so this only matters on a busy machine
 
 
@@ -26,6 +28,15 @@ def _after(opening: str, name: str) -> list[str]:
 
 def parent(name: str) -> str | None:
     return next((base for base in _after("FROM", name) if base in NAMES), None)
+
+
+def is_version(version: str) -> bool:
+    """Whether it is a built-in template's, which is RECIPE+BUILD."""
+    return "+" in version
+
+
+def runtime(name: str) -> str | None:
+    return next(iter(_after("# runtime:", name)), None)
 
 
 def service(name: str) -> Service | None:

@@ -10,7 +10,7 @@ from datetime import datetime
 from sandlot.model.checks import Strict, check_text, check_texts
 from sandlot.model.errors import InvalidRequest, TooLarge
 
-PRESETS = ("@pypi", "@npm", "@apt", "@cargo", "@go", "@maven", "@gems", "@github")
+PRESETS = ("@pypi", "@npm", "@apt", "@cargo", "@go", "@maven", "@gems", "@github", "@docker")
 SERVERS_LOOPBACK = "host.sandlot.internal"  # in a sandbox, `localhost` is the sandbox
 LOCAL_DOMAIN = "sbx.localhost"  # under which E2B's clients reach a server on their own machine
 MAX_RULES = 1000

@@ -13,6 +13,14 @@ from sandlot.model.network.policy import Address, Host, Mirrors, Network, Rule, 
 from sandlot.model.templates.build import PACKAGES
 
 _GITHUB = ("github.com", "*.github.com", "*.githubusercontent.com")
+# The public registries of images, and the hosts to which they redirect downloads.
+_REGISTRIES = (
+    *("registry-1.docker.io", "index.docker.io", "auth.docker.io"),
+    *("production.cloudflare.docker.com", "production.cloudfront.docker.com"),
+    "docker-images-prod.6aa30f8b08e16409b46e0173d6de2f56.r2.cloudflarestorage.com",
+    *("ghcr.io", "pkg-containers.githubusercontent.com"),
+    *("quay.io", "*.quay.io", "mcr.microsoft.com", "*.data.mcr.microsoft.com"),
+)
 # Written out, since `is_global` differs between releases of Python.
 _NOT_PUBLIC = [
     ipaddress.ip_network(block)
@@ -63,7 +71,11 @@ class MachinePolicy:
     ) -> None:
         self._presets = {
             preset: [replace(Rule.parse(host), text=preset) for host in hosts]
-            for preset, hosts in {**mirrors.hosts, "@github": _GITHUB}.items()
+            for preset, hosts in {
+                **mirrors.hosts,
+                "@github": _GITHUB,
+                "@docker": _REGISTRIES,
+            }.items()
         }
         self._opened = [Rule.parse(entry) for entry in opened]
         self._opened += [rule for preset in mirrors.hosts for rule in self._presets[preset]]
