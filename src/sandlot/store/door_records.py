@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, bindparam, func, select
 
-from sandlot.model.errors import Conflict
+from sandlot.model.errors import Conflict, QuotaExceeded
 from sandlot.store.sql.schema import door_records as table
 
 
@@ -26,11 +26,13 @@ class NameTaken(Conflict):
     pass
 
 
+_MAX_BYTES = 64 << 20  # since a listing reads them all
 _ALL = select(*(column for column in table.c if column.name != "number"))
 _OF_KIND = _ALL.where(table.c.project_id == bindparam("project"), table.c.kind == bindparam("kind"))
 _BY_NAME = _OF_KIND.where(table.c.name == bindparam("text"))
 _BY_ID = _ALL.where(table.c.project_id == bindparam("project"), table.c.id == bindparam("text"))
 _BY_PREFIX = _OF_KIND.where(table.c.id.startswith(bindparam("text"))).limit(2)
+_BYTES = _OF_KIND.with_only_columns(func.sum(func.length(table.c.content)))
 _UPDATE, _INSERT = table.update().where(table.c.id == bindparam("key")), table.insert()
 
 
@@ -63,6 +65,13 @@ def put(connection: Connection, record: DoorRecord, *, is_new: bool) -> None:
     values = {"project": record.project_id, "kind": record.kind, "text": record.name}
     if (other := connection.execute(_BY_NAME, values).first()) and other.id != record.id:
         raise NameTaken(other.id)
+    if is_new and not record.parent_id:
+        used = connection.execute(_BYTES, values).scalar() or 0
+        if used + len(record.content) > _MAX_BYTES:
+            raise QuotaExceeded(
+                f"this project's records of the kind {record.kind!r} would pass {_MAX_BYTES >> 20} MiB",
+                "remove some",
+            )
     if is_new:
         connection.execute(_INSERT, vars(record))
     else:

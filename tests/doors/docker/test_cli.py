@@ -51,6 +51,7 @@ def test_a_stopped_container_keeps_its_files_and_logs_but_no_process(docker, tmp
     docker("stop kept")
     assert docker("wait kept") == "7"
     assert docker("ps -a --filter label=team=a --filter exited=7 --format {{.Names}}") == "kept"
+    assert docker("ps -a --filter 'name=^/ke.*t$|other' --format {{.Names}}") == "kept"
     assert docker("ps -aq --filter name=^other$") == docker("ps -q") == ""
     assert "is not running" in docker.error("exec kept true")
     assert "A /count" in docker("diff kept")
@@ -177,6 +178,9 @@ def test_only_a_network_s_own_containers_reach_each_other(docker):
     assert "active endpoints" in docker.error("network rm inner")
     docker("network disconnect inner other")
     docker.error(f"exec other {fetch}")
+    docker("stop web")
+    docker("network rm inner")
+    assert "not found" in docker.error("start web")
 
 
 @needs_writable_volumes

@@ -59,6 +59,16 @@ def test_run_exec_and_archives(python):
         container.reload()
 
 
+def test_a_client_that_dies_ends_its_command_s_input(python):
+    container = python.containers.run("tiny", "sleep 999", detach=True)
+    id = python.api.exec_create(container.id, "sh -c 'echo unread; cat'", stdin=True)["Id"]
+    with python.api.exec_start(id, socket=True) as stream:
+        stream._sock.recv(1)  # closing with the rest unread resets the connection
+        stream._response.close()
+        stream._sock.close()
+    eventually(lambda: python.api.exec_inspect(id)["ExitCode"] == 0)
+
+
 def test_images(python):
     with pytest.raises(ImageNotFound):
         python.images.get("nothing")
@@ -92,6 +102,7 @@ def test_a_failing_health_check_shows(python):
         ({"network_mode": "container:other"}, "--network container"),
         ({"devices": ["/dev/null:/dev/other"]}, "--device"),
         ({"read_only": True}, "--read-only"),
+        ({"volumes": ["/nowhere/docker.sock:/run/docker.sock"]}, "the bind of docker.sock"),
     ],
 )
 def test_what_it_cannot_give_is_refused_by_name(python, options, name):

@@ -10,6 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_valida
 # Docker takes a single string for a list of one.
 Words = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
 Count = Annotated[int, Field(ge=0, lt=1 << 63)]
+Signed = Annotated[int, Field(ge=-(1 << 63), lt=1 << 63)]
 
 
 @functools.cache
@@ -71,7 +72,7 @@ class Config(Body):
     NetworkDisabled: bool = False
     ArgsEscaped: bool = False  # has a meaning only on Windows
     StopSignal: str = ""
-    StopTimeout: int | None = None
+    StopTimeout: Signed | None = None
     Healthcheck: Probing | None = None
 
 
@@ -134,7 +135,7 @@ class Host(Body):
     Runtime: str = ""
     Memory: Count = 0
     NanoCpus: Count = 0
-    CpuQuota: int = 0
+    CpuQuota: Signed = 0
     CpuPeriod: Count = 0
     PidsLimit: int | None = None
     StorageOpt: dict[str, str] = {}

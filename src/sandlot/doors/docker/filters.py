@@ -17,7 +17,7 @@ from sandlot.model.errors import InvalidRequest
 _FORMS = pydantic.TypeAdapter[dict[str, list[str] | dict[str, bool]]](
     dict[str, list[str] | dict[str, bool]]
 )
-_DURATION = re.compile(r"([0-9]+(?:\.[0-9]+)?)(ms|s|m|h)")
+_DURATION = re.compile(r"([0-9]{1,12}(?:\.[0-9]{1,9})?)(ms|s|m|h)")
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 
 
@@ -26,7 +26,8 @@ def timestamp(text: str) -> float:
     if re.fullmatch(r"[0-9]{1,11}(\.[0-9]+)?", text):
         return float(text)
     if text and not _DURATION.sub("", text):
-        return time.time() - sum(float(n) * _SECONDS[unit] for n, unit in _DURATION.findall(text))
+        ago = sum(float(number) * _SECONDS[unit] for number, unit in _DURATION.findall(text))
+        return max(0, time.time() - ago)
     try:
         return codec.timestamp(datetime.fromisoformat(text))
     except ValueError:
@@ -43,7 +44,7 @@ def _as_glob(pattern: str) -> str:
     glob = "" if pattern.startswith("^") else "*"
     for part in re.findall(r"\\.|\.\*|/\?|.", pattern.removeprefix("^").removesuffix("$"), re.S):
         if part in "*+?()[]{}|^$\\" or (part[0] == "\\" and part[1].isalnum()):
-            raise refuse(f"the pattern {pattern!r}", "a name's filter can use only ^ $ . and .*")
+            raise refuse(f"the pattern {pattern!r}", "a name's filter can use only ^ $ | . and .*")
         glob += {".*": "*", ".": "?", "/?": ""}.get(part, f"[{part[1:]}]" if part[1:] else part)
     return glob if pattern.endswith("$") else glob + "*"
 
@@ -75,7 +76,8 @@ class Filters:
         return self.among(name, *(("1", "true", "True") if value else ("0", "false", "False")))
 
     def named(self, *names: str) -> bool:
-        return self.passes("name", lambda p: any(fnmatchcase(n, _as_glob(p)) for n in names))
+        globs = [_as_glob(each) for text in self.values("name") for each in text.split("|")]
+        return not globs or any(fnmatchcase(name, glob) for name in names for glob in globs)
 
     def labelled(self, labels: Mapping[str, str]) -> bool:
         excluded = self.values("label!")

@@ -56,7 +56,7 @@ class Attachment:
     streams: Collection[Stream]
     raw: bool  # without frames
     stdin: bool
-    closes_stdin: bool  # when the client's input ends
+    closes_stdin: bool  # when the client's input ends, which otherwise detaches it
     detach_keys: bytes | None  # for a terminal
 
 
@@ -72,7 +72,11 @@ class RunningCommand:
         work = [self.send_output(client, how, after)]
         if how.stdin:
             work.append(self._take_input(client, how))
-        await together(*work, until_first=True)
+        try:
+            await together(*work, until_first=True)
+        except ConnectionError:
+            if how.stdin and how.closes_stdin:  # or the program would wait for ever
+                await self._write(b"", close=True)
 
     async def send_output(
         self, client: Duplex, how: Attachment, after: int = 0, *, follow: bool = True
@@ -98,7 +102,7 @@ class RunningCommand:
             await self._write(data, close=False)
         if how.closes_stdin:
             await self._write(typed, close=True)
-        await asyncio.Future()
+            await asyncio.Future()
 
     async def _write(self, data: bytes, *, close: bool) -> None:
         while True:

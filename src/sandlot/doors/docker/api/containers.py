@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import AsyncGenerator
 
+from sandlot.doors.docker import networks
 from sandlot.doors.docker.api import creating
 from sandlot.doors.docker.bodies import Body, NewContainer, Restarts
 from sandlot.doors.docker.containers import host_config, ports
@@ -34,6 +35,9 @@ async def create(request: Request) -> Reply:
 
 async def _start(request: Request, container: Container, *more: str) -> bool:
     caller, relay = request.caller, request.relay
+    for name, place in container.networks.items():
+        if not networks.is_predefined(name):
+            await networks.find(request.records, caller, place.network_id)  # it may be gone
     has_started = await request.lifecycle.start(caller, container, *more, publish_here=not relay)
     if has_started and relay and (wanted := ports.wanted(container.config, container.host, [])):
         sandbox_id = (await request.records.reload(caller, container)).sandbox_id or ""

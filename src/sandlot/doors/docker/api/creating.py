@@ -8,7 +8,7 @@ import secrets
 
 from sandlot.doors.docker import images, networks
 from sandlot.doors.docker.bodies import Config, Endpoint, NewContainer, Probing, variables
-from sandlot.doors.docker.containers import host_config, mounts, ports
+from sandlot.doors.docker.containers import health, host_config, mounts, ports
 from sandlot.doors.docker.containers.sandboxes import host_lines
 from sandlot.doors.docker.errors import ignored, refuse
 from sandlot.doors.docker.records import Attachment, Container
@@ -164,4 +164,6 @@ async def describe(request: Request, body: NewContainer) -> tuple[Container, lis
         makes_workdir=config.WorkingDir not in ("", image.template.workdir),
         networks=places,
     )
+    health.check_of(container)
+    networks.policy_of(container, ())
     return container, warnings

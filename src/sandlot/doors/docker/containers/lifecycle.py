@@ -41,6 +41,7 @@ KILLED = 128 + signal.SIGKILL
 _KEPT_RUNS = 20
 _KEPT_REMOVED_SECONDS = 60
 _STOP_SECONDS = 10
+_TAKEN_OVER_AT_ONCE = 4
 _FIRST_DELAY, _LONGEST_DELAY, _STEADY_SECONDS = 0.1, 60, 10  # of restart policies, as in Docker
 
 
@@ -354,14 +355,20 @@ class Lifecycle:
         """Goes on with the containers of a server that has stopped."""
         for container in await self._records.removed():
             self._tasks.start(self._forget_soon(container))
-        for container in await self._records.all(None, Container):
-            try:
-                async with self.locked(owner_of(container), container) as current:
-                    await self._take_over(current)
-            except NotFound:
-                pass
-            except SandlotError as error:
-                log.warning("the Docker container %s was not taken over: %s", container.id, error)
+        left = await self._records.all(None, Container)
+
+        async def work() -> None:
+            while left:
+                container = left.pop()
+                try:
+                    async with self.locked(owner_of(container), container) as current:
+                        await self._take_over(current)
+                except NotFound:
+                    pass
+                except SandlotError as error:
+                    log.warning("the container %s was not taken over: %s", container.id, error)
+
+        await together(*(work() for _ in range(_TAKEN_OVER_AT_ONCE)))
 
     async def _take_over(self, container: Container) -> None:
         caller = owner_of(container)

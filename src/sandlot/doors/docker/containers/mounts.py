@@ -88,6 +88,10 @@ def parse(host: Host, warnings: list[str]) -> list[Mounted]:
         *(each for mount in host.Mounts for each in _from_mount(mount, warnings)),
         *(_from_tmpfs(path, options, warnings) for path, options in host.Tmpfs.items()),
     ]
+    if any(m.type == "bind" and m.source.endswith("/docker.sock") for m in found):
+        raise refuse(
+            "the bind of docker.sock", "an engine's socket would open the container's wall"
+        )
     paths = [mount.path for mount in found]
     if twice := next((path for path in paths if paths.count(path) > 1), None):
         raise InvalidRequest(f"Duplicate mount point: {twice}")
