@@ -7,6 +7,7 @@ import pty
 import socket
 import stat
 import subprocess
+import time
 
 import pytest
 from support.docker_clients import WEB, page
@@ -78,7 +79,7 @@ def test_stop_kills_what_ignores_the_signal_and_pause_keeps_processes(docker):
     assert json.loads(docker("stats --no-stream --format json deaf"))["PIDs"] != "0"
     docker("stop -t 1 deaf")
     assert docker("inspect -f {{.State.ExitCode}} deaf") == "137"
-    events = docker("events --since 1 --until 0s --filter container=deaf --format {{.Action}}")
+    events = docker("events --since 1 -f container=deaf --format {{.Action}} --until", time.time())
     assert events.split()[:7] == ["create", "start", "pause", "unpause", "kill", "kill", "die"]
 
 

@@ -70,7 +70,8 @@ def test_a_web_service_waits_for_its_database_whose_rows_outlive_it(docker, comp
 
 
 def test_up_in_the_foreground_ends_with_a_service_s_exit_code(docker, with_compose, tmp_path):
-    services = "{job: {image: tiny, command: sh -c 'echo done; exit 6'}, idle: {image: tiny, command: sleep 999}}"
+    job = "{image: tiny, command: sh -c 'echo done; exit 6', depends_on: [idle]}"
+    services = f"{{job: {job}, idle: {{image: tiny, command: sleep 999}}}}"
     (tmp_path / "compose.yaml").write_text(f"name: once\nservices: {services}")
     done = docker.run(f"compose --project-directory {tmp_path} up --exit-code-from job")
     assert done.returncode == 6 and "| done" in done.stdout

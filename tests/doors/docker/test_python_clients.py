@@ -62,11 +62,19 @@ def test_run_exec_and_archives(python):
 def test_a_client_that_dies_ends_its_command_s_input(python):
     container = python.containers.run("tiny", "sleep 999", detach=True)
     id = python.api.exec_create(container.id, "sh -c 'echo unread; cat'", stdin=True)["Id"]
-    with python.api.exec_start(id, socket=True) as stream:
-        stream._sock.recv(1)  # closing with the rest unread resets the connection
-        stream._response.close()
-        stream._sock.close()
+    stream = python.api.exec_start(id, socket=True)
+    with stream._sock, stream:
+        stream.read(1)  # closing with the rest unread resets the connection
     eventually(lambda: python.api.exec_inspect(id)["ExitCode"] == 0)
+
+
+def test_a_stop_waits_for_a_start_that_is_under_way(docker, python, engine):
+    container = python.containers.create("tiny", "sleep 999")
+    with docker.start("start", container.id, stdout=subprocess.DEVNULL):
+        eventually(lambda: engine.query("SELECT id FROM sandboxes WHERE state != 'ended'"), pause=0)
+        container.stop()
+    container.reload()
+    assert container.status == "exited"
 
 
 def test_images(python):

@@ -70,3 +70,14 @@ def test_the_relay_acts_as_its_key_and_publishes_ports_on_its_own_side(
     team(f"run -d -p {address}:80 {WEB}")
     assert eventually(lambda: page(address)) == "served\n"
     team.clean()
+
+
+def test_after_a_reboot_containers_have_their_files_and_follow_their_policy(docker, engine):
+    docker("run --name stopped tiny sh -c 'echo run >> /log; wc -l < /log'")
+    docker("run -d --name plain tiny sleep 999")
+    docker("run -d --name always --restart always tiny sleep 999")
+    engine.reboot()
+    engine.start()
+    assert docker("wait plain") == "137"
+    eventually(lambda: docker("inspect -f {{.RestartCount}}{{.State.Status}} always") == "1running")
+    assert docker("start -a stopped") == "2"

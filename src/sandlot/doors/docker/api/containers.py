@@ -64,8 +64,10 @@ async def start(request: Request) -> Reply:
 
 @router.route("POST /containers/{}/stop", Scope.MANAGE)
 async def stop(request: Request) -> Reply:
-    if not (container := await request.container()).is_active:
-        return _UNCHANGED
+    # The lock waits for a start that is under way.
+    async with request.lifecycle.locked(request.caller, await request.container()) as container:
+        if not container.is_active:
+            return _UNCHANGED
     signal, seconds = request.text("signal"), request.number("t")
     await request.lifecycle.stop(request.caller, container, signal, seconds)
     return Reply()
