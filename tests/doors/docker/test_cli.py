@@ -44,7 +44,7 @@ def test_a_program_that_cannot_start_has_dockers_exit_codes(docker):
 
 
 def test_a_stopped_container_keeps_its_files_and_logs_but_no_process(docker, tmp_path):
-    script = "echo run >> /count; wc -l < /count; trap 'exit 7' TERM; sleep 999 & wait"
+    script = "trap 'exit 7' TERM; echo run >> /count; wc -l < /count; sleep 999 & wait"
     docker("run -d --name kept --label team=a tiny sh -c", script)
     eventually(lambda: docker("logs kept") == "1")
     docker("exec -d kept sleep 888")
