@@ -130,7 +130,8 @@ class LocalLifecycle:
 
     def _disk(self, link: Link, name: str, template: Template) -> DiskDiff:
         boot_files = self._egress.boot_files(template) | identity.own_files(name)
-        return DiskDiff(link, self._pinned_files.template_root(template), boot_files)
+        root, owned = self._pinned_files.template_root(template), template.owners
+        return DiskDiff(link, root, boot_files, [owner.path for owner in owned])
 
     @contextlib.asynccontextmanager
     async def open_disk(self, ref: SandboxRef, template: Template) -> AsyncIterator[DiskDiff]:

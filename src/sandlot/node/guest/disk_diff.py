@@ -6,6 +6,7 @@ import asyncio
 import contextlib
 import dataclasses
 import errno
+import functools
 import os
 import stat
 from collections.abc import Iterator, Mapping, Sequence
@@ -36,6 +37,11 @@ def _version(mode: int, size: int, mtime_ns: int, target: bytes = b"") -> FileVe
     if stat.S_ISREG(mode):
         return FileVersion(stat.S_IFREG | (0o755 if mode & 0o100 else 0o644), size, mtime_ns)
     return None
+
+
+@functools.lru_cache(32)
+def _folders_above(paths: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(str(folder) for path in paths for folder in Path(path).parents[:-1])
 
 
 @dataclasses.dataclass
@@ -70,14 +76,23 @@ class _Piece(NamedTuple):
 
 
 class DiskDiff:
-    """`boot_files` are the files that the node wrote at boot. They count as part of the template."""
+    """`boot_files` are the files that the node wrote at boot. They count as part of the template.
 
-    def __init__(self, link: Link, root: Path, boot_files: Mapping[str, bytes]) -> None:
+    `touched` are other paths that a boot leaves in the layer.
+    """
+
+    def __init__(
+        self, link: Link, root: Path, boot_files: Mapping[str, bytes], touched: Sequence[str] = ()
+    ) -> None:
         self._link, self._root, self._boot_files = link, str(root), boot_files
+        self._touched = touched
 
     async def _list(self, below: str) -> _Layer:
         layer, pages = _Layer(), 0
-        unread = [Listing(Op.LIST_LAYER, ".")]
+        # Asked for at once, which spares most sandboxes a round trip for each level.
+        likely = _folders_above((*self._boot_files, *self._touched[:_FOLDERS_AT_ONCE]))
+        guessed = {f for f in likely if is_within(f, below) or is_within(below, f)}
+        unread = [Listing(Op.LIST_LAYER, f".{folder}") for folder in ("", *sorted(guessed))]
         begun: list[Listing] = []  # listings with more pages, which are large
         while (unread or begun) and (pages := pages + 1) < MAX_ENTRIES // 10:
             batch = unread[:_FOLDERS_AT_ONCE] + begun[:_LARGE_PAGES_AT_ONCE]
@@ -85,7 +100,8 @@ class DiskDiff:
             replies = await self._link.exchange([listing.request() for listing in batch])
             for listing, reply in zip(batch, replies, strict=True):
                 folder = listing.path[1:]
-                if reply.error in _GONE and folder:
+                guessed.discard(folder)
+                if folder and (folder not in layer.folders or reply.error in _GONE):
                     continue
                 if reply.error:
                     raise BadReply(f"{os.strerror(reply.error)}, when asked for its files")
@@ -93,7 +109,7 @@ class DiskDiff:
                 unread += [
                     Listing(Op.LIST_LAYER, f".{f}")
                     for f in layer.add(folder, listing.take(reply))
-                    if is_within(f, below) or is_within(below, f)
+                    if f not in guessed and (is_within(f, below) or is_within(below, f))
                 ]
                 begun += [] if listing.done or layer.truncated else [listing]
         layer.truncated |= bool(unread or begun)

@@ -66,7 +66,9 @@ class Guests:
         self._connected: set[str] = set()
         self._on_unclaimed_gone, self._most_paused = on_unclaimed_gone, capacity.paused_in_memory
         # A boot keeps a core busy, so more boots than cores only make each of them slower.
-        self._boots = asyncio.Semaphore(cores := max(2, len(os.sched_getaffinity(0))))
+        # Each runtime has its own queue, since one may take minutes to prepare a template.
+        cores = max(2, len(os.sched_getaffinity(0)))
+        self._boots = {runtime: asyncio.Semaphore(cores) for runtime in registry.NAMES}
         self._restores = asyncio.Semaphore(2 * cores)  # which may wait for the disk
         self._tasks = Tasks()
         self._paused: dict[SandboxRef, Guest] = {}  # the oldest first
@@ -138,7 +140,7 @@ class Guests:
         keeper = self._keepers[plan.runtime_name]
         if reopening := self._reopening.get(plan.runtime_name):
             await asyncio.wait([reopening], timeout=_KEEPER_TIMEOUT)
-        async with self._restores if plan.checkpoint else self._boots:
+        async with self._restores if plan.checkpoint else self._boots[plan.runtime_name]:
             slot = await keeper.call("boot", plan=plan)
         guest = self.by_slot[slot] = Guest(keeper, slot, BOOT_TOKEN, plan, self.changed.set)
         try:
