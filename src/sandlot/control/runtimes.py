@@ -81,6 +81,11 @@ def saves_memory(context: Context, name: str, resources: Resources) -> bool:
     return not resources.gpus and (not (status and status.available) or status.memory_snapshots)
 
 
+def resize_keeps_processes(context: Context, sandbox: SandboxRecord, wanted: Resources) -> bool:
+    status = context.runtimes.get(sandbox.runtime)
+    return bool(status and status.resizes_memory) and sandbox.resources.can_keep_processes(wanted)
+
+
 def require_saves_memory(context: Context, sandbox: SandboxRecord) -> None:
     hint = "memory=False saves the disk alone"
     if sandbox.resources.gpus:

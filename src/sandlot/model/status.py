@@ -20,7 +20,7 @@ class RuntimeStatus:
     """What one runtime can do on this server.
 
     `isolation` says what separates a sandbox from the host, and `reason` why the runtime is not
-    `available`.
+    `available`. `resizes_memory` says whether a resize can keep processes.
     """
 
     available: bool
@@ -30,6 +30,7 @@ class RuntimeStatus:
     gpus: int
     version: str | None = None
     shares_host_kernel: bool = False
+    resizes_memory: bool = True
 
 
 def require_known_runtime(known: Collection[str], name: str) -> None:

@@ -142,6 +142,15 @@ def test_a_save_of_a_restored_machine_writes_only_what_changed(server, client, s
 
 
 @pytest.mark.slow
+def test_a_resize_keeps_the_files_and_boots_a_kernel_of_the_new_size(sandbox):
+    sandbox.files.write("work", "kept")
+    sandbox.resize(Resources(memory_mib=512))
+    said = sandbox.run("cat work; echo; free -m | awk '/Mem/ {print $2}'").stdout.split()
+    assert said[0] == "kept" and 512 < int(said[1]) < 612
+    assert "sandbox.recovered" not in [event.type for event in sandbox.events()]
+
+
+@pytest.mark.slow
 def test_layers_are_merged_and_lose_nothing(forgetful_server, runtime):
     with forgetful_server.client.sandboxes.create(runtime=runtime) as sandbox:
         counter = start_counter(sandbox)

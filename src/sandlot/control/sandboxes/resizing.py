@@ -37,7 +37,7 @@ class Resizing:
             await context.node.lifecycle.check_sizes(wanted)
             runtimes.check_gpus(context, record.runtime, wanted)
             saves_memory = runtimes.saves_memory(context, record.runtime, record.resources)
-            memory = saves_memory and record.resources.can_keep_processes(wanted)
+            memory = saves_memory and runtimes.resize_keeps_processes(context, record, wanted)
             was_paused = bool(record.pause)
             record = await self._resuming.resume_locked(record, actor)
             try:

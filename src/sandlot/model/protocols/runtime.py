@@ -24,6 +24,7 @@ class Capabilities:
     reason: str | None = None  # why it cannot run here
     shares_host_kernel: bool = False  # so a project may use it only if its limits name it
     memory_snapshots: bool = False
+    resizes_memory: bool = True  # saved memory can be restored with other sizes
     gpus: int = 0
     version: str | None = None  # None until its program is fetched
     warning: str | None = None  # of known flaws in that version
@@ -37,6 +38,7 @@ class Capabilities:
             gpus=self.gpus,
             version=self.version,
             shares_host_kernel=self.shares_host_kernel,
+            resizes_memory=self.resizes_memory,
         )
 
 

@@ -15,6 +15,7 @@ from pathlib import Path
 from sandlot import cache
 from sandlot.model import codec
 from sandlot.model.errors import HostNotReady
+from sandlot.model.sandboxes.sandbox import Resources
 from sandlot.runtimes.microvm.accelerator import Accelerator
 from sandlot.runtimes.microvm.images import BLANK_DISK
 from sandlot.runtimes.microvm.memory import Extent
@@ -27,6 +28,7 @@ _LISTING = "microvm.json"
 @dataclass(frozen=True)
 class Saved:
     accelerator: Accelerator
+    resources: Resources
     root_checksum: str
     memory: list[Extent]
     disk_layers: list[str]  # the oldest first

@@ -65,6 +65,8 @@ class Machine:
     async def boot_from(self, folder: Path) -> None:
         saved = checkpoint.read(folder)
         self._accelerator.check_fits(saved.accelerator)
+        if saved.resources != self._plan.resources:
+            raise HostNotReady("it was saved with other sizes")
         if saved.root_checksum != self._root.checksum:
             raise HostNotReady("its template's files are not those that it was saved with")
         self._accelerator, self._disk_layers = saved.accelerator, saved.disk_layers
@@ -192,10 +194,13 @@ class Machine:
     def _store(self, start: int, folder: Path) -> None:
         with (self._folder / checkpoint.DEVICES).open("rb") as devices:
             (folder / checkpoint.DEVICES).write_bytes(devices.read(_MAX_DEVICES_BYTES))
-        size = options.ram_bytes(self._plan.resources)
-        extents = memory.Memory(self._pid, start, size, self._saved).save(folder)
+        sizes = self._plan.resources
+        extents = memory.Memory(self._pid, start, options.ram_bytes(sizes), self._saved).save(
+            folder
+        )
         layers = checkpoint.save_disk(self._folder / DISK, self._saved, self._disk_layers, folder)
-        checkpoint.Saved(self._accelerator, self._root.checksum, extents, layers).write(folder)
+        saved = checkpoint.Saved(self._accelerator, sizes, self._root.checksum, extents, layers)
+        saved.write(folder)
 
     async def restore(self, plan: BootPlan) -> bool:
         raise Unsupported("a microVM has no kernel that could stand by")

@@ -41,6 +41,7 @@ def _capabilities(folder: Path | None, *, emulated: bool) -> Capabilities:
     return Capabilities(
         f"a virtual machine, {'emulated' if emulated else 'with KVM'}",
         memory_snapshots=True,
+        resizes_memory=False,
         version=version or None,
     )
 
