@@ -1670,7 +1670,7 @@ export interface components {
          * @description What one runtime can do on this server.
          *
          *     `isolation` says what separates a sandbox from the host, and `reason` why the runtime is not
-         *     `available`.
+         *     `available`. `resizes_memory` says whether a resize can keep processes.
          */
         RuntimeStatus: {
             available: boolean;
@@ -1681,6 +1681,8 @@ export interface components {
             version: string | null;
             /** @default false */
             sharesHostKernel: boolean;
+            /** @default true */
+            resizesMemory: boolean;
         };
         /**
          * @description A sandbox and its state. `saved_at` is the time of the state that would survive a crash.
