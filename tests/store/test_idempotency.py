@@ -2,7 +2,7 @@ import pytest
 
 from sandlot.model.agent import AgentSpec
 from sandlot.model.jobs.job import JobSpec
-from sandlot.model.sandboxes.sandbox import SandboxSpec
+from sandlot.model.sandboxes.sandbox import Resources, SandboxSpec
 from sandlot.model.templates.build import BuildSpec
 from sandlot.store.idempotency import IdempotentRequest
 
@@ -23,6 +23,9 @@ RELEASED = {
         "agent",
         AgentSpec("task", sandbox=SandboxSpec()),
     ],
+    "279849eeef6321defb1bd20a2595f2979e961d1cad9911789eedda6298f2367b": [
+        SandboxSpec(resources=Resources(cpus=2))
+    ],
 }
 
 
@@ -30,7 +33,7 @@ def fingerprint(*request):
     return IdempotentRequest.of("project", "key", *request).fingerprint
 
 
-@pytest.mark.parametrize("released", RELEASED, ids=["sandbox", "batch", "build", "agent"])
+@pytest.mark.parametrize("released", RELEASED, ids=["sandbox", "batch", "build", "agent", "sizes"])
 def test_a_request_retried_across_an_upgrade_is_the_same_request(released):
     assert fingerprint(*RELEASED[released]) == released
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from dataclasses import dataclass, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass
 
 from sqlalchemy import Connection, bindparam, select
 
@@ -19,13 +19,14 @@ _FIND = select(keys.c.fingerprint, keys.c.resource_id).where(
 _INSERT = keys.insert()
 
 
-# Fields that requests have gained since the first release. While unset they stay out of a
+# Fields that requests have gained since the first release. At their default they stay out of a
 # fingerprint, so that a request which is retried across an upgrade is still the same request.
 _ADDED_FIELDS = {
-    "SandboxSpec": {"name", "autosave", "runtime"},
+    "SandboxSpec": {"name", "autosave", "runtime", "entrypoint"},
+    "Resources": {"gpus", "reserved"},
     "JobSpec": {"runtime"},
     "AgentSpec": {"files"},
-    "BuildSpec": {"runtime"},
+    "BuildSpec": {"runtime", "labels"},
 }
 
 
@@ -35,7 +36,12 @@ def _canonical(value: object) -> object:
     if not is_dataclass(value):
         return codec.dump(value)
     added = _ADDED_FIELDS.get(type(value).__name__, ())
-    return {k: _canonical(v) for k, v in vars(value).items() if v is not None or k not in added}
+    defaults = {
+        f.name: f.default_factory() if callable(f.default_factory) else f.default
+        for f in fields(value)
+        if f.name in added
+    }
+    return {k: _canonical(v) for k, v in vars(value).items() if k not in added or v != defaults[k]}
 
 
 @dataclass(frozen=True)
