@@ -16,9 +16,9 @@ from sandlot.doors.docker.errors import ignored
 from sandlot.doors.docker.records import Published
 from sandlot.model.errors import InvalidRequest, SandlotError
 from sandlot.model.network.policy import ALL_PORTS
-from sandlot.model.protocols.duplex import Duplex
+from sandlot.model.protocols.duplex import Duplex, relay
 from sandlot.model.sandboxes.tunnel import check_port
-from sandlot.model.tasks import Tasks, together
+from sandlot.model.tasks import Tasks
 from sandlot.socket_stream import SocketStream
 
 LOOPBACK = "127.0.0.1"
@@ -61,12 +61,6 @@ def wanted(config: Config, host: Host, warnings: list[str]) -> list[Published]:
     return found
 
 
-async def _copy(source: Duplex, target: Duplex) -> None:
-    while data := await source.read():
-        await target.write(data)
-    await target.write_eof()
-
-
 class Listeners:
     """Listens from when it is made, and accepts connections during `serve`."""
 
@@ -98,7 +92,7 @@ class Listeners:
             with contextlib.closing(client):
                 try:
                     async with dial(port) as inside:
-                        await together(_copy(client, inside), _copy(inside, client))
+                        await relay(client, inside)
                 except (OSError, SandlotError):
                     client.reset()
 
