@@ -68,6 +68,11 @@ RUN truncate -s 300M /sparse && echo end >> /sparse
     ) == [*("/a", "/a/new", "1", "4711", "end", "0")]
 
 
+def test_a_platform_may_be_spelled_as_uname_does(build, look):
+    build(f"FROM --platform=linux/{os.uname().machine} tiny\nENV BUILT=yes")
+    assert look("echo $BUILT") == ["yes"]
+
+
 def test_heredocs(build, look):
     build("""FROM tiny
 ARG WHO=world
@@ -220,7 +225,7 @@ def test_a_failure_names_the_line_and_the_cause(build):
         ("RUN --network=host true", "network=host is not supported"),
         ("ONBUILD RUN true", "ONBUILD is not supported"),
         ("ADD https://one.test/repo.git /x", "git repository is not supported"),
-        ("FROM --platform=linux/s390x tiny", "s390x is not supported"),
+        ("FROM --platform=linux/s390x tiny", "invalid platform linux/s390x"),
         ("COPPY a b", "'COPPY' is not an instruction"),
         ("COPY --chown=nobody Dockerfile /", "no 'nobody'"),
         ("ENV A='open", "closing ' is missing"),

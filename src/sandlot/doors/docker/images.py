@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import platform
 import re
 import secrets
 
@@ -12,16 +11,9 @@ from sandlot.model.access.team import Caller
 from sandlot.model.errors import InvalidRequest, NotFound
 from sandlot.model.templates.template import LATEST, ImageInfo
 
-ARCHITECTURE = {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine(), platform.machine())
 _UNTAGGED = "untagged"  # the template of images that were given no name
 _DIGEST_TAG = "sha256-"  # an image that was pulled by digest is tagged with it
 _ID = re.compile(r"(?:sha256:)?([0-9a-f]{4,64})")
-
-
-def check_platform(text: str) -> None:
-    ours = {"", "linux", ARCHITECTURE, platform.machine(), "v1", "v8"}
-    if not ours.issuperset(text.lower().split("/")):
-        raise InvalidRequest(f"invalid platform {text!r}: this server runs linux/{ARCHITECTURE}")
 
 
 def image_id(version: str) -> str:

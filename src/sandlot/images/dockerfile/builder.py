@@ -15,10 +15,11 @@ from sandlot.images.dockerfile.stage import Stage
 from sandlot.images.dockerfile.steps import Job, StepRunner, Steps
 from sandlot.images.dockerfile.syntax import Dockerfile, Instruction
 from sandlot.images.dockerfile.words import Words
-from sandlot.images.oci.manifests import ARCHITECTURE, HERE
+from sandlot.images.oci.manifests import HERE
 from sandlot.images.template_store import SCRATCH, TemplateStore
 from sandlot.model.checks import MAX_PATH_BYTES, check_env, check_text
 from sandlot.model.errors import BuildFailed, InvalidRequest, SandlotError
+from sandlot.model.templates.platforms import ARCHITECTURE, check_platform
 
 _PLATFORM = {"PLATFORM": str(HERE), "OS": "linux", "ARCH": ARCHITECTURE, "VARIANT": ""}
 _PLATFORM_ARGS = {side + k: v for side in ("TARGET", "BUILD") for k, v in _PLATFORM.items()}
@@ -125,11 +126,7 @@ class Builder:
         first, *rest = self._plans[number].instructions
         self._log(f"[line {first.line}] {first}")
         with _at(first):
-            wanted = Words(self._globals).one(dict(first.flags).get("platform", "")) or str(HERE)
-            if wanted.removeprefix("linux/").partition("/")[0] not in (ARCHITECTURE, "linux"):
-                raise InvalidRequest(
-                    f"the platform {wanted} is not supported: this machine is {HERE}"
-                )
+            check_platform(Words(self._globals).one(dict(first.flags).get("platform", "")))
             stage = (await self._stage_named(self._plans[number].base, number)).branch()
         for step in rest:
             self._log(f"[line {step.line}] {str(step)[:200]}")

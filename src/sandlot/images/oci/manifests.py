@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import platform
 import posixpath
 from typing import Annotated, Any, TypeVar
 
@@ -15,11 +14,11 @@ from sandlot.images.template_store import SCRATCH
 from sandlot.model.checks import MAX_PATH_BYTES, check_env, check_text
 from sandlot.model.errors import InvalidRequest
 from sandlot.model.sandboxes.service import HealthCheck
+from sandlot.model.templates.platforms import ARCHITECTURE
 from sandlot.model.templates.template import ImageConfig, Template
 
 M = TypeVar("M", bound=BaseModel)
 
-ARCHITECTURE = {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine(), platform.machine())
 MAX_JSON_BYTES = 4 << 20
 MEDIA_TYPES = (
     "application/vnd.oci.image.index.v1+json",

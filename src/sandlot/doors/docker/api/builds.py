@@ -26,6 +26,7 @@ from sandlot.model.protocols.blobs import once
 from sandlot.model.sandboxes.files import FileType
 from sandlot.model.sandboxes.sandbox import Resources
 from sandlot.model.templates.build import BuildInfo, BuildSpec, Login
+from sandlot.model.templates.platforms import check_platform
 
 router = Router()
 
@@ -114,7 +115,7 @@ async def _import(request: Request) -> Reply:
 
 @router.route("POST /images/create", Scope.CONFIGURE)
 async def pull(request: Request) -> Response:
-    images.check_platform(request.text("platform"))
+    check_platform(request.text("platform"))
     if request.text("fromSrc"):
         return await _import(request)
     control, caller = request.control, request.caller
@@ -175,7 +176,7 @@ def _build_spec(request: Request, name: str, tag: str, warnings: list[str]) -> B
         raise refuse("a build from a URL", "send the folder")
     if (mode := request.text("networkmode")) not in ("", "default", "bridge", "none"):
         raise refuse(f"a build in the network {mode}", "it has default and none")
-    images.check_platform(request.text("platform"))
+    check_platform(request.text("platform"))
     for each in _IGNORED_OF_BUILDS:
         if request.text(each) not in ("", "0", "null", "[]"):
             warnings.append(ignored(each, "a build has no such setting"))

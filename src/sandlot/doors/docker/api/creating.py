@@ -16,6 +16,7 @@ from sandlot.doors.docker.routing import Request
 from sandlot.model.checks import check_env
 from sandlot.model.errors import InvalidRequest, TooLarge
 from sandlot.model.sandboxes.service import HealthCheck, signal_number
+from sandlot.model.templates.platforms import check_platform
 from sandlot.model.templates.template import Template
 
 _NAME = re.compile(r"[a-zA-Z0-9][a-zA-Z0-9_.-]{0,252}")
@@ -132,7 +133,7 @@ async def describe(request: Request, body: NewContainer) -> tuple[Container, lis
         if mount.type == "bind" and request.relay:
             why = "that is only for the operator, on the server's own machine"
             raise refuse(f"the bind of {mount.source}", why)
-    images.check_platform(request.text("platform"))
+    check_platform(request.text("platform"))
     if not body.Image:
         raise InvalidRequest("no image specified")
     image = await images.find(request.control, caller, body.Image)

@@ -13,6 +13,7 @@ from sandlot.doors.docker.routing import Request, Router
 from sandlot.doors.docker.wire import Reply, json_reply
 from sandlot.model.access.team import Scope
 from sandlot.model.errors import Conflict, InvalidRequest, NotFound
+from sandlot.model.templates.platforms import ARCHITECTURE
 from sandlot.model.templates.template import ImageInfo
 
 router = Router()
@@ -76,7 +77,7 @@ async def inspect(request: Request) -> Reply:
             "Config": {
                 name: value for name, value in config.items() if name != "Healthcheck" or value
             },
-            "Architecture": images.ARCHITECTURE,
+            "Architecture": ARCHITECTURE,
             "Os": "linux",
             **dict.fromkeys(("Parent", "Comment", "Author", "DockerVersion"), ""),
             "GraphDriver": {"Name": "sandlot", "Data": {"Version": image.version}},

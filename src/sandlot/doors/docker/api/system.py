@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
+import json
 import os
 import platform
 import time
 
 import sandlot
 from sandlot.doors.docker import views
-from sandlot.doors.docker.images import ARCHITECTURE
 from sandlot.doors.docker.records import Container, Status
 from sandlot.doors.docker.routing import Request, Router
 from sandlot.doors.docker.wire import API_VERSION, MIN_API_VERSION, Reply, json_reply
+from sandlot.model.templates.platforms import ARCHITECTURE
 
 router = Router()
 
 # Clients choose their features by the engine's version. This is the release that has API_VERSION.
 _VERSION = "27.5.1"
+# A bind leaves out what is mounted below it, so a read-only one is so throughout ("rro").
+# Inspect shares no folder with a runtime that does not say that.
+_FEATURES = {"org.opencontainers.runtime-spec.features": json.dumps({"mountOptions": ["rro"]})}
 
 
 @router.route("HEAD /_ping")
@@ -32,7 +36,8 @@ async def version(request: Request) -> Reply:
         "MinAPIVersion": MIN_API_VERSION,
         "Os": "linux",
         "Arch": ARCHITECTURE,
-        **dict.fromkeys(("GitCommit", "GoVersion", "KernelVersion"), ""),
+        "KernelVersion": platform.release(),
+        **dict.fromkeys(("GitCommit", "GoVersion"), ""),
     }
     components = [
         {"Name": "Engine", "Version": _VERSION, "Details": {**facts, "Experimental": "false"}},
@@ -54,6 +59,7 @@ async def info(request: Request) -> Reply:
             "ServerVersion": _VERSION,
             "OperatingSystem": f"Sandlot {sandlot.__version__}",
             "OSType": "linux",
+            "KernelVersion": platform.release(),
             "Architecture": platform.machine(),
             "NCPU": len(os.sched_getaffinity(0)),
             "MemTotal": os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"),
@@ -67,7 +73,7 @@ async def info(request: Request) -> Reply:
             "LoggingDriver": "json-file",
             "Plugins": {"Volume": ["local"], "Network": ["bridge", "null"], "Log": ["json-file"]},
             **dict.fromkeys(("MemoryLimit", "CpuCfsPeriod", "CpuCfsQuota", "PidsLimit"), True),
-            "Runtimes": {name: {} for name in settings.runtimes},
+            "Runtimes": {name: {"status": _FEATURES} for name in settings.runtimes},
             "DefaultRuntime": settings.runtime or settings.default_runtime,
             "IndexServerAddress": "https://index.docker.io/v1/",
             "Swarm": {"LocalNodeState": "inactive"},
