@@ -4,7 +4,7 @@ import socket
 import pytest
 from support.docker_clients import Docker
 from support.harness import Server
-from support.registries import Layout, busybox, file, folder
+from support.registries import Front, Layout, Registry, busybox, file, folder
 
 ACCOUNTS = (
     folder("etc"),
@@ -52,6 +52,24 @@ def docker(engine, shared_docker):
     shared_docker.clean()
     assert not [*engine.client.sandboxes.list("running"), *engine.client.sandboxes.list("paused")]
     assert not (errors := engine.new_errors()), errors[0]
+
+
+@pytest.fixture(scope="package")
+def published(layout, tmp_path_factory):
+    with (
+        contextlib.closing(Registry(tmp_path_factory.mktemp("registry"))) as registry,
+        Front(registry) as front,
+    ):
+        registry.push(layout, "tiny", "open/tiny")
+        yield f"{front.host}/open/tiny"
+
+
+@pytest.fixture
+def to_pull(docker, published):
+    """The name of an image in a registry on loopback, which the test must pull."""
+    yield published
+    docker.clean()
+    docker("rmi", published)
 
 
 @pytest.fixture

@@ -1,9 +1,15 @@
 """Binds of the host's files, which a sandbox must not be able to lead elsewhere."""
 
+import contextlib
+import json
+import os
 import socket
 
 import pytest
+from support.docker_clients import Docker
 from support.harness import needs_writable_volumes, require_volumes
+from support.isolated_network import IsolatedServer
+from support.registries import IS_ROOT, run
 
 from sandlot import Client, Forbidden, Unsupported
 
@@ -42,6 +48,39 @@ def test_a_link_that_a_container_planted_is_never_followed(docker, tmp_path):
     for source in "data", "data/secret", "data/new", "missing/../data":
         assert "is a link" in docker.error(f"run --rm -v {work}/{source}:/x tiny ls /x")
     assert [path.name for path in private.iterdir()] == ["secret"]
+
+
+@pytest.mark.skipif(not IS_ROOT, reason="only root may bind a folder without the mounts below it")
+def test_a_read_only_bind_has_no_writable_mount_below_it_and_clients_are_told(
+    isolated_network, tiny_archive, tmp_path, tmp_path_factory
+):
+    (below := tmp_path / "shared/below").mkdir(parents=True)
+    (other := tmp_path / "other").mkdir()
+    (other / "hidden").touch()
+    with contextlib.ExitStack() as stack:
+        run(*isolated_network.enter, "mount", "--bind", other, below)
+        stack.callback(run, *isolated_network.enter, "umount", below)
+        server = IsolatedServer(isolated_network, tmp_path_factory.mktemp("home"))
+        stack.callback(server.close)
+        docker = Docker(server.start(), tmp_path / "docker")
+        stack.callback(docker.close)
+        docker("load -i", tiny_archive)
+        script = "ls /in/below; touch /in/below/new || echo refused"
+        assert docker(f"run --rm -v {below.parent}:/in:ro tiny sh -c", script) == "refused"
+        info = docker.python.info()  # what Inspect checks before it shares a folder
+    features = info["Runtimes"][info["DefaultRuntime"]]["status"]
+    assert "rro" in json.loads(features["org.opencontainers.runtime-spec.features"])["mountOptions"]
+    assert info["KernelVersion"] == os.uname().release
+
+
+def test_the_record_has_a_container_s_changes_though_its_mounts_are_gone(docker, engine, tmp_path):
+    (logs := tmp_path / "logs").mkdir()
+    docker(f"run --name box -v {logs}:/logs -v rows:/rows tiny touch /made /logs/a /rows/b")
+    sandbox = engine.client.sandboxes.get(docker("inspect -f {{.NetworkSettings.SandboxID}} box"))
+    logs.rename(tmp_path / "archived")
+    docker("rm box")
+    docker("volume rm rows")
+    assert [file.path for file in sandbox.changes(path="/").files] == ["made"]
 
 
 def test_no_copy_of_a_container_gives_its_binds_away(docker, engine, tmp_path):

@@ -69,9 +69,11 @@ def test_a_web_service_waits_for_its_database_whose_rows_outlive_it(docker, comp
     assert "shop" not in docker("network ls")
 
 
-def test_up_in_the_foreground_ends_with_a_service_s_exit_code(docker, with_compose, tmp_path):
+def test_up_in_the_foreground_ends_with_a_service_s_exit_code(
+    docker, with_compose, to_pull, tmp_path
+):
     job = "{image: tiny, command: sh -c 'echo done; exit 6', depends_on: [idle]}"
-    services = f"{{job: {job}, idle: {{image: tiny, command: sleep 999}}}}"
+    services = f"{{job: {job}, idle: {{image: '{to_pull}', command: sleep 999}}}}"
     (tmp_path / "compose.yaml").write_text(f"name: once\nservices: {services}")
     done = docker.run(f"compose --project-directory {tmp_path} up --exit-code-from job")
     assert done.returncode == 6 and "| done" in done.stdout

@@ -15,6 +15,8 @@ from support.registries import busybox, file, tar_of
 pytestmark = pytest.mark.extended
 
 TESTCONTAINERS = """
+import sys
+
 from testcontainers.core.container import DockerContainer
 from testcontainers.core.network import Network
 from testcontainers.core.wait_strategies import HttpWaitStrategy, LogMessageWaitStrategy
@@ -23,7 +25,7 @@ with Network() as network:
     web = DockerContainer("tiny", command="httpd -f -p 80 -h /tmp", network=network, network_aliases=["web"])
     web.with_copy_into_container(b"served", "/tmp/index.html").with_exposed_ports(80)
     with web.waiting_for(HttpWaitStrategy(80)):
-        client = DockerContainer("tiny", command="sh -c 'echo up; sleep 999'", network=network)
+        client = DockerContainer(sys.argv[1], command="sh -c 'echo up; sleep 999'", network=network)
         with client.waiting_for(LogMessageWaitStrategy("up")):
             print(client.exec("wget -qO- http://web/").output.decode())
 """
@@ -77,7 +79,8 @@ def test_a_stop_waits_for_a_start_that_is_under_way(docker, python, engine):
     assert container.status == "exited"
 
 
-def test_images(python):
+def test_images(python, to_pull):
+    assert python.images.pull(to_pull).tags == [f"{to_pull}:latest"]
     with pytest.raises(ImageNotFound):
         python.images.get("nothing")
     image, _ = python.images.build(fileobj=io.BytesIO(b"FROM tiny\nCMD echo unnamed"))
@@ -165,8 +168,8 @@ def test_a_bad_request_gets_its_cause(docker, request_line, body, status, cause)
     assert reply.split()[1] == str(status) and cause in reply
 
 
-def test_testcontainers(docker):
-    argv = [sys.executable, "-c", TESTCONTAINERS]
+def test_testcontainers(docker, to_pull):
+    argv = [sys.executable, "-c", TESTCONTAINERS, to_pull]
     done = subprocess.run(argv, env=docker.env, capture_output=True, text=True, timeout=200)
     assert done.stdout == "served\n", done.stderr
     assert docker.python.containers.list(all=True) == []

@@ -59,8 +59,11 @@ class ChangeFinder:
     async def _open_checkpoint(
         self, sandbox: SandboxRecord, checkpoint: Checkpoint
     ) -> AsyncIterator[Disk]:
-        placement = sandbox.placement(checkpoint_id=checkpoint.id)
-        if checkpoint.has_memory and not all(mount.read_only for mount in placement.mounts):
+        if checkpoint.has_memory:
+            placement = sandbox.placement(checkpoint_id=checkpoint.id)
+        else:  # its volumes are not needed, and may have been deleted since its end
+            placement = sandbox.bare_placement(checkpoint.id)
+        if not all(mount.read_only for mount in placement.mounts):
             raise Conflict(
                 "saved processes would have to run for a moment, and could write to a volume"
             )
