@@ -226,6 +226,10 @@ _FILE_ERRORS: Mapping[int, type[FileError]] = {
 }
 
 
+def no_user(user: str | None) -> InvalidRequest:
+    return InvalidRequest(f"the sandbox has no user {user!r}")
+
+
 def file_error(number: int, path: str) -> FileError:
     cause = "Not a regular file" if number == errno.ENXIO else os.strerror(number)
     return _FILE_ERRORS.get(number, FileError)(f"{cause}: {path!r}")

@@ -43,6 +43,17 @@ def test_a_program_that_cannot_start_has_dockers_exit_codes(docker):
     assert docker("ps -aq") == ""
 
 
+def test_an_exec_that_cannot_start_says_so_in_dockers_words(docker):
+    docker("run -d --name box tiny sleep 999")
+    for line, code, words in [
+        ("box nowhere", 127, 'OCI runtime exec failed: exec: "nowhere": executable file not found'),
+        ("box /etc/group", 126, 'OCI runtime exec failed: exec: "/etc/group": permission denied'),
+        ("-u ghost box id", 126, "unable to find user ghost: no matching entries in passwd file\n"),
+    ]:
+        done = docker.run(f"exec {line}")
+        assert done.returncode == code and done.stdout.startswith(words)
+
+
 def test_a_stopped_container_keeps_its_files_and_logs_but_no_process(docker, tmp_path):
     script = "trap 'exit 7' TERM; echo run >> /count; wc -l < /count; sleep 999 & wait"
     docker("run -d --name kept --label team=a tiny sh -c", script)
@@ -89,7 +100,6 @@ def test_exec_with_and_without_a_terminal(docker):
     assert docker.run("exec -i box cat", input=data, text=False).stdout == data
     done = docker.run("exec -e INNER=2 -u app -w /tmp box sh -c 'echo $OUTER$INNER $PWD; exit 9'")
     assert (done.returncode, done.stdout) == (9, "12 /tmp\n")
-    assert docker.run("exec box nowhere").returncode == 127
 
     ours, theirs = pty.openpty()
     with open(ours, "r+b", 0) as terminal, open(theirs, "r+b", 0) as inside:

@@ -19,6 +19,7 @@ from sandlot.model.errors import (
     SandlotError,
     TooLarge,
     file_error,
+    no_user,
 )
 from sandlot.model.protocols.node import CommandExit, LaunchSpec, Limit, OutputBatch
 from sandlot.node.guest.guest import Guest, Use
@@ -34,7 +35,7 @@ _KILL_REASONS = {1: Limit.MEMORY, 2: Limit.VOLUME}
 def _spawn_error(reply: Reply, launch: LaunchSpec) -> SandlotError:
     program, cause = launch.argv[0], os.strerror(reply.error)
     if reply.step == "user":
-        return InvalidRequest(f"the sandbox has no user {launch.user!r}")
+        return no_user(launch.user)
     if reply.step == "cwd":
         return file_error(reply.error, launch.cwd)
     if reply.step != "program":

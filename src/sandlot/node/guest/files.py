@@ -9,7 +9,13 @@ import os
 import posixpath
 from collections.abc import AsyncGenerator, AsyncIterable, Mapping, Sequence
 
-from sandlot.model.errors import Conflict, InvalidRequest, SandlotError, TooLarge, file_error
+from sandlot.model.errors import (
+    Conflict,
+    SandlotError,
+    TooLarge,
+    file_error,
+    no_user,
+)
 from sandlot.model.sandboxes.files import Account, FileInfo, Inspection, printable
 from sandlot.node.file_tree import FILE_TYPES as FILE_TYPES
 from sandlot.node.file_tree import MAX_LISTED, file_info
@@ -34,10 +40,6 @@ def checked(reply: Reply, path: str) -> Reply:
     if reply.error:
         raise file_error(reply.error, path)
     return reply
-
-
-def _no_user(user: str) -> InvalidRequest:
-    return InvalidRequest(f"the sandbox has no user {user!r}")
 
 
 class Upload:
@@ -120,7 +122,7 @@ class UserFiles:
         with self.guest.use():
             replies = await self.guest.link.exchange([*self._act_as_user, *requests], repeat=repeat)
         if replies[0].error:
-            raise _no_user(self.user)
+            raise no_user(self.user)
         return replies[len(self._act_as_user) :]
 
     async def ask(self, path: str, request: bytes, *, repeat: bool = True) -> Reply:
@@ -244,6 +246,6 @@ class UserFiles:
         with self.guest.use():
             reply = await self.guest.link.call(Op.LOOK_UP, user)
         if reply.error:
-            raise _no_user(user)
+            raise no_user(user)
         name, home, group = (printable(reply.text()) for _ in range(3))
         return Account(name, home, group or None)

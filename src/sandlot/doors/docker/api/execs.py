@@ -16,7 +16,7 @@ from sandlot.doors.docker.wire import MULTIPLEXED, RAW, Hijacked, Reply, Respons
 from sandlot.model.access.team import Scope
 from sandlot.model.commands import command
 from sandlot.model.commands.command import CommandSpec, Stream
-from sandlot.model.errors import Conflict, InvalidRequest, SandlotError
+from sandlot.model.errors import Conflict, InvalidRequest, SandlotError, no_user
 from sandlot.model.protocols.duplex import Duplex
 from sandlot.model.tasks import wait_at_most
 
@@ -69,6 +69,13 @@ async def create(request: Request) -> Reply:
     return json_reply({"Id": record.id}, 201)
 
 
+def _failure_line(config: NewExec, error: SandlotError) -> str:
+    """In Docker's words, by which Inspect tells a failure to start from a program's own output."""
+    if ":" not in config.User and error.message == no_user(config.User).message:
+        return f"unable to find user {config.User}: no matching entries in passwd file"
+    return f'OCI runtime exec failed: exec: "{config.Cmd[0]}": {message_of(error)}'
+
+
 async def _launch(request: Request, record: Exec, start: Start) -> RunningCommand:
     caller, control, spec = request.caller, request.control, _spec(record.config, start)
     # The sandbox's log has the command. This record need not keep it, however long it is.
@@ -113,7 +120,7 @@ async def start(request: Request) -> Response:
         try:
             running = await _launch(request, record, body)
         except SandlotError as error:
-            line = f"exec failed: {message_of(error)}\r\n".encode()
+            line = f"{_failure_line(config, error)}\r\n".encode()
             await client.write(streams.framed(Stream.STDOUT, line, raw=how.raw))
         else:
             await running.attach(client, how)
