@@ -23,6 +23,7 @@ _INSERT = keys.insert()
 # fingerprint, so that a request which is retried across an upgrade is still the same request.
 _ADDED_FIELDS = {
     "SandboxSpec": {"name", "autosave", "runtime", "entrypoint"},
+    "Network": {"peers"},
     "Resources": {"gpus", "reserved"},
     "JobSpec": {"runtime"},
     "AgentSpec": {"files"},
