@@ -1,5 +1,6 @@
 """One machine whose state is in PostgreSQL and S3."""
 
+import asyncio
 import contextlib
 import os
 import threading
@@ -10,7 +11,7 @@ from support.harness import eventually
 from support.scripted_model import ScriptedModel
 from support.tcp_relay import Relay
 
-from sandlot import Unavailable
+from sandlot import AsyncClient, Unavailable
 
 pytestmark = pytest.mark.extended
 
@@ -29,6 +30,38 @@ def refusal(server, *arguments, **settings):
     done = server.cli(*arguments, env=env)
     assert done.returncode
     return done.stderr
+
+
+def test_calls_wait_out_a_restart_of_postgresql_if_they_are_safe_to_repeat(postgres, new_server):
+    server = new_server(log_requests=True).store_in(postgres).start()
+    sandbox = server.client.sandboxes.create()
+    sandbox.files.write("a", "")
+
+    async def create():
+        async with AsyncClient(server.url, server.key) as client:
+            return (await client.sandboxes.create()).id
+
+    def refusals(route):
+        lines = server.home.log.read_text().splitlines()
+        return sum(f"POST {route} 503" in line for line in lines)
+
+    with ThreadPoolExecutor() as threads:
+        postgres.stop()
+        try:
+            eventually(lambda: server.http.get("/health").status_code == 503)
+            ran = threads.submit(sandbox.run, "echo ran >> runs; cat runs")
+            made = threads.submit(asyncio.run, create())
+            with pytest.raises(Unavailable, match="database"):
+                sandbox.files.move("a", "b")
+            eventually(lambda: refusals("/v1/sandboxes") > 1)
+            eventually(lambda: refusals("/v1/sandboxes/{sandbox_id}/commands") > 1)
+            assert refusals("/v1/sandboxes/{sandbox_id}/files/move") == 1
+        finally:
+            postgres.start()
+        assert ran.result().stdout == "ran\n"
+        assert {each.id for each in server.client.sandboxes.list()} == {sandbox.id, made.result()}
+    eventually(lambda: server.http.get("/health").is_success)
+    server.cli("server", "stop")
 
 
 def test_a_home_moves_and_then_outlasts_outages(s3, postgres, new_server, model, tmp_path):

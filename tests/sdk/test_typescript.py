@@ -11,7 +11,7 @@ import tarfile
 import threading
 
 import pytest
-from support.harness import FIRST_START_SECONDS, ROOT, environment, needed
+from support.harness import FIRST_START_SECONDS, ROOT, environment, eventually, needed
 
 import sandlot
 
@@ -110,6 +110,27 @@ def test_output_and_events_resume_after_the_server_is_killed(package, new_server
         streamed, stored, types = json.loads(node.stdout.read())
     assert streamed == stored == "".join(f"{n}\n" for n in range(200_000))
     assert types == ["command.started", "command.ended"]
+
+
+@extended
+def test_a_call_waits_out_a_restart_of_postgresql(package, postgres, new_server):
+    server = new_server(log_requests=True).store_in(postgres).start()
+    program = """
+        const making = sandlot.Sandbox.create();
+        const once = await new sandlot.Client().keys.create("once").catch((error) => error.code);
+        console.log(once);
+        console.log((await making).id);"""
+    options = {"cwd": package, "env": server.env, "stdout": subprocess.PIPE, "text": True}
+    postgres.stop()
+    with subprocess.Popen(script(program), **options) as node:
+        try:
+            assert node.stdout.readline() == "unavailable\n"
+            eventually(lambda: server.home.log.read_text().count("POST /v1/sandboxes 503") > 1)
+        finally:
+            postgres.start()
+        made = node.stdout.read().strip()
+    assert server.query("SELECT id FROM sandboxes") == [(made,)]
+    server.cli("server", "stop")
 
 
 @extended

@@ -149,10 +149,11 @@ class Server:
         self._log_offsets = {}
         self._failures_before = len(failed_tests)
 
-    def store_in(self, postgres, s3):
+    def store_in(self, postgres, s3=None):
         """Call this before `start`."""
         url = self.env["SANDLOT_DATABASE_URL"] = postgres.new_database()
-        self.env["SANDLOT_BLOB_URL"] = s3.new_url()
+        if s3:
+            self.env["SANDLOT_BLOB_URL"] = s3.new_url()
         self.query = lambda sql: postgres.query(url, sql)
         return self
 

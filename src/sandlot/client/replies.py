@@ -13,6 +13,10 @@ class ServerUnreachable(Unavailable):
     """No answer came from the server itself, so a retry may help."""
 
 
+class ServerOutage(Unavailable):
+    """The server cannot reach its database or its blob store, and asks for a retry."""
+
+
 def error_from(status: int, body: bytes) -> SandlotError:
     try:
         return SandlotError.from_json(json.loads(body)["error"])

@@ -209,6 +209,9 @@ class Control:
         vars(self.commands).update(output=self.logs.read, streams=self.logs.streams)
         # END old attributes
 
+    def require_database(self) -> None:
+        self._context.db.require_reachable()
+
     async def files(
         self, caller: Caller, sandbox_id: str, user: str | None, *, override_modes: bool = False
     ) -> AuditedSandboxFiles:

@@ -18,6 +18,9 @@ _RETRY_SECONDS = 0.5
 class Outage(Unavailable):
     """The database or the blob store is unreachable. The code that raises this logs the cause."""
 
+    def headers(self) -> dict[str, str]:
+        return {"Retry-After": "1"}  # by which the SDKs tell it from a node that does not answer
+
 
 async def retry_during_outage(work: Callable[[], Awaitable[T]], seconds: float = math.inf) -> T:
     """`work` must be safe to repeat."""

@@ -1,7 +1,7 @@
 // Sends HTTP requests to the server, with retries.
 import { host } from "#host";
 import { type CallOptions, sleep } from "./abort.js";
-import { HostNotReady, InvalidSetting, RateLimited } from "../generated/errors.js";
+import { HostNotReady, InvalidSetting, RateLimited, Unavailable } from "../generated/errors.js";
 import type { Endpoint } from "../host.js";
 import { errorOfReply, ServerUnreachable } from "./replies.js";
 import type { Bytes } from "./streams.js";
@@ -10,6 +10,7 @@ import type { Bytes } from "./streams.js";
 const RETRY_DELAYS = [0, 0.1, 0.4, 1, 1.5, 2, 2, 2, 3, 3];
 const RETRIES_BEFORE_FIRST_ANSWER = 6; // fewer, since the address may be wrong
 const MAX_RETRY_AFTER = 10;
+const OUTAGE_MS = 15_000; // a limit in time too, since each refusal may be slow to come
 const HOW_TO_START = "start one with `sandlot serve`, or set SANDLOT_URL and SANDLOT_API_KEY";
 
 export interface ClientOptions {
@@ -124,20 +125,28 @@ export class Transport {
   /** `read` is part of each attempt, so a reply that breaks off within it is retried too. */
   async send<T>(request: HttpRequest, read: (response: Response) => T | Promise<T>): Promise<T> {
     const { signal, once, content } = request;
+    let giveUp: number | undefined;
     for (let attempt = 0; ; attempt++) {
       let delay = RETRY_DELAYS[attempt];
       let retryAfter = Infinity;
+      let asksForRetry = false;
       try {
         const response = await this.#fetch(request);
         this.#hasAnswered = true;
         if (response.ok) return await read(response);
         if (response.status === 401) this.#local = null; // it may have been replaced
         retryAfter = Number(response.headers.get("retry-after") ?? 1);
+        asksForRetry = response.headers.has("retry-after");
         throw errorOfReply(response.status, await this.text(response, signal));
       } catch (error) {
         if (!this.#hasAnswered && attempt >= RETRIES_BEFORE_FIRST_ANSWER) throw error;
         if (delay === undefined) throw error;
-        const repeatable = error instanceof ServerUnreachable && !once;
+        let mayPass = error instanceof ServerUnreachable;
+        if (error instanceof Unavailable && asksForRetry) {
+          giveUp ??= performance.now() + OUTAGE_MS; // the server's database or blob store is away
+          mayPass = performance.now() <= giveUp;
+        }
+        const repeatable = mayPass && !once;
         if (error instanceof RateLimited && retryAfter <= MAX_RETRY_AFTER) delay = retryAfter;
         else if (!repeatable && !(error instanceof NeverSent)) throw error;
         if (isStream(content)) throw error; // it cannot be read a second time

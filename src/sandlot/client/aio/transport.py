@@ -6,6 +6,7 @@ import contextlib
 import json
 import os
 import ssl
+import time
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Iterator, Mapping
 from typing import Any
 from urllib.parse import quote, urlsplit
@@ -14,14 +15,21 @@ import httpx2
 
 from sandlot.client.aio.concurrency import aclosing, connection_scope, run_blocking, sleep
 from sandlot.client.endpoint import Endpoint, ServerLocator
-from sandlot.client.replies import EventParser, ServerUnreachable, error_from
-from sandlot.model.errors import InvalidRequest, RateLimited, SandlotError, Unauthorized
+from sandlot.client.replies import EventParser, ServerOutage, ServerUnreachable, error_from
+from sandlot.model.errors import (
+    InvalidRequest,
+    RateLimited,
+    SandlotError,
+    Unauthorized,
+    Unavailable,
+)
 from sandlot.model.hints import SDK_USER_AGENT
 
 # A restart of the server takes a few seconds, and over ten on a slow machine that is busy.
 RETRY_DELAYS = (0.0, 0.1, 0.4, 1.0, 1.5, 2.0, 2.0, 2.0, 3.0, 3.0)
 _RETRIES_BEFORE_FIRST_ANSWER = 6  # fewer, since the address may be wrong
 _MAX_RETRY_AFTER = 10
+_OUTAGE_SECONDS = sum(RETRY_DELAYS)  # a limit in time too, since each refusal may be slow to come
 # No read timeout, since a command may be silent for any length of time.
 _TIMEOUT = httpx2.Timeout(None, connect=10)
 _LIMITS = httpx2.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=60)
@@ -111,6 +119,8 @@ class AsyncTransport:
             after = response.headers.get("retry-after", "")
             if isinstance(refusal, RateLimited) and after.isdecimal():
                 refusal.retry_after = int(after)
+            if isinstance(refusal, Unavailable) and after:
+                refusal = ServerOutage(refusal.message, refusal.hint)
             raise refusal
         return response
 
@@ -130,6 +140,7 @@ class AsyncTransport:
 
         With `buffered`, the body is read here too, so a reply that breaks off is retried.
         """
+        give_up = 0.0
         for delay in self._delays():
             try:
                 response = await self._send(method, path, params, content, headers or {})
@@ -140,6 +151,11 @@ class AsyncTransport:
                 failure = error if isinstance(error, SandlotError) else self._unreachable(error)
                 if delay is None or not (repeatable or isinstance(error, httpx2.ConnectError)):
                     raise failure from None
+                await sleep(delay)
+            except ServerOutage:
+                give_up = give_up or time.monotonic() + _OUTAGE_SECONDS
+                if delay is None or not repeatable or time.monotonic() > give_up:
+                    raise
                 await sleep(delay)
             except RateLimited as error:
                 if (

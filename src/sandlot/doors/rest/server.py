@@ -8,7 +8,7 @@ from fastapi import APIRouter, Response
 
 from sandlot.control.nodes import Nodes
 from sandlot.doors.http import routing
-from sandlot.doors.http.dependencies import Caller
+from sandlot.doors.http.dependencies import Caller, Control
 from sandlot.doors.http.errors import ErrorBody
 from sandlot.model.access.team import Scope
 from sandlot.model.paging import Page
@@ -31,8 +31,9 @@ def router(sources: StatusSources) -> APIRouter:
     failure = {"model": ErrorBody, "description": "A failure"}
 
     @routes.get("/health", openapi_extra=routing.OPEN, responses={"default": failure})
-    async def health() -> dict[str, str]:
-        """Check that the server is up."""
+    async def health(control: Control) -> dict[str, str]:
+        """Check that the server is up, and can reach its database."""
+        control.require_database()
         return {"status": "ok"}
 
     @routes.get("/.well-known/sandlot.json", openapi_extra=routing.OPEN)

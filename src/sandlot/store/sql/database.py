@@ -32,6 +32,9 @@ class Database(abc.ABC):
     @abc.abstractmethod
     async def close(self) -> None: ...
 
+    def require_reachable(self) -> None:  # noqa: B027
+        """Raises Unavailable if the database is known to be away. Sends it nothing."""
+
     @abc.abstractmethod
     async def read(self, work: Callable[[Connection], T]) -> T:
         """Runs `work` in a transaction that sees one consistent state."""

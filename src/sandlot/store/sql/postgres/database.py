@@ -138,6 +138,10 @@ class PostgresDatabase(Database):
         for session in self._sessions.values():
             session.close()
 
+    def require_reachable(self) -> None:
+        if self._heartbeat and self._heartbeat.is_failing:
+            raise unreachable()
+
     async def _on_reader(self, work: Callable[[Session], T]) -> T:
         def run() -> T:
             if (thread := threading.get_ident()) not in self._sessions:

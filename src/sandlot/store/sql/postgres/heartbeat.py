@@ -39,6 +39,7 @@ class Callbacks:
 class Heartbeat:
     def __init__(self, connector: Connector, server_id: str, callbacks: Callbacks) -> None:
         self._connector, self._id, self._callbacks = connector, server_id, callbacks
+        self.is_failing = False
         self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._run, name="heartbeat", daemon=True)
 
@@ -55,6 +56,7 @@ class Heartbeat:
                 contextlib.closing(self._connector.connect()) as driver,
             ):
                 self._beat_on(driver)
+            self.is_failing = True
             self._stopped.wait(BEAT_SECONDS)
 
     def _beat_on(self, driver: psycopg.Connection[Any]) -> None:
@@ -68,6 +70,7 @@ class Heartbeat:
                 self._callbacks.evicted()
                 self._stopped.set()
                 return
+            self.is_failing = False
             self._callbacks.beat()
             silences = {seen: silences.get(seen, 0) + 1 for seen in beats.items()}
             for seen, count in silences.items():
