@@ -4,30 +4,18 @@ import asyncio
 import contextlib
 
 import pytest
+from support.databases import joined
 from support.tcp_relay import Relay
 
 from sandlot import Conflict, HostNotReady, Unavailable
-from sandlot.control.access.vault import Vault
 from sandlot.model.access.team import Limits
 from sandlot.model.outage import retry_during_outage
 from sandlot.store import projects
 from sandlot.store.sql.postgres import heartbeat
-from sandlot.store.sql.postgres.database import PostgresDatabase
 
 pytestmark = pytest.mark.extended
 
 COMMIT = b"Q\0\0\0\x0bCOMMIT\0"
-
-
-@contextlib.asynccontextmanager
-async def joined(url, fingerprint="same", on_evicted=lambda: None, alone=False):
-    await (
-        database := PostgresDatabase(url, fingerprint, Vault(b"key"), on_evicted, alone=alone)
-    ).open()
-    try:
-        yield database
-    finally:
-        await database.close()
 
 
 @pytest.fixture
@@ -65,6 +53,20 @@ def test_writes_take_turns_and_locks_outlast_a_crash_of_the_database(postgres, u
             held.close()
             (await two.peers.acquire(name)).close()
             assert (await two.read(projects.all_limits))["p"].sandboxes == 40
+
+    asyncio.run(run())
+
+
+def test_locks_that_travel_with_a_write_that_fails_still_arrive(url):
+    async def run():
+        async with joined(url) as one, joined(url) as two:
+            old = await one.peers.acquire("old")
+            old.close()
+            with one.peers.holding("new"):
+                with pytest.raises(ZeroDivisionError):
+                    await one.write(lambda _: 1 / 0, [])
+                await two.peers.wait_for("old")
+                assert await two.peers.locked("") == {"new"}
 
     asyncio.run(run())
 

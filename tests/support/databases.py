@@ -1,6 +1,7 @@
 """Opens Sandlot's database without a server. A place is an SQLite file or a PostgreSQL URL."""
 
 import asyncio
+import contextlib
 
 import pytest
 
@@ -15,6 +16,16 @@ def connect(place):
     if str(place).startswith("postgresql:"):
         return PostgresDatabase(place, "fingerprint", VAULT, pytest.fail, alone=True)
     return SqliteDatabase(place, VAULT)
+
+
+@contextlib.asynccontextmanager
+async def joined(url, fingerprint="same", on_evicted=lambda: None, alone=False):
+    """As one of several servers."""
+    await (database := PostgresDatabase(url, fingerprint, VAULT, on_evicted, alone=alone)).open()
+    try:
+        yield database
+    finally:
+        await database.close()
 
 
 def in_database(place, work):

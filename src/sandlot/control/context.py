@@ -70,7 +70,7 @@ class Context:
 
     async def log_event(self, caller: Caller, kind: str, /, **data: object) -> None:
         """Appends an event about the project as a whole."""
-        await self.db.write(lambda c: log_event(c, caller, kind, **data))
+        await self.db.write(lambda c: log_event(c, caller, kind, **data), [])
 
     async def log_failure(
         self, sandbox: SandboxRecord, actor: str, kind: str, error: Exception
@@ -78,7 +78,8 @@ class Context:
         if isinstance(error, SandlotError):
             with contextlib.suppress(Unavailable):  # a full disk may be the cause of both
                 await self.db.write(
-                    lambda c: events.append(c, sandbox, actor, kind, error=error.message)
+                    lambda c: events.append(c, sandbox, actor, kind, error=error.message),
+                    [sandbox.id],
                 )
 
 

@@ -52,7 +52,7 @@ class DoorRecords:
             door_records.put(connection, record, is_new=is_new)
             _log(connection, caller, events)
 
-        await self._db.write(write, flush=flush)
+        await self._db.write(write, _scope(caller), flush=flush)
         self._peers.announce(_CHANGED, record.id)
 
     async def delete(
@@ -62,11 +62,11 @@ class DoorRecords:
             door_records.delete(connection, record_id)
             _log(connection, caller, events)
 
-        await self._db.write(write, flush=flush)
+        await self._db.write(write, _scope(caller), flush=flush)
         self._peers.announce(_CHANGED, record_id)
 
     async def log(self, caller: Caller, *events: Entry) -> None:
-        await self._db.write(lambda c: _log(c, caller, events), flush=False)
+        await self._db.write(lambda c: _log(c, caller, events), [], flush=False)
 
     def next_change(self, record_id: str) -> asyncio.Event:
         """Call it before reading the record."""
@@ -82,6 +82,10 @@ class DoorRecords:
 
     async def try_lock(self, name: str) -> ExitStack | None:
         return await self._peers.try_lock(f"door/{name}")
+
+
+def _scope(caller: Caller) -> list[str]:
+    return [f"door records of {caller.project_id}"]
 
 
 def _log(connection: Connection, caller: Caller, events: Sequence[Entry]) -> None:

@@ -65,7 +65,9 @@ class LifecycleLock:
         if record.state == State.STARTING:
             await self.discard(record.ref)
             await self._blobs.delete_below(blob_keys.sandbox_folder(record.id))
-            await self._db.write(lambda c: sandboxes.delete(c, record.id, State.STARTING))
+            await self._db.write(
+                lambda c: sandboxes.delete(c, record.id, State.STARTING), [record.id]
+            )
             return None
         await self.discard(record.next_ref)
         with contextlib.suppress(Outage):  # the sandbox must run on; leftovers go with its record
@@ -75,7 +77,9 @@ class LifecycleLock:
         else:
             await self._lifecycle.unsuspend(record.ref)
         before = State.PAUSED if record.pause else State.RUNNING
-        return await self._db.write(lambda c: sandboxes.update(c, record, state=before))
+        return await self._db.write(
+            lambda c: sandboxes.update(c, record, state=before), [record.id]
+        )
 
     async def begin_change(self, record: SandboxRecord, state: State) -> SandboxRecord:
         """Stores a transitional state. Reads the record again, since a ttl changes without the lock."""
@@ -86,7 +90,7 @@ class LifecycleLock:
             current = sandboxes.find(connection, record.id) or record
             return sandboxes.update(connection, current, state=state)
 
-        return await self._db.write(write, flush=False)
+        return await self._db.write(write, [record.id], flush=False)
 
     async def discard(self, ref: SandboxRef) -> None:
         """Removes one generation of a sandbox from its node, and leaves the database alone."""

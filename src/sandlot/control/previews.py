@@ -171,9 +171,9 @@ class Previews:
         origin, own_port = await self._origins.open(id, spec.port, reached_at)
         if spec.public:  # its id is in events, and must not give its address away
             origin = origin.replace(id, f"{id}-{secrets.token_hex(10)}", 1)
-        record = None
+        record, scope = None, [sandbox_id, f"port {own_port or id}", *idempotency.scope(attempt)]
         try:
-            return self._info(caller, record := await self._db.write(write))
+            return self._info(caller, record := await self._db.write(write, scope))
         finally:
             if not record or record.id != id:
                 self._origins.close(id)
@@ -202,7 +202,9 @@ class Previews:
             raise NotFound(f"sandbox {sandbox.id} has no preview {preview_id!r}")
 
     async def _end(self, record: PreviewRecord, actor: str, kind: str) -> None:
-        await self._db.write(lambda c: revocation.end_preview(c, record, actor, kind))
+        await self._db.write(
+            lambda c: revocation.end_preview(c, record, actor, kind), [record.sandbox_id]
+        )
         self._peers.announce(_ENDED, record.id)
         if record.own_port:
             self._peers.announce(PORTS_CHANGED)

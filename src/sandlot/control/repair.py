@@ -7,6 +7,7 @@ import contextlib
 import logging
 import time
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 
 from sqlalchemy import Connection
 
@@ -129,24 +130,30 @@ class Repair:
                     log.debug("sandbox %s will be looked at again: %s", ref.sandbox_id, error)
                     unreachable.append(ref.sandbox_id)
 
-        def write_progress(connection: Connection) -> None:
-            usage.mark_running(connection, began, unreachable)
-            for ref in records.keys() & reports.keys():
-                record, report = records[ref], reports[ref]
-                if record.persistent and report.saved_at and report.saved_at != record.saved_at:
-                    sandboxes.set_saved_at(connection, ref, report.saved_at)
-                if (error := report.save_error) and ref not in self._autosave_failing:
-                    events.append(
-                        connection, record, SYSTEM, "sandbox.autosave_failed", error=error
-                    )
-
         if records:
-            await self._db.write(write_progress, flush=False)
+            mark = partial(usage.mark_running, at=began, but=unreachable)
+            await self._db.write(mark, ["usage"], flush=False)
+        for ref in records.keys() & reports.keys():
+            await self._store_autosave(records[ref], reports[ref])
         self._autosave_failing = {ref for ref, report in reports.items() if report.save_error}
         await self._recorder.attach_abandoned()
         for sweep in self._snapshots.erase_abandoned, *self._sweeps:
             with contextlib.suppress(Outage):  # an outage of S3 must not hold up the other sweeps
                 await sweep()
+
+    async def _store_autosave(self, record: SandboxRecord, report: SandboxReport) -> None:
+        is_newer = record.persistent and report.saved_at != record.saved_at
+        saved_at = report.saved_at if is_newer else None
+        error = None if record.ref in self._autosave_failing else report.save_error
+
+        def write(connection: Connection) -> None:
+            if saved_at:
+                sandboxes.set_saved_at(connection, record.ref, saved_at)
+            if error:
+                events.append(connection, record, SYSTEM, "sandbox.autosave_failed", error=error)
+
+        if saved_at or error:
+            await self._db.write(write, [record.id], flush=False)
 
     async def _repair(self, ref: SandboxRef, record: SandboxRecord | None) -> None:
         report = await self._node.lifecycle.report(ref)

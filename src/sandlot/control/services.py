@@ -251,6 +251,6 @@ class Services:
         with contextlib.suppress(SandlotError):  # if the service still runs, `sweep` comes back
             async for probe in health.probes(plan.check, run, status):
                 if probe.status != status:
-                    await self._db.write(partial(write, probe=probe), flush=False)
+                    await self._db.write(partial(write, probe=probe), [sandbox.id], flush=False)
                     self._recorder.announce(sandbox.id)
                     status = probe.status

@@ -134,7 +134,8 @@ class ToolRun:
     async def log_event(self, kind: str, /, **data: object) -> None:
         """Appends an event, durably."""
         await self._context.db.write(
-            lambda c: events.append(c, self._sandbox, self._caller.key_id, kind, **data)
+            lambda c: events.append(c, self._sandbox, self._caller.key_id, kind, **data),
+            [self._sandbox.id],
         )
 
     async def log_event_once(self, kind: str, id: str, /, **data: object) -> None:
@@ -150,7 +151,7 @@ class ToolRun:
                 idempotency.remember(connection, attempt, sandbox.id, id)
                 events.append(connection, sandbox, self._caller.key_id, kind, id=id, **data)
 
-        await self._context.db.write(write)
+        await self._context.db.write(write, [sandbox.id, *idempotency.scope(attempt)])
 
     async def save_artifact(self, maker_id: str, name: str, content: bytes) -> ArtifactInfo:
         """`maker_id` takes the place of a command's id."""
@@ -164,6 +165,6 @@ class ToolRun:
         await self._context.blobs.put(key, once(content))
         actor = self._caller.key_id
         await self._context.db.write(
-            lambda c: artifacts.add(c, sandbox, actor, info, sandbox.generation, key)
+            lambda c: artifacts.add(c, sandbox, actor, info, sandbox.generation, key), [sandbox.id]
         )
         return info

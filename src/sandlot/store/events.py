@@ -42,6 +42,7 @@ def _append(
     kind: str,
     payload: object,
 ) -> None:
+    database.extend_scope(connection, sandbox_id or f"events of {project_id}")
     query = (
         (_LAST, {"sandbox_id": sandbox_id})
         if sandbox_id
@@ -95,8 +96,13 @@ def page(
     cursor: str | None,
     limit: int,
     newest_first: bool = False,
+    up_to: int | None = None,
 ) -> Page[Event]:
-    """The cursor is an event's number. The caller must have checked that the sandbox is the project's."""
+    """The cursor is an event's number. The caller must have checked that the sandbox is the project's.
+
+    One sandbox's events commit in the order of their numbers. To page through more without a gap,
+    pass a `settled_number` as `up_to`.
+    """
     query = select(events).where(
         events.c.project_id == project_id
         if wanted.sandbox_id is None
@@ -109,6 +115,8 @@ def page(
         for kind in wanted.types
     ]:
         query = query.where(or_(*kinds))
+    if up_to is not None:
+        query = query.where(events.c.number <= up_to)
     if wanted.actor is not None:
         query = query.where(events.c.actor == wanted.actor)
     if wanted.since:  # which a client knows only to the microsecond
@@ -128,6 +136,13 @@ def page(
 
 def last_number(connection: Connection) -> int:
     return int(connection.execute(select(func.max(events.c.number))).scalar() or 0)
+
+
+async def settled_number(db: database.Database) -> int:
+    """The last committed event's number, returned once no event with a lower one can still commit."""
+    last = await db.read(last_number)
+    await db.wait_for_writes()
+    return last
 
 
 def _stale(connection: Connection, project_id: str, before: float) -> dict[str, Any]:

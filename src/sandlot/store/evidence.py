@@ -23,7 +23,7 @@ _AT_ONCE = 100
 
 @dataclass(frozen=True)
 class Cutoff:
-    """The last number in each table, and a copy of the rows that may yet change."""
+    """The sandbox's last number in each table, and a copy of the rows that may yet change."""
 
     sandbox_id: str
     last: dict[str, int]
@@ -31,9 +31,15 @@ class Cutoff:
     open: dict[str, policy.Connection]
 
 
+def _last_number(connection: Connection, table: Table, sandbox_id: str) -> int:
+    """Not the whole table's, since only one sandbox's rows commit in the order of their numbers."""
+    query = select(func.max(table.c.number)).where(table.c.sandbox_id == sandbox_id)
+    return connection.execute(query).scalar() or 0
+
+
 def cutoff(connection: Connection, sandbox_id: str) -> Cutoff:
     last = {
-        table.name: connection.execute(select(func.max(table.c.number))).scalar() or 0
+        table.name: _last_number(connection, table, sandbox_id)
         for table in (schema.commands, schema.connections, schema.artifacts)
     }
     table = schema.connections

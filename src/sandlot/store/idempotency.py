@@ -11,6 +11,7 @@ from sqlalchemy import Connection, bindparam, select
 from sandlot.model import codec
 from sandlot.model.checks import check_text
 from sandlot.model.errors import Conflict
+from sandlot.store.sql.database import extend_scope
 from sandlot.store.sql.schema import idempotency_keys as keys
 
 _FIND = select(keys.c.fingerprint, keys.c.resource_id).where(
@@ -60,8 +61,15 @@ class IdempotentRequest:
         return IdempotentRequest(project_id, key, hashlib.sha256(canonical.encode()).hexdigest())
 
 
+def scope(attempt: IdempotentRequest | None) -> list[str]:
+    """For the scope of a write that looks for the key, or stores it."""
+    return [f"key {attempt.project_id} {attempt.key}"] if attempt else []
+
+
 def find(connection: Connection, attempt: IdempotentRequest | None) -> str | None:
     """The id of the resource that an earlier try made. Raises Conflict if that request differed."""
+    for name in scope(attempt):
+        extend_scope(connection, name)
     row = attempt and connection.execute(_FIND, vars(attempt)).first()
     if not attempt or not row:
         return None

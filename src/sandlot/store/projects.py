@@ -12,7 +12,7 @@ from sandlot.model.access.team import Limits
 from sandlot.model.errors import Conflict, NotFound
 from sandlot.model.sandboxes.sandbox import MIB, State
 from sandlot.store.sandboxes import NOT_ENDED, SandboxRecord
-from sandlot.store.sql import schema
+from sandlot.store.sql import database, schema
 from sandlot.store.sql.schema import (
     artifacts,
     commands,
@@ -75,6 +75,8 @@ def sandboxes_alive(connection: Connection, project_id: str) -> list[SandboxReco
 
 
 def running(connection: Connection, project_id: str) -> int:
+    """Within a write, no other that counts them runs until the commit."""
+    database.extend_scope(connection, f"quota of {project_id}")
     which = sandboxes.c.project_id == project_id, sandboxes.c.state.in_(_RUNNING)
     return connection.execute(select(func.count()).where(*which)).scalar_one()
 

@@ -246,7 +246,10 @@ def named(connection: Connection, project_id: str, name: str) -> str | None:
 
 
 def check_name_is_free(connection: Connection, record: SandboxRecord, name: str | None) -> None:
-    if name and (holder := named(connection, record.project_id, name)) not in (None, record.id):
+    if not name:
+        return
+    database.extend_scope(connection, f"name {record.project_id} {name}")
+    if (holder := named(connection, record.project_id, name)) not in (None, record.id):
         raise Conflict(
             f"sandbox {holder} already has the name {name!r}",
             "use that one, or choose another name",

@@ -16,6 +16,7 @@ from sandlot.model.paging import Page
 from sandlot.store.sql import database
 from sandlot.store.sql.schema import api_keys, deliveries, events, webhooks
 
+SCOPE = "webhooks"  # of the writes that change deliveries, or delete the events that they are about
 MAX_PENDING, MAX_DELIVERED, MAX_FAILED = 10_000, 1000, 1000
 
 
@@ -93,8 +94,9 @@ def delete(connection: Connection, webhook_id: str) -> None:
     connection.execute(webhooks.delete().where(webhooks.c.id == webhook_id))
 
 
-def event_headers(connection: Connection, after: int, limit: int) -> list[EventHeader]:
-    query = select(*(events.c[name] for name in EventHeader._fields)).where(events.c.number > after)
+def event_headers(connection: Connection, after: int, up_to: int, limit: int) -> list[EventHeader]:
+    query = select(*(events.c[name] for name in EventHeader._fields))
+    query = query.where(events.c.number > after, events.c.number <= up_to)
     rows = connection.execute(query.order_by(events.c.number).limit(limit))
     return [EventHeader(*row) for row in rows]
 

@@ -97,7 +97,7 @@ class AgentTurns:
             log.exception("the agent %s failed", record.id)
             error = "the server failed in a way that it did not foresee"
         end = partial(_end, turn_id=record.turn_id, actor=SYSTEM, state=state, error=error)
-        await retry_during_outage(lambda: self._db.write(end))
+        await retry_during_outage(lambda: self._db.write(end, [record.sandbox_id]))
 
     async def _work(
         self, caller: Caller, assistant: Assistant, record: AgentRecord, budget: Budget, host: str
@@ -118,7 +118,9 @@ class AgentTurns:
             if isinstance(progress, TurnUsage):  # which is owed even if the turn is stopped now
                 await asyncio.shield(self._tasks.start(meter.record(record.sandbox_id, progress)))
             await retry_during_outage(
-                lambda: self._db.write(lambda c: write(c, progress), flush=False)
+                lambda: self._db.write(
+                    lambda c: write(c, progress), [record.sandbox_id], flush=False
+                )
             )
 
         history = partial(agents.steps, agent_id=record.id)

@@ -107,16 +107,17 @@ class Commands:
             )
             return sandbox, command
 
+        scope = [sandbox_id, *idempotency.scope(attempt)]
         while True:
             try:
                 with self._recorder.spawning(command_id := new_id(id_prefix)):
-                    sandbox, command = await self._db.write(write_intent, flush=not wait)
+                    sandbox, command = await self._db.write(write_intent, scope, flush=not wait)
                     if command.id == command_id:
                         pid = await self._spawn(sandbox, command, spec, input)
                         if not wait:
                             store_pid = partial(commands.update, record=command, pid=pid)
                             await retry_for_a_minute(
-                                partial(self._db.write, store_pid, flush=False)
+                                partial(self._db.write, store_pid, [sandbox_id], flush=False)
                             )
                         recording = self._recorder.record(sandbox, command, streamed=not wait)
                         break

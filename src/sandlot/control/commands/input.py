@@ -37,7 +37,7 @@ class CommandInput:
             sandbox = sandboxes.get(connection, caller.project_id, command.sandbox_id)
             events.append(connection, sandbox, caller.key_id, kind, id=command.id, **data)
 
-        await self._db.write(write, flush=False)
+        await self._db.write(write, [command.sandbox_id], flush=False)
 
     async def write_stdin(
         self,
@@ -87,7 +87,8 @@ class CommandInput:
             sandbox = await self._resuming.wake(caller, sandbox_id)
             data = {"id": command_id, "signal": signal}
             await self._db.write(
-                lambda c: events.append(c, sandbox, caller.key_id, "command.signalled", **data)
+                lambda c: events.append(c, sandbox, caller.key_id, "command.signalled", **data),
+                [sandbox.id],
             )
             await self._context.node.sandbox(sandbox.ref).signal(
                 command_id, signal, descendants=descendants

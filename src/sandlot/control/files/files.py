@@ -161,7 +161,9 @@ class AuditedSandboxFiles(AuditedFiles):
         override_modes: bool,
     ) -> None:
         async def log_event(kind: str, **data: object) -> None:
-            await context.db.write(lambda c: events.append(c, sandbox, caller.key_id, kind, **data))
+            await context.db.write(
+                lambda c: events.append(c, sandbox, caller.key_id, kind, **data), [sandbox.id]
+            )
 
         self._caller, self._user = caller, user or sandbox.template.user
         files = context.node.sandbox(sandbox.ref).files(self._user, override_modes=override_modes)

@@ -178,7 +178,7 @@ class Jobs:
             if jobs.cancel(connection, *which):
                 log_event(connection, caller, "job.cancel_requested", **{by: value})
 
-        await self._db.write(write)
+        await self._db.write(write, [jobs.SCOPE])
         self._queue.wake_all()
         while True:
             announced = self._queue.next_end(caller.project_id)

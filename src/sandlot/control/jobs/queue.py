@@ -103,7 +103,7 @@ class JobQueue:
         # Before the read, since a job that ends after it still looks as if it were under way.
         self._running = {id: task for id, task in self._running.items() if not task.done()}
         self._killing &= self._running.keys()
-        cancelled_in_queue, active = await self._db.write(advance, flush=False)
+        cancelled_in_queue, active = await self._db.write(advance, [jobs.SCOPE], flush=False)
         for job in cancelled_in_queue:
             self._announce(job)
             self.wake()
@@ -146,7 +146,9 @@ class JobQueue:
             await asyncio.sleep(_ROUND_SECONDS)
             try:
                 while stale := await self._db.read(self._stale):
-                    await self._db.write(partial(jobs.delete, job_ids=stale), flush=False)
+                    await self._db.write(
+                        partial(jobs.delete, job_ids=stale), [jobs.SCOPE], flush=False
+                    )
                     await self._db.scrub()
             except Outage:
                 pass

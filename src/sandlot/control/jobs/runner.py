@@ -153,7 +153,9 @@ class JobRunner:
             log.exception("job %s failed", job.id)
             failure = SandlotError("the server failed in a way that it did not foresee")
         sandbox_id = await self.kill_sandbox(job)
-        await self._db.write(lambda c: self._write_outcome(c, job, sandbox_id, failure))
+        await self._db.write(
+            lambda c: self._write_outcome(c, job, sandbox_id, failure), [jobs.SCOPE]
+        )
 
     async def _run_with_retries(
         self, job: JobRecord, sealed: bytes, on_running: Callable[[], None]
@@ -182,7 +184,7 @@ class JobRunner:
 
     async def _prepare(self, job: JobRecord, spec: JobSpec, wait: float) -> JobRecord:
         if old := await self.kill_sandbox(job):
-            await self._db.write(lambda c: idempotency.forget(c, old, old), flush=False)
+            await self._db.write(lambda c: idempotency.forget(c, old, old), [old], flush=False)
         caller = await self._keys.current(job.key_id)
         limits = await self._db.read(lambda c: projects.limits(c, job.project_id))
         own_ttl = spec.timeout and min(spec.timeout + _SLACK_SECONDS, MAX_SECONDS)
@@ -200,7 +202,7 @@ class JobRunner:
             events.append_to_project(connection, job.project_id, job.key_id, "job.started", **data)
             return jobs.update(connection, now, state=JobState.RUNNING, sandbox_id=made.id)
 
-        return await self._db.write(bind)
+        return await self._db.write(bind, [jobs.SCOPE])
 
     async def _copy_in(self, caller: Caller, sandbox_id: str, spec: JobSpec) -> None:
         sandbox = await self._context.running_sandbox(caller, sandbox_id)

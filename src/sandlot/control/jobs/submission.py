@@ -98,6 +98,6 @@ class JobIntake:
             return Submission(batch_id, described, str(events.last_number(connection)))
 
         try:
-            return await self._db.write(write)
+            return await self._db.write(write, [jobs.SCOPE])
         finally:
             self._queue.wake()

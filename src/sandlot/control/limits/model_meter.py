@@ -39,5 +39,7 @@ class ModelMeter:
 
     async def record(self, sandbox_id: str, spent: TurnUsage) -> None:
         await retry_during_outage(
-            lambda: self.db.write(lambda c: usage.add_tokens(c, self.caller, sandbox_id, spent))
+            lambda: self.db.write(
+                lambda c: usage.add_tokens(c, self.caller, sandbox_id, spent), [sandbox_id]
+            )
         )

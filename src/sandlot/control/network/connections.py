@@ -96,7 +96,8 @@ class Connections:
             batch, self._unstored = self._unstored, []
             try:
                 if batch:
-                    await self._db.write(lambda c: self._write(c, batch), flush=False)
+                    scope = list({sandbox_id for sandbox_id, _ in batch})
+                    await self._db.write(lambda c: self._write(c, batch), scope, flush=False)
             except Unavailable as error:
                 if not isinstance(error, Outage):
                     log.warning("connections will be stored later: %s", error)

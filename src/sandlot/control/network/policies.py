@@ -190,7 +190,7 @@ class Policies:
         ):
             require_alive(record)
             await self._connections.catch_up(record)
-            await self._send(record := await self._db.write(write))
+            await self._send(record := await self._db.write(write, [sandbox_id]))
         return record.info()
 
     async def change_secret(

@@ -106,7 +106,7 @@ class Trimmer:
         command = self._command
         if (stop := int(min(end - command.tail_bytes, needed_from))) > command.head_bytes:
             drop = partial(commands.drop_segments, record=command, stop=stop)
-            for key in await self._context.db.write(drop):
+            for key in await self._context.db.write(drop, [command.sandbox_id]):
                 await self._context.blobs.delete(key)
 
     async def _may_have_ended(self, end: int, ahead: float) -> bool:

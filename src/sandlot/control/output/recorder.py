@@ -171,7 +171,7 @@ class Recorder:
                 data = {"id": command.id, "error": error.message}
                 events.append(connection, sandbox, SYSTEM, "command.refused", **data)
 
-        await self._db.write(delete)
+        await self._db.write(delete, [sandbox.id])
         self.announce(sandbox.id)
 
     async def _record(
@@ -265,7 +265,7 @@ class Recorder:
                 commands.add_segment(connection, command, segment)
             return commands.describe(connection, closed) if closed else None
 
-        return await self._db.write(save)
+        return await self._db.write(save, [sandbox.id])
 
     async def _collect(
         self, sandbox: SandboxRecord, command: CommandRecord, end: CommandExit | None

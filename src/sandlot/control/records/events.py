@@ -6,8 +6,6 @@ import asyncio
 import time
 from collections.abc import AsyncGenerator
 
-from sqlalchemy import Connection
-
 from sandlot.control.context import Context
 from sandlot.model.access.team import Caller
 from sandlot.model.checks import check_int
@@ -39,8 +37,9 @@ class EventLog:
         newest_first: bool = False,
     ) -> Page[Event]:
         await self._check(caller, query)
+        last = None if query.sandbox_id else await events.settled_number(self._db)
         return await self._db.read(
-            lambda c: events.page(c, caller.project_id, query, cursor, limit, newest_first)
+            lambda c: events.page(c, caller.project_id, query, cursor, limit, newest_first, last)
         )
 
     async def read(
@@ -49,17 +48,18 @@ class EventLog:
         """Yields events after number `after`, or from now if None. The first list and keep-alives are empty."""
         check_int("after", after or 0, 0, 1 << 62)
         await self._check(caller, query)
-        seen = await self._db.read(events.last_number) if after is None else after
+        seen = await events.settled_number(self._db) if after is None else after
         yield []
         yielded_at = time.monotonic()
 
-        def fetch(connection: Connection) -> tuple[Page[Event], int]:
-            batch = events.page(connection, caller.project_id, query, str(seen), _BATCH_SIZE)
-            return batch, events.last_number(connection)
+        async def fetch() -> tuple[Page[Event], int]:
+            last = await events.settled_number(self._db)
+            which = caller.project_id, query, str(seen), _BATCH_SIZE
+            return await self._db.read(lambda c: events.page(c, *which, up_to=last)), last
 
         while True:
             written = self._db.next_write()
-            batch, last = await retry_for_a_minute(lambda: self._db.read(fetch))
+            batch, last = await retry_for_a_minute(fetch)
             seen = batch.items[-1].number if batch.next_cursor else max(seen, last)
             if batch.items or time.monotonic() - yielded_at >= _KEEPALIVE_SECONDS:
                 yield batch.items

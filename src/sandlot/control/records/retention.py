@@ -13,7 +13,7 @@ from sandlot.model.access.team import Caller
 from sandlot.model.errors import Conflict
 from sandlot.model.records.events import SYSTEM
 from sandlot.model.sandboxes.sandbox import State
-from sandlot.store import events, keys, projects, sandboxes
+from sandlot.store import events, keys, projects, sandboxes, webhooks
 
 _PER_ROUND = 200
 
@@ -40,7 +40,7 @@ class Retention:
 
         # The blobs go first: a retry finds a leftover row, but would not find a leftover blob.
         await self._context.blobs.delete_below(blob_keys.sandbox_folder(sandbox_id))
-        await self._db.write(delete, flush=False)
+        await self._db.write(delete, [sandbox_id, webhooks.SCOPE], flush=False)
 
     async def sweep(self) -> None:
         def due(connection: Connection) -> list[tuple[str, float, list[str], bool]]:
@@ -57,7 +57,9 @@ class Retention:
                 await self._erase(Caller(name, SYSTEM), sandbox_id)
             if has_stale:
                 await self._db.write(
-                    partial(events.delete_stale, project_id=name, before=before), flush=False
+                    partial(events.delete_stale, project_id=name, before=before),
+                    [webhooks.SCOPE],
+                    flush=False,
                 )
             erased |= bool(ended) or has_stale
         if erased:

@@ -98,6 +98,6 @@ class AutoPause:
         waiters = waiters_prefix(record.id)
         if due != EndReason.EXPIRED or not await self._context.peers.locked(waiters):
             return False
-        later = await self._db.write(write, flush=False)
+        later = await self._db.write(write, [record.id], flush=False)
         await self._context.node.sandbox(later.ref).set_expiry(later.expires_at)
         return True

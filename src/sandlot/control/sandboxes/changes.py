@@ -96,7 +96,7 @@ class ChangeFinder:
                         changes = await compare(disk, None, "/", workdir, STORED_BUDGET, None)
                     packed = await asyncio.to_thread(stored_changes.pack, changes)
                     await self._db.write(
-                        lambda c: last_changes.put(c, sandbox.id, packed), flush=False
+                        lambda c: last_changes.put(c, sandbox.id, packed), [sandbox.id], flush=False
                     )
             except (SandlotError, TimeoutError) as error:
                 log.info("the changes of sandbox %s were not kept: %s", sandbox.id, error)

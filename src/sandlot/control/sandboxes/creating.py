@@ -134,9 +134,10 @@ class Creating:
 
         async def wait_for_quota() -> str | None:
             deadline = time.monotonic() + spec.wait
+            scope = [record.id, *idempotency.scope(attempt)]
             while True:
                 try:
-                    return await self._db.write(write_intent, flush=False)
+                    return await self._db.write(write_intent, scope, flush=False)
                 except TooManySandboxes:
                     if time.monotonic() >= deadline:
                         raise

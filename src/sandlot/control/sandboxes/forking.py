@@ -113,7 +113,8 @@ class Forking:
         with contextlib.ExitStack() as held:
             for child in children:
                 held.enter_context(self._lock.hold_new(child.id))
-            await self._db.write(write_intent, flush=False)
+            scope = [*(child.id for child in children), *idempotency.scope(attempt)]
+            await self._db.write(write_intent, scope, flush=False)
             try:
                 yield children
             except Exception:

@@ -39,7 +39,7 @@ class Killing:
                 await self._lifecycle.end(busy.ref, reason)
         async with self._lock.hold_for(caller, sandbox_id) as record:
             if record.state in (State.RUNNING, State.PAUSED):
-                record = await self._db.write(write_intent, flush=False)
+                record = await self._db.write(write_intent, [record.id], flush=False)
             if record.state == State.ENDING:
                 end = None if reason == EndReason.KILLED else Termination(reason, time.time())
                 await self.end_locked(record, end)
@@ -61,6 +61,6 @@ class Killing:
             events.append(connection, record, SYSTEM, "sandbox.ended", reason=end.reason)
 
         with self._changes.storing_afterwards(record):
-            await self._db.write(write_result)
+            await self._db.write(write_result, [record.id])
             self._recorder.announce(record.id)
             await self._lifecycle.forget(record.ref)

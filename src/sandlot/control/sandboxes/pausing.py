@@ -75,7 +75,7 @@ class Pausing:
                 ref = (await self._resuming.restore(record)).ref if earlier else ref
                 await self._lifecycle.save(ref, checkpoint_id, memory=memory, pausing=True)
             checkpoint = copy or await self._storage.make_durable(checkpoint_id)
-            paused = await self._db.write(lambda c: write_result(c, checkpoint))
+            paused = await self._db.write(lambda c: write_result(c, checkpoint), [record.id])
         except Exception as error:
             await self._storage.delete_checkpoint(checkpoint_id)
             await self._context.log_failure(record, actor, "sandbox.pause_failed", error)
@@ -115,4 +115,4 @@ class Pausing:
         self.check_retention(seconds)
         async with self._lock.hold_for(caller, sandbox_id) as record:
             require_alive(record)
-            await self._db.write(write)
+            await self._db.write(write, [record.id])

@@ -45,7 +45,9 @@ async def recover(
     if not state:
         return False
     await recorder.drain(record)
-    await context.db.write(lambda c: _write_result(c, context, recorder, record, end, state))
+    await context.db.write(
+        lambda c: _write_result(c, context, recorder, record, end, state), [record.id]
+    )
     recorder.announce(record.id)
     await node.lifecycle.forget(record.ref)
     await node.storage.delete_checkpoint(record.ref.autosave_id)  # in case its node is gone

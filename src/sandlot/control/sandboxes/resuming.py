@@ -122,7 +122,7 @@ class Resuming:
             usage.begin(connection, resumed, payer, self._context.limits.prices)
             return resumed, commands.add_pause(connection, record.id, time.time() - pause.at)
 
-        resumed, running = await self._db.write(write_result)
+        resumed, running = await self._db.write(write_result, [record.id])
         await self._policies.apply(resumed)
         await self._recorder.attach(resumed, running)
         self._recorder.announce(record.id)

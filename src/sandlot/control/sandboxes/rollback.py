@@ -95,7 +95,7 @@ class Rollbacks:
             await self._after_copy.prepare(caller, [restored], snapshot)
             expires_at = old.pause.expiry_from_now() if old.pause else old.expires_at
             await self._node.sandbox(old.next_ref).set_expiry(expires_at)
-            new, running = await self._db.write(write_result)
+            new, running = await self._db.write(write_result, [old.id])
 
             await self._lock.discard(old.ref)
             await self._recorder.drain(old)

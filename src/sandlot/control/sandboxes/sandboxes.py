@@ -100,7 +100,8 @@ class Sandboxes:
             return record
 
         async with self._lock.hold_for(caller, sandbox_id):
-            await autosave.ensure_started(self._node, record := await self._db.write(write))
+            record = await self._db.write(write, [sandbox_id])
+            await autosave.ensure_started(self._node, record)
         return record.info()
 
     async def wait_for_port(

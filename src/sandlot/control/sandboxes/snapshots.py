@@ -82,7 +82,7 @@ class Snapshots:
             await self._db.read(lambda c: quotas.check_storage(c, source.project_id))
             async with self.draft(caller, source, name, memory=memory) as taken:
                 checkpoint = taken.checkpoint or await self._storage.make_durable(taken.id)
-                return (await self._db.write(write_result)).info()
+                return (await self._db.write(write_result, [source.id])).info()
 
     @contextlib.asynccontextmanager
     async def draft(
@@ -96,7 +96,7 @@ class Snapshots:
             runtimes.require_saves_memory(self._context, source)
         draft = SnapshotRecord.new(source, name)
         with self._context.peers.holding(_DRAFT_LOCK + draft.id):
-            await self._db.write(lambda c: snapshots.insert(c, draft), flush=False)
+            await self._db.write(lambda c: snapshots.insert(c, draft), [source.id], flush=False)
             try:
                 yield await self._capture(caller, source, draft, memory)
             except Exception:
@@ -150,7 +150,9 @@ class Snapshots:
         """Removes the files and the row of a snapshot that is not ready."""
         await self._storage.delete_checkpoint(record.id)
         await self._context.blobs.delete_below(blob_keys.snapshot_folder(record.id))
-        await self._db.write(lambda c: snapshots.delete(c, record.id), flush=False)
+        await self._db.write(
+            lambda c: snapshots.delete(c, record.id), [record.sandbox_id], flush=False
+        )
 
     async def erase_abandoned(self) -> None:
         # A draft is abandoned if nobody holds its lock between two reads that both find it.

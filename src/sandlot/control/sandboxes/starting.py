@@ -69,7 +69,8 @@ class Starting:
                 events.append(connection, parent, caller.key_id, "sandbox.forked", children=ids)
             return [write_one(connection, *pair) for pair in zip(records, reports, strict=True)]
 
-        started = await self._context.db.write(write_result)
+        scope = [*filter(None, [records[0].parent_id]), *(record.id for record in records)]
+        started = await self._context.db.write(write_result, scope)
         for record, restored in started:
             await self._policies.apply(record)
             await self._recorder.attach(record, restored)

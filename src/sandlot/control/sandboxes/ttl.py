@@ -104,10 +104,10 @@ class Ttl:
 
         try:
             # Without the lock, which a long snapshot could hold until the sandbox has expired.
-            record = await self._db.write(write_if_running, flush=logged)
+            record = await self._db.write(write_if_running, [sandbox_id], flush=logged)
         except SandboxPaused:
             async with self._lock.hold_for(caller, sandbox_id):
-                record = await self._db.write(write, flush=logged)
+                record = await self._db.write(write, [sandbox_id], flush=logged)
         if not record.pause:
             await self.send_to_node(record)
         return record

@@ -58,7 +58,7 @@ class Images:
         reference = Reference.parse(name)
         key = project_id, str(reference)
         if not refresh and (
-            version := await self._db.write(lambda c: templates.use_image(c, *key), flush=False)
+            version := await self._db.write(lambda c: templates.use_image(c, *key), [], flush=False)
         ):
             held.enter_context(self._store.holding(version))
             if known := await self._store.find(version):

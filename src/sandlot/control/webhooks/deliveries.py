@@ -137,7 +137,7 @@ class Deliveries:
         if webhook and messages:
             attempts = await asyncio.gather(*(self._send(webhook, *pair) for pair in messages))
             record = partial(_record, webhook_id=webhook_id, attempts=attempts)
-            await retry_during_outage(lambda: self._db.write(record, flush=False))
+            await retry_during_outage(lambda: self._db.write(record, [webhooks.SCOPE], flush=False))
             if all(attempt.error for attempt in attempts):
                 await asyncio.sleep(_BACKOFF_SECONDS)
         return next_at

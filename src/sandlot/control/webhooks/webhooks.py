@@ -197,14 +197,16 @@ class Webhooks:
                 log.exception("events could not be queued for webhooks")
                 await asyncio.sleep(_RETRY_SECONDS)
 
-    def _unseen(self, connection: Connection) -> tuple[list[WebhookRecord], list[EventHeader]]:
+    def _unseen(
+        self, connection: Connection, last: int
+    ) -> tuple[list[WebhookRecord], list[EventHeader]]:
         if not (enabled := webhooks.enabled(connection)):
             return [], []
         after = max(self._seen, min(webhook.seen_number for webhook in enabled))
-        return enabled, webhooks.event_headers(connection, after, _BATCH_SIZE)
+        return enabled, webhooks.event_headers(connection, after, last, _BATCH_SIZE)
 
-    def _enqueue(self, connection: Connection) -> tuple[list[str], list[EventHeader]]:
-        (enabled, new_events), queued_for = self._unseen(connection), []
+    def _enqueue(self, connection: Connection, last: int) -> tuple[list[str], list[EventHeader]]:
+        (enabled, new_events), queued_for = self._unseen(connection, last), []
         for webhook in enabled:
             if wanted := [event for event in new_events if _wants(webhook, event)]:
                 webhooks.enqueue(connection, webhook.id, wanted)
@@ -213,9 +215,11 @@ class Webhooks:
             webhooks.mark_seen(connection, new_events[-1].number)
         return queued_for, new_events
 
-    def _worth_writing(self, connection: Connection) -> tuple[bool, bool, list[EventHeader]]:
+    def _worth_writing(
+        self, connection: Connection, last: int
+    ) -> tuple[bool, bool, list[EventHeader]]:
         """Returns whether a write is needed, whether any webhook is enabled, and the new events."""
-        enabled, new_events = self._unseen(connection)
+        enabled, new_events = self._unseen(connection, last)
         worth = any(
             _wants(webhook, event) or event.number - webhook.seen_number > _MAX_UNMARKED
             for webhook in enabled
@@ -225,9 +229,12 @@ class Webhooks:
 
     async def _round(self) -> None:
         added, written = self._peers.next_announcement(_ADDED), self._db.next_write()
-        worth, any_webhook, new_events = await self._db.read(self._worth_writing)
+        last = await events.settled_number(self._db)
+        worth, any_webhook, new_events = await self._db.read(lambda c: self._worth_writing(c, last))
         if worth:
-            queued_for, new_events = await self._db.write(self._enqueue, flush=False)
+            queued_for, new_events = await self._db.write(
+                lambda c: self._enqueue(c, last), [webhooks.SCOPE], flush=False
+            )
             for webhook_id in queued_for:
                 self._deliveries.wake(webhook_id)
         self._seen = new_events[-1].number if new_events else self._seen

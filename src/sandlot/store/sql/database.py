@@ -18,6 +18,10 @@ from sandlot.store.sql.peers import Peers
 T = TypeVar("T")
 
 WRITTEN = "written"
+EXTEND_SCOPE = "extend scope"  # in a connection's `info`, where writes can run side by side
+
+# Names of what a write depends on or changes, such as a sandbox's id. None is everything.
+Scope = list[str] | None
 
 
 class Database(abc.ABC):
@@ -39,19 +43,27 @@ class Database(abc.ABC):
     async def read(self, work: Callable[[Connection], T]) -> T:
         """Runs `work` in a transaction that sees one consistent state."""
 
-    async def write(self, work: Callable[[Connection], T], *, flush: bool = True) -> T:
-        """Runs `work` in a transaction. Writes are serialized among servers, and survive a server's crash.
+    async def write(
+        self, work: Callable[[Connection], T], scope: Scope = None, *, flush: bool = True
+    ) -> T:
+        """Runs `work` in a transaction, which survives a server's crash.
+
+        Without a `scope`, no other write of any server runs meanwhile. With one, those may whose
+        scopes have no name in common with it.
 
         A power cut can lose a commit with `flush=False`. Use that only for what no caller has been
         told yet, or what is worthless once the sandboxes are gone.
         """
         try:
-            return await self._write(work, flush)
+            return await self._write(work, scope, flush)
         finally:
             self.peers.deliver(WRITTEN, "")
 
     @abc.abstractmethod
-    async def _write(self, work: Callable[[Connection], T], flush: bool) -> T: ...
+    async def _write(self, work: Callable[[Connection], T], scope: Scope, flush: bool) -> T: ...
+
+    async def wait_for_writes(self) -> None:  # noqa: B027
+        """Waits for the writes under way, which may have drawn lower numbers than committed ones."""
 
     def next_write(self) -> asyncio.Event:
         """Set once something may have changed. Call it before reading."""
@@ -60,6 +72,15 @@ class Database(abc.ABC):
     @abc.abstractmethod
     async def scrub(self) -> None:
         """Removes deleted data from the disk, as far as Sandlot can."""
+
+
+def extend_scope(connection: Connection, name: str) -> None:
+    """Adds a name to the scope of the write under way. Call it before reading what the name guards.
+
+    Against deadlocks, the order is: a quota, a sandbox's name, a project's events.
+    """
+    if extend := connection.info.get(EXTEND_SCOPE):
+        extend(name)
 
 
 def migrate(connection: Connection) -> bool:

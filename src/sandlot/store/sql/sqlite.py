@@ -15,7 +15,7 @@ from sqlalchemy import Connection
 
 from sandlot.model.errors import HostNotReady, Unavailable
 from sandlot.store.sql import sealed
-from sandlot.store.sql.database import Database, migrate
+from sandlot.store.sql.database import Database, Scope, migrate
 from sandlot.store.sql.peers import Peers
 
 log = logging.getLogger(__name__)
@@ -81,7 +81,7 @@ class SqliteDatabase(Database):
     async def read(self, work: Callable[[Connection], T]) -> T:
         return await self._run(work, "BEGIN", self._synchronous)
 
-    async def _write(self, work: Callable[[Connection], T], flush: bool) -> T:
+    async def _write(self, work: Callable[[Connection], T], scope: Scope, flush: bool) -> T:
         return await self._run(work, "BEGIN IMMEDIATE", "FULL" if flush else "NORMAL")
 
     async def scrub(self) -> None:

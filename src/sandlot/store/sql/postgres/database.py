@@ -15,7 +15,8 @@ from sqlalchemy import Connection, select
 from sandlot.model.errors import Conflict, HostNotReady, Unavailable
 from sandlot.model.ids import new_id
 from sandlot.store.sql import sealed
-from sandlot.store.sql.database import Database, migrate
+from sandlot.store.sql.database import Database, Scope, migrate
+from sandlot.store.sql.postgres import scopes
 from sandlot.store.sql.postgres.connections import CommitInDoubt, Connector, Session, unreachable
 from sandlot.store.sql.postgres.heartbeat import BEAT_SECONDS, Callbacks, Heartbeat
 from sandlot.store.sql.postgres.peers import SharedPeers
@@ -25,6 +26,7 @@ from sandlot.store.sql.schema import master_key, servers
 T = TypeVar("T")
 
 _READERS = 4
+_FIRST_POLL_SECONDS, _LAST_POLL_SECONDS = 0.002, 0.1
 
 
 class PostgresDatabase(Database):
@@ -168,9 +170,17 @@ class PostgresDatabase(Database):
         result: T = await self._on_reader(transact)
         return result
 
-    async def _write(self, work: Callable[[Connection], T], flush: bool) -> T:
+    async def _write(self, work: Callable[[Connection], T], scope: Scope, flush: bool) -> T:
         """Always flushed, since the sandboxes do not go down with the database."""
-        return await self._writer.write(work)
+        return await self._writer.write(work, scope)
+
+    async def wait_for_writes(self) -> None:
+        """Polls, since waiting for their locks would hold up the writes that come after them."""
+        under_way, pause = set(await self._query(scopes.UNDER_WAY)), _FIRST_POLL_SECONDS
+        while under_way:
+            await asyncio.sleep(pause)
+            under_way &= set(await self._query(scopes.UNDER_WAY))
+            pause = min(2 * pause, _LAST_POLL_SECONDS)
 
     async def scrub(self) -> None:
         """Left to PostgreSQL's vacuum."""
