@@ -13,6 +13,7 @@ from sandlot.cluster.pools import ClusterPools
 from sandlot.cluster.sandbox_locations import SandboxLocations
 from sandlot.cluster.scheduler import Scheduler
 from sandlot.cluster.storage import ClusterStorage
+from sandlot.cluster.surveys import ClusterSurveys
 from sandlot.cluster.volumes import ClusterVolumes
 from sandlot.model.protocols.blobs import SharedBlobs
 from sandlot.model.protocols.node import RunningSandbox, SandboxRef
@@ -35,7 +36,8 @@ class ClusterNode:
         self.volumes = ClusterVolumes(membership, blobs)
         self.egress = ClusterEgress(membership, locations)
         scheduler = Scheduler(membership, locations, self.storage, self.volumes, pools, overcommit)
-        self.lifecycle = ClusterLifecycle(locations, scheduler, self.storage, pools)
+        surveys = ClusterSurveys(membership, locations)
+        self.lifecycle = ClusterLifecycle(locations, scheduler, self.storage, pools, surveys)
 
     def sandbox(self, ref: SandboxRef) -> RunningSandbox:
         return self._locations.service(ref).local.sandbox(ref)
@@ -53,4 +55,4 @@ class ClusterNode:
         )
 
     def _on_loss(self) -> None:
-        self.lifecycle.changed.set()
+        self.lifecycle.on_membership_change()

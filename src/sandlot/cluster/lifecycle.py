@@ -14,6 +14,7 @@ from sandlot.cluster.pools import ClusterPools
 from sandlot.cluster.sandbox_locations import NotOnAnyNode, SandboxLocations
 from sandlot.cluster.scheduler import Scheduler
 from sandlot.cluster.storage import ClusterStorage
+from sandlot.cluster.surveys import ClusterSurveys
 from sandlot.model.errors import SaveFailed
 from sandlot.model.protocols.node import (
     Disk,
@@ -35,11 +36,12 @@ class ClusterLifecycle:
         scheduler: Scheduler,
         storage: ClusterStorage,
         pools: ClusterPools,
+        surveys: ClusterSurveys,
     ) -> None:
         self._locations, self._storage, self._scheduler = locations, storage, scheduler
         self.start, self.check_sizes = scheduler.start, scheduler.check_sizes
-        self.set_pool, self.reports = pools.set_pool, locations.reports
-        self.changed = asyncio.Event()
+        self.set_pool, self.survey = pools.set_pool, surveys.survey
+        self._surveys, self._changed = surveys, asyncio.Event()
 
     def _local(self, ref: SandboxRef, *, strict: bool = True) -> Lifecycle:
         return self._locations.service(ref, strict=strict).local.lifecycle
@@ -108,10 +110,15 @@ class ClusterLifecycle:
         return None
 
     async def wait_for_change(self) -> None:
-        await self.changed.wait()
-        self.changed.clear()
+        await self._changed.wait()
+        self._changed.clear()
+
+    def on_membership_change(self) -> None:
+        self._surveys.list_all_next()
+        self._changed.set()
 
     async def relay_changes(self, member: NodeClient) -> None:
+        self.on_membership_change()  # the node may have started anew
         while True:
-            self.changed.set()
             await member.service.local.lifecycle.wait_for_change()
+            self._changed.set()

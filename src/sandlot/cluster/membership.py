@@ -6,7 +6,7 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import TypeVar
 
 from sandlot.cluster import ray_api
@@ -80,7 +80,9 @@ class Membership:
             self._links.pop(ray_id).cancel()
             self._on_loss()
 
-    async def ask_all(self, ask: Callable[[NodeClient], Awaitable[T]]) -> dict[NodeClient, T]:
+    async def ask_all(
+        self, ask: Callable[[NodeClient], Awaitable[T]], among: Iterable[NodeClient] | None = None
+    ) -> dict[NodeClient, T]:
         """Leaves out the nodes that do not answer."""
         answers: dict[NodeClient, T] = {}
 
@@ -89,5 +91,5 @@ class Membership:
                 async with asyncio.timeout(_ANSWER_SECONDS):
                     answers[member] = await ask(member)
 
-        await asyncio.gather(*map(one, self.up))
+        await asyncio.gather(*map(one, self.up if among is None else among))
         return answers

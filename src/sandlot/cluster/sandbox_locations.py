@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from sandlot.cluster import ray_api
 from sandlot.cluster.link.client import Exchange, NodeUnreachable
@@ -15,7 +15,7 @@ from sandlot.cluster.node.service import NodeService
 from sandlot.cluster.node_client import NodeClient
 from sandlot.cluster.node_info import NotHere
 from sandlot.model.errors import SandboxEnded
-from sandlot.model.protocols.node import SandboxRef, SandboxReport
+from sandlot.model.protocols.node import SandboxRef
 
 _REMEMBERED_SECONDS = 120  # no node lists an ended sandbox whose disk it still keeps
 
@@ -36,14 +36,13 @@ class SandboxLocations:
         found = self._last_seen.get(ref) if ref else None
         return found[0] if found and not found[0].lost else None
 
-    async def reports(self) -> list[SandboxReport]:
-        answers = await self._membership.ask_all(lambda member: member.service.lifecycle.reports())
-        for member, reports in answers.items():
-            for report in reports:
-                self.note(report.ref, member)
+    def note_all(self, refs: Iterable[SandboxRef], member: NodeClient) -> None:
+        self._last_seen.update(dict.fromkeys(refs, (member, time.monotonic())))
+
+    def forget_old(self) -> None:
+        """Call it right after all that the nodes have has been noted."""
         since = time.monotonic() - _REMEMBERED_SECONDS
         self._last_seen = {ref: seen for ref, seen in self._last_seen.items() if seen[1] > since}
-        return [report for reports in answers.values() for report in reports]
 
     async def search(self, ref: SandboxRef, *, strict: bool) -> NodeClient | None:
         """Asks every node. If `strict`, raises while a silent node might still have the sandbox."""

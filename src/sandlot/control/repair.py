@@ -6,7 +6,7 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
 
 from sqlalchemy import Connection
@@ -33,8 +33,11 @@ from sandlot.store.sandboxes import SandboxRecord
 log = logging.getLogger(__name__)
 
 _INTERVAL_SECONDS = 5.0
-_DELETED_PER_ROUND = 200
+_DELETED_PER_ROUND, _STORED_AT_ONCE = 200, 50
+_SEEN = ["seen running"]  # a scope, or two servers would lock the same rows in different orders
 _UNWANTED_SECONDS = 3600  # longer than any save takes
+
+_Autosave = tuple[SandboxRecord, float | None, str | None]  # a newer save's time, and a new error
 
 
 class Repair:
@@ -64,6 +67,9 @@ class Repair:
             sweeps,
         )
         self._autosave_failing: set[SandboxRef] = set()  # each has had its event
+        self._missing: set[SandboxRef] = (
+            set()
+        )  # stored as running, on no node, and not yet repaired
 
     async def _unwanted_checkpoints(self) -> set[str]:
         def wanted(connection: Connection) -> set[str]:
@@ -107,53 +113,80 @@ class Repair:
                 log.exception("a round of repair failed")
 
     async def once(self) -> None:
-        # A request in flight can make the two disagree, so each suspect is rechecked under its lock.
-        began = time.time()
-        records = {record.ref: record for record in await self._db.read(sandboxes.awake)}
-        reports = {report.ref: report for report in await self._node.lifecycle.reports()}
-        suspects = [
-            ref for ref in records | reports if not _agree(records.get(ref), reports.get(ref))
-        ]
-        suspects += await self._db.read(
-            lambda c: sandboxes.past_retention(c, time.time(), _DELETED_PER_ROUND)
+        began, survey = time.time(), await self._node.lifecycle.survey()
+        reports = {report.ref: report for report in survey.reports}
+        records, suspects = await self._db.read(lambda c: self._compare(c, reports))
+        if (present := survey.present) is not None:
+            self._missing = await self._db.read(lambda c: sandboxes.running_except(c, present))
+        self._missing &= await self._repair_all([*suspects, *self._missing])
+        if seen := [ref.sandbox_id for ref in records.keys() & reports.keys()]:
+            await self._db.write(lambda c: usage.mark_running(c, began, seen), _SEEN, flush=False)
+        await self._store_autosaves(
+            [(r, reports[r.ref]) for r in records.values() if r.ref in reports]
         )
-        paused = [ref for ref, report in reports.items() if report.run_state == RunState.PAUSED]
-        if paused and not self._context.peers.alone:  # a node that was cut off may have old copies
-            suspects += set(paused) - await self._db.read(lambda c: sandboxes.paused(c, paused))
-        busy, unreachable = await self._lock.locked_ids() if suspects else set(), []
-        for ref in suspects:
-            if ref.sandbox_id not in busy and (held := await self._lock.try_lock(ref.sandbox_id)):
-                try:
-                    with held:
-                        await self._repair(ref, await self._lock.undo_interrupted(ref.sandbox_id))
-                except Unavailable as error:  # one unreachable node must not hold up the rest
-                    log.debug("sandbox %s will be looked at again: %s", ref.sandbox_id, error)
-                    unreachable.append(ref.sandbox_id)
-
-        if records:
-            mark = partial(usage.mark_running, at=began, but=unreachable)
-            await self._db.write(mark, ["usage"], flush=False)
-        for ref in records.keys() & reports.keys():
-            await self._store_autosave(records[ref], reports[ref])
-        self._autosave_failing = {ref for ref, report in reports.items() if report.save_error}
         await self._recorder.attach_abandoned()
         for sweep in self._snapshots.erase_abandoned, *self._sweeps:
             with contextlib.suppress(Outage):  # an outage of S3 must not hold up the other sweeps
                 await sweep()
 
-    async def _store_autosave(self, record: SandboxRecord, report: SandboxReport) -> None:
-        is_newer = record.persistent and report.saved_at != record.saved_at
-        saved_at = report.saved_at if is_newer else None
-        error = None if record.ref in self._autosave_failing else report.save_error
+    def _compare(
+        self,
+        connection: Connection,
+        reports: Mapping[SandboxRef, SandboxReport],
+    ) -> tuple[dict[SandboxRef, SandboxRecord], list[SandboxRef]]:
+        """Returns the records that it has read, and the sandboxes that may need repair."""
+        found = sandboxes.changing_or_among(connection, [ref.sandbox_id for ref in reports])
+        records = {record.ref: record for record in found}
+        suspects = [
+            ref
+            for ref in records.keys() | reports
+            if not _agree(records.get(ref), reports.get(ref))
+        ]
+        suspects += sandboxes.past_retention(connection, time.time(), _DELETED_PER_ROUND)
+        paused = [ref for ref, report in reports.items() if report.run_state == RunState.PAUSED]
+        if paused and not self._context.peers.alone:  # a node that was cut off may have old copies
+            suspects += set(paused) - sandboxes.paused(connection, paused)
+        return records, suspects
 
-        def write(connection: Connection) -> None:
-            if saved_at:
-                sandboxes.set_saved_at(connection, record.ref, saved_at)
-            if error:
-                events.append(connection, record, SYSTEM, "sandbox.autosave_failed", error=error)
+    async def _repair_all(self, suspects: Sequence[SandboxRef]) -> set[SandboxRef]:
+        """Returns those that were busy or out of reach.
 
-        if saved_at or error:
-            await self._db.write(write, [record.id], flush=False)
+        A request in flight can make a record and a report disagree, so each is rechecked under its lock.
+        """
+        busy, left = await self._lock.locked_ids() if suspects else set(), set()
+        for ref in dict.fromkeys(suspects):
+            if ref.sandbox_id in busy or not (held := await self._lock.try_lock(ref.sandbox_id)):
+                left.add(ref)
+                continue
+            try:
+                with held:
+                    await self._repair(ref, await self._lock.undo_interrupted(ref.sandbox_id))
+            except Unavailable as error:  # one unreachable node must not hold up the rest
+                log.debug("sandbox %s will be looked at again: %s", ref.sandbox_id, error)
+                left.add(ref)
+        return left
+
+    async def _store_autosaves(self, pairs: Sequence[tuple[SandboxRecord, SandboxReport]]) -> None:
+        def write(connection: Connection, changes: Sequence[_Autosave]) -> None:
+            for record, saved_at, error in changes:
+                if saved_at:
+                    sandboxes.set_saved_at(connection, record.ref, saved_at)
+                if error:
+                    events.append(
+                        connection, record, SYSTEM, "sandbox.autosave_failed", error=error
+                    )
+
+        changes: list[_Autosave] = []
+        for record, report in pairs:
+            is_newer = record.persistent and report.saved_at != record.saved_at
+            saved_at = report.saved_at if is_newer else None
+            error = None if record.ref in self._autosave_failing else report.save_error
+            changes += [(record, saved_at, error)] if saved_at or error else []
+        for start in range(0, len(changes), _STORED_AT_ONCE):
+            part = changes[start : start + _STORED_AT_ONCE]
+            scope = [record.id for record, *_ in part]
+            await self._db.write(partial(write, changes=part), scope, flush=False)
+        self._autosave_failing = {record.ref for record, report in pairs if report.save_error}
 
     async def _repair(self, ref: SandboxRef, record: SandboxRecord | None) -> None:
         report = await self._node.lifecycle.report(ref)

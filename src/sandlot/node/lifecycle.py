@@ -16,6 +16,7 @@ from sandlot.model.protocols.node import (
     RunState,
     SandboxRef,
     SandboxReport,
+    Survey,
     Termination,
 )
 from sandlot.model.sandboxes.sandbox import EndReason, Resources
@@ -176,6 +177,9 @@ class LocalLifecycle:
 
     async def reports(self) -> list[SandboxReport]:
         return [guest.report() for guest in self._guests.by_ref.values()]
+
+    async def survey(self) -> Survey:
+        return Survey(await self.reports(), set(self._guests.by_ref))
 
     async def report(self, ref: SandboxRef) -> SandboxReport | None:
         return guest.report() if (guest := self._guests.by_ref.get(ref)) else None

@@ -373,6 +373,21 @@ def awake(connection: Connection) -> list[SandboxRecord]:
     ]
 
 
+def changing_or_among(connection: Connection, ids: Sequence[str]) -> list[SandboxRecord]:
+    """Those in a transitional state, and the running ones among `ids`."""
+    states = [state for state in State if state not in (State.RUNNING, State.PAUSED, State.ENDED)]
+    rows = list(connection.execute(select(sandboxes).where(sandboxes.c.state.in_(states))))
+    for start in range(0, len(ids), _AT_ONCE):
+        named = select(sandboxes).where(sandboxes.c.id.in_(ids[start:][:_AT_ONCE]))
+        rows += [row for row in connection.execute(named) if row.state == State.RUNNING]
+    return [_record(row) for row in rows]
+
+
+def running_except(connection: Connection, present: set[SandboxRef]) -> set[SandboxRef]:
+    query = select(sandboxes.c.id, sandboxes.c.generation).where(sandboxes.c.state == State.RUNNING)
+    return {ref for row in connection.execute(query) if (ref := SandboxRef(*row)) not in present}
+
+
 def reachable(connection: Connection, limit: int) -> list[tuple[str, str]]:
     """Project and id of the newest running sandboxes, and then of the newest paused ones."""
     query = select(sandboxes.c.project_id, sandboxes.c.id).order_by(sandboxes.c.number.desc())

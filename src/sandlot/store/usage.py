@@ -16,7 +16,7 @@ from sandlot.store.sql.schema import api_keys, model_usage, usage
 
 _IS_OPEN = usage.c.ended_at.is_(None)
 _OF_SANDBOX = usage.c.sandbox_id == bindparam("which")
-_MOST_PARAMETERS = 30_000
+_AT_ONCE = 5000
 _INSERT = usage.insert()
 _PAYER = select(usage.c.key_id).where(_OF_SANDBOX).order_by(usage.c.number).limit(1)
 _CLOSE = (
@@ -47,9 +47,10 @@ def payer(connection: Connection, sandbox_id: str) -> str | None:
     return connection.execute(_PAYER, {"which": sandbox_id}).scalar()
 
 
-def mark_running(connection: Connection, at: float, but: Sequence[str]) -> None:
-    which = _IS_OPEN, usage.c.seen_at < at, usage.c.sandbox_id.not_in(but[:_MOST_PARAMETERS])
-    connection.execute(usage.update().where(*which), {"seen_at": at})
+def mark_running(connection: Connection, at: float, sandbox_ids: Sequence[str]) -> None:
+    for start in range(0, len(sandbox_ids), _AT_ONCE):
+        which = usage.c.sandbox_id.in_(sandbox_ids[start:][:_AT_ONCE]), usage.c.seen_at < at
+        connection.execute(usage.update().where(*which, _IS_OPEN), {"seen_at": at})
 
 
 def last_seen(connection: Connection, sandbox_id: str) -> float | None:
@@ -57,10 +58,21 @@ def last_seen(connection: Connection, sandbox_id: str) -> float | None:
     return connection.execute(query, {"which": sandbox_id}).scalar()
 
 
-def running(connection: Connection) -> list[tuple[str, str, str]]:
-    """Returns the project, key and id of each running sandbox."""
-    query = select(usage.c.project_id, usage.c.key_id, usage.c.sandbox_id).where(_IS_OPEN)
-    return [(row.project_id, row.key_id, row.sandbox_id) for row in connection.execute(query)]
+def capped_payers(connection: Connection, project_ids: Sequence[str]) -> list[tuple[str, str]]:
+    """Each project and key that pays for a running sandbox, in those projects or one with a capped key."""
+    capped = select(api_keys.c.project_id).where(api_keys.c.spending_cap.is_not(None)).distinct()
+    payers = select(usage.c.project_id, usage.c.key_id).where(_IS_OPEN).distinct()
+    return [
+        (row.project_id, row.key_id)
+        for project_id in {*project_ids, *connection.execute(capped).scalars()}
+        for row in connection.execute(payers.where(usage.c.project_id == project_id))
+    ]
+
+
+def paid_by(connection: Connection, project_id: str, key_id: str) -> list[str]:
+    """The ids of the running sandboxes."""
+    which = usage.c.project_id == project_id, usage.c.key_id == key_id, _IS_OPEN
+    return list(connection.execute(select(usage.c.sandbox_id).where(*which)).scalars())
 
 
 def add_tokens(connection: Connection, payer: Caller, sandbox_id: str, spent: TurnUsage) -> None:

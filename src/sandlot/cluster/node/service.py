@@ -10,6 +10,7 @@ from sandlot.cluster.node.autosaves import AutosaveUploads
 from sandlot.cluster.node.cache import NodeCache
 from sandlot.cluster.node.lifecycle import NodeLifecycle
 from sandlot.cluster.node.storage import NodeStorage
+from sandlot.cluster.node.surveys import NodeSurveys
 from sandlot.cluster.node_info import NodeProfile, NodeReport, NotHere
 from sandlot.model.errors import HostNotReady
 from sandlot.model.protocols.node import Node, SandboxRef
@@ -39,6 +40,7 @@ class NodeService:
     lifecycle: NodeLifecycle
     storage: NodeStorage
     cache: NodeCache
+    surveys: NodeSurveys
 
     def __init__(
         self, machine: Machine, cache: NodeCache, profile: NodeProfile, draining_file: Path
@@ -50,6 +52,7 @@ class NodeService:
         self.lifecycle = NodeLifecycle(
             node, cache, self.autosaves, profile, draining_file, machine.note_base
         )
+        self.surveys = NodeSurveys(self.lifecycle.reports)
 
     async def greet(self, version: int, authority: bytes, exposed: str | None) -> NodeProfile:
         """Its name and arguments never change, so that any two releases can compare versions."""

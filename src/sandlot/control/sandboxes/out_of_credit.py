@@ -19,16 +19,13 @@ from sandlot.store import projects, usage
 
 def _unpaid(connection: Connection) -> list[tuple[str, str]]:
     """Returns pairs of project and sandbox."""
-    payers: dict[tuple[str, str], list[str]] = {}
-    for project_id, key_id, sandbox_id in usage.running(connection):
-        payers.setdefault((project_id, key_id), []).append(sandbox_id)
-    found = []
-    for (project_id, key_id), ids in payers.items():
+    limits, found = projects.all_limits(connection), []
+    capped = [name for name, own in limits.items() if (own.credit, own.monthly_cap) != (None, None)]
+    for project_id, key_id in usage.capped_payers(connection, capped):
         try:
-            limits = projects.limits(connection, project_id)
-            quotas.check_credit(connection, project_id, limits, key_id)
+            quotas.check_credit(connection, project_id, limits[project_id], key_id)
         except OutOfCredit:
-            found += [(project_id, id) for id in ids]
+            found += [(project_id, id) for id in usage.paid_by(connection, project_id, key_id)]
     return found
 
 

@@ -89,6 +89,14 @@ class SandboxReport:
 
 
 @dataclass(frozen=True)
+class Survey:
+    """`reports` has every one that calls for action, and in turn the others."""
+
+    reports: list[SandboxReport]
+    present: set[SandboxRef] | None  # all sandboxes; None in most of a large cluster's surveys
+
+
+@dataclass(frozen=True)
 class RecoveredState:
     checkpoint: Checkpoint
     saved_at: float
@@ -262,7 +270,7 @@ class Lifecycle(Protocol):
     async def forget(self, ref: SandboxRef) -> None:
         """The termination is stored, so the node may stop reporting it, and delete the autosave."""
 
-    async def reports(self) -> list[SandboxReport]: ...
+    async def survey(self) -> Survey: ...
 
     async def report(self, ref: SandboxRef) -> SandboxReport | None: ...
 
