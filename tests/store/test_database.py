@@ -1,11 +1,14 @@
+import asyncio
+import threading
+
 import pytest
 import sqlalchemy
 from alembic import command, config
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from support.databases import in_database
+from support.databases import connect, in_database
 
-from sandlot import HostNotReady, Network
+from sandlot import HostNotReady, Network, Unavailable
 from sandlot.model.access.team import Limits
 from sandlot.model.records.events import EventQuery
 from sandlot.model.sandboxes.options import Options
@@ -32,6 +35,58 @@ def test_a_transaction_that_fails_changes_nothing(place):
     with pytest.raises(KeyError):
         in_database(place, fail)
     assert in_database(place, projects.all_limits) == {}
+
+
+def write_together(path, *writes):
+    """Queues pairs of work and `flush` while the database is busy. Returns what came of it."""
+
+    async def run():
+        await (database := connect(path)).open()
+        statements, all_queued = [], threading.Event()
+
+        def hold(connection):
+            all_queued.wait(60)
+            connection.connection.driver_connection.set_trace_callback(statements.append)
+
+        async def then_go():
+            all_queued.set()
+
+        queued = (database.write(work, flush=flush) for work, flush in writes)
+        await database.write(lambda _: None, flush=False)
+        outcomes = await asyncio.gather(
+            database.read(hold), *queued, then_go(), return_exceptions=True
+        )
+        await database.close()
+        return outcomes[1:-1], statements
+
+    return *asyncio.run(run()), list(in_database(path, projects.all_limits))
+
+
+def adding(name, then=lambda _: None):
+    return lambda c: (projects.put(c, name, Limits()), then(c), name)[-1]
+
+
+def test_writes_that_wait_share_one_flush_and_fail_one_by_one(tmp_path):
+    (first, failed, last), statements, stored = write_together(
+        tmp_path / "db",
+        (adding("a"), False),
+        (adding("b", then=lambda _: 1 / 0), False),
+        (adding("c"), True),
+    )
+    assert (first, type(failed), last, stored) == ("a", ZeroDivisionError, "c", ["a", "c"])
+    ours = statements[statements.index("PRAGMA synchronous = FULL") :]
+    assert ours.count("COMMIT") == ours.count("BEGIN IMMEDIATE") == 1
+
+
+def test_no_write_is_acknowledged_if_the_shared_transaction_fails(tmp_path):
+    def fill_the_disk(connection):
+        connection.exec_driver_sql("PRAGMA max_page_count = 1")
+        projects.put(connection, "x" * 1_000_000, Limits())
+
+    outcomes, _, stored = write_together(
+        tmp_path / "db", (adding("a"), True), (fill_the_disk, True), (adding("c"), True)
+    )
+    assert ([type(outcome) for outcome in outcomes], stored) == ([Unavailable] * 3, [])
 
 
 def test_a_database_from_a_newer_version_is_refused(place):
