@@ -1,5 +1,6 @@
 """The README's promises: no root, no Docker, no KVM, and examples that work."""
 
+import contextlib
 import json
 import os
 import re
@@ -8,6 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import docker
 import pytest
 from support import compromised_kernel
 from support.harness import (
@@ -37,7 +39,7 @@ def run(*argv, **options):
 
 
 def check_with_subordinate_ids(sandlot, server, become):
-    """They give the same user containers, and volumes to write to."""
+    """They give the same user containers, and volumes and binds to write to."""
     sandlot("volume", "create", "open")
     sandlot("volume", "put", "open", "in/job.sh", "given")
     write = "mkdir -m 700 $0; echo $0 > $0/own; sudo touch $0/roots; echo >> given; stat -c %U */* given"
@@ -65,6 +67,12 @@ def check_with_subordinate_ids(sandlot, server, become):
     assert (server.home.folder.parent / "got").read_text() == "container\n"
     sandlot("volume", "rm", "open")
     assert not list(server.home.node.glob("bin/*"))
+
+    logs = server.home.folder.with_name("logs")
+    with contextlib.closing(docker.DockerClient(f"unix://{server.home.docker_socket}")) as client:
+        assert client.info()["SecurityOptions"] == ["name=rootless"]
+        client.containers.run("base", "touch /logs/own", user="root", volumes=[f"{logs}:/logs"])
+    assert (logs / "own").stat().st_uid == UNUSED_UID
 
 
 @pytest.mark.timeout(FIRST_START_SECONDS)

@@ -79,7 +79,8 @@ async def info(request: Request) -> Reply:
             "Swarm": {"LocalNodeState": "inactive"},
             "LiveRestoreEnabled": True,
             "ExperimentalBuild": False,
-            "SecurityOptions": [],
+            # It tells clients that a container's root is the server's user in a bind.
+            "SecurityOptions": ["name=rootless"] if os.geteuid() else [],
         }
     )
 
