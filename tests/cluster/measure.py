@@ -9,16 +9,12 @@ import subprocess
 import sys
 import tempfile
 import time
-import timeit
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from support.harness import SANDLOT, children_of
 from support.local_cluster import Cluster
 
 from sandlot import Resources
-from sandlot.cluster.link import serialization
-from sandlot.model.protocols.node import SandboxRef, SandboxReport
 
 
 def cpu_ms(pids):
@@ -67,23 +63,6 @@ def cost(cluster, name, work, rounds):
     print(f"{name}:", ", ".join(f"{value:.1f} {key}" for key, value in each.items()), flush=True)
 
 
-def turn(cluster, name, work):
-    """How long it keeps every server from writing, by a thousand looks at the lock."""
-    held = "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND granted"
-    # In a subquery the view would be read only once.
-    body = f"$$ BEGIN RETURN ({held}); END $$"
-    cluster.query(f"CREATE OR REPLACE FUNCTION held() RETURNS bigint LANGUAGE plpgsql AS {body}")
-    looks = "SELECT held(), pg_sleep(0.01) FROM generate_series(1, 1000)"
-    with ThreadPoolExecutor(1) as beside:
-        seen, began, rounds = beside.submit(cluster.query, looks), time.monotonic(), 0
-        while not seen.done():
-            work()
-            rounds += 1
-    each = (time.monotonic() - began) / rounds
-    share = sum(row[0] for row in seen.result()) / 1000
-    print(f"{name}: holds the turn for {share * each * 1000:.1f} of its {each * 1000:.1f} ms")
-
-
 def memory_mib(cluster):
     total = 0
     for host in cluster.hosts:
@@ -114,31 +93,11 @@ def costs(cluster, rounds):
     cost(cluster, "the same, placed by Ray", lambda: life(Resources(memory_mib=512)), rounds)
     with server.client.sandboxes.create() as sandbox:
         cost(cluster, "a command", lambda: sandbox.run(["true"]), 10 * rounds)
-        turn(cluster, "a command", lambda: sandbox.run(["true"]))
-    turn(cluster, "create and kill", lambda: server.client.sandboxes.create().kill())
     cluster.until_whole()
     before, made = memory_mib(cluster), [server.client.sandboxes.create(wait=60) for _ in range(9)]
     cluster.until_whole()
     print(f"an idle sandbox: {(memory_mib(cluster) - before) / len(made):.0f} MiB")
-    print("a round of repair:", cluster.python(_REPAIR.format(cluster.database_url)))
-    packed = serialization.encode([SandboxReport(SandboxRef(made[0].id, 1), time.time())] * 1000)
-    took = min(
-        timeit.repeat(lambda: serialization.decode(packed), timer=time.process_time, number=1)
-    )
-    print(
-        f"and decoding a node's list: {took * 1000:.0f} µs, {len(packed) // 1000} bytes a sandbox"
-    )
 
-
-_REPAIR = """
-import time, sqlalchemy
-from sandlot.store import sandboxes
-with sqlalchemy.create_engine("{}".replace("postgresql:", "postgresql+psycopg:")).connect() as c:
-    c.exec_driver_sql("UPDATE sandboxes SET state = 'running'")  # and never committed
-    began = time.process_time()
-    count = sum(len(sandboxes.awake(c)) for _ in range(20))
-    print(f"{{(time.process_time() - began) / count * 1e6:.0f}} µs a sandbox to read its record")
-"""
 
 if __name__ == "__main__":
     with (
