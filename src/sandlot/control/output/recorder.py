@@ -35,6 +35,7 @@ _INLINE_BYTES = 32 * 1024
 # Past a burst, small batches are taken this far apart, so that chatter cannot flood the database.
 _PACE_SECONDS = 0.02
 _BURST_SECONDS = 1.0
+_REPLY_SECONDS = 0.001  # in which the result leaves for its caller, ahead of the cleaning up
 
 # Resolves to the command's result, or to None if the recording stopped before the command did.
 Recording = asyncio.Future[CommandInfo | None]
@@ -226,6 +227,7 @@ class Recorder:
         return end, result
 
     async def _release(self, sandbox: SandboxRecord, command: CommandRecord) -> None:
+        await asyncio.sleep(_REPLY_SECONDS)
         with contextlib.suppress(SandlotError):  # at worst, init keeps a few bytes too long
             await self._node.sandbox(sandbox.ref).release(command.id)
 
