@@ -14,7 +14,6 @@ import ssl
 from collections.abc import AsyncIterator
 from urllib.parse import urlsplit
 
-import httpx2
 from websockets.asyncio import client
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 
@@ -32,6 +31,8 @@ _OPEN_SECONDS = 300  # the sandbox may have to be restored first
 
 @functools.cache
 def _trusted() -> ssl.SSLContext:
+    import httpx2  # slow, and a local server needs no TLS
+
     return httpx2.create_ssl_context()  # the authorities that the SDK's other calls trust
 
 

@@ -1,30 +1,24 @@
-"""`sandlot ssh`, `sandlot ssh-config`, and `sandlot ssh-proxy`, which OpenSSH runs for both."""
+"""`sandlot ssh` and `sandlot ssh-config`."""
 
 from __future__ import annotations
 
-import asyncio
-import contextlib
 import os
 import shlex
 import shutil
 import subprocess
 import sys
-from pathlib import Path
-from urllib.parse import urlencode
 
 import click
 
-from sandlot.cli import show
 from sandlot.cli.subcommands.exec import IdThenCommand
-from sandlot.client import tunnels
+from sandlot.cli.subcommands.ssh_proxy import HOST_SUFFIX
 from sandlot.client.endpoint import ServerLocator
 from sandlot.client.sync.transport import Transport, segment
 from sandlot.home import Home
 from sandlot.model import codec
-from sandlot.model.errors import HostNotReady, InvalidRequest, SandlotError
+from sandlot.model.errors import HostNotReady, InvalidRequest
 from sandlot.model.sandboxes.tunnel import SshLogin
 
-_SUFFIX = ".sandlot"
 _OPTIONS = {
     # The API has authenticated both ends, and each connection has a new host key.
     "StrictHostKeyChecking": "no",
@@ -61,7 +55,7 @@ def ssh_command(sandbox_id: str, cmd: tuple[str, ...], user: str | None, tty: bo
     login = codec.load(SshLogin, Transport().call("GET", f"/sandboxes/{segment(sandbox_id)}/ssh"))
     options = {**_OPTIONS, "ProxyCommand": _proxy_command()}
     argv = [ssh, *(f"-o{name}={value}" for name, value in options.items()), *["-tt"] * tty]
-    argv += ["-l", user or login.user, "--", sandbox_id + _SUFFIX]
+    argv += ["-l", user or login.user, "--", sandbox_id + HOST_SUFFIX]
     if cmd:
         script = cmd[0] if len(cmd) == 1 else shlex.join(cmd)
         argv.append(f"cd {shlex.quote(login.workdir)} || exit\n{script}")
@@ -82,70 +76,6 @@ def ssh_config_command(key_file: str | None) -> None:
     server = ["--url", url] if url else ["--home", str(Home().folder)]
     proxy = _proxy_command(*server, *(["--key-file", key_file] if key_file else []))
     # A name can come from a git submodule, and must not end the quotes around it.
-    print(f'Host *{_SUFFIX} "!*\'*"')
+    print(f'Host *{HOST_SUFFIX} "!*\'*"')
     for name, value in {"User": "user", "ProxyCommand": proxy, **_OPTIONS}.items():
         print(f"    {name} {value}")
-
-
-class _StandardStreams:
-    def __init__(self) -> None:
-        if sys.platform == "linux":
-            import fcntl
-
-            for pipe in 0, 1:
-                with contextlib.suppress(OSError):  # a larger pipe gives fewer, larger messages
-                    fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, tunnels.READ_BYTES)
-
-    async def read(self) -> bytes:
-        return await asyncio.to_thread(os.read, 0, tunnels.READ_BYTES)
-
-    async def write(self, data: bytes) -> None:
-        def write_all() -> None:
-            sys.stdout.buffer.write(data)
-            sys.stdout.buffer.flush()
-
-        await asyncio.to_thread(write_all)
-
-    async def write_eof(self) -> None:
-        os.close(1)
-
-
-def _read_key(path: str) -> str:
-    try:
-        return Path(path).read_text("utf-8-sig")
-    except (OSError, UnicodeError) as error:
-        raise InvalidRequest(f"no key can be read from {path}: {error}") from None
-
-
-@click.command("ssh-proxy")
-@click.option("--url", help="The server, unless SANDLOT_URL is set.")
-@click.option("--home", help="The local server's home, unless SANDLOT_HOME is set.")
-@click.option("--key-file", help="A file with the API key for that server.")
-@click.argument("user")
-@click.argument("host")
-def ssh_proxy_command(
-    user: str, host: str, url: str | None, home: str | None, key_file: str | None
-) -> None:
-    """Carry an SSH connection on stdin and stdout. This is the ProxyCommand of `ssh-config`."""
-    if home:
-        os.environ.setdefault("SANDLOT_HOME", home)
-    if os.environ.get("SANDLOT_URL", url) not in (url, ""):
-        url = key_file = None  # a key goes only to the server that it is for
-    endpoint = ServerLocator(url, _read_key(key_file) if key_file else None).find()
-    path = (
-        f"/sandboxes/{segment(host.removesuffix(_SUFFIX))}/ssh/tunnel?{urlencode({'user': user})}"
-    )
-
-    async def carry() -> None:
-        code = 0
-        try:
-            async with tunnels.connect(endpoint, path) as tunnel:
-                await tunnels.relay(tunnel, _StandardStreams())
-        except SandlotError as error:
-            show.note(error.message, error.hint)
-            code = 1
-        except OSError:  # ssh has left
-            pass
-        os._exit(code)  # a usual exit would wait for the thread that reads stdin
-
-    asyncio.run(carry())
