@@ -7,7 +7,7 @@ import sqlite3
 import time
 
 import pytest
-from support.harness import eventually
+from support.harness import eventually, needs_writable_volumes
 from support.model_protocols import Reply
 from support.scripted_model import KEY, Refusal, call
 
@@ -53,10 +53,9 @@ def bearer(key):
     return {"Authorization": f"Bearer {key.key}"}
 
 
+@needs_writable_volumes
 def test_agents_work_side_by_side_on_a_volume(model_server, model):
     server = model_server
-    if server.client.status().rootless:
-        pytest.skip("a server without root offers volumes for reading alone")
     server.client.volumes.create("team")
     wait = "until [ -e /data/a ]; do sleep 0.1; done; cat /data/a; env"
     model.script("Read it", [call("bash", command=wait)], lambda a: a.results[-1].split()[0])

@@ -21,10 +21,10 @@ def volume(client):
 
 @pytest.fixture
 def writer(client, volume):
-    if client.status().rootless:
+    if not client.status().writable_volumes:
         with pytest.raises(HostNotReady, match="without root"):
             client.sandboxes.create(volumes={"/data": "team"})
-        pytest.skip("a server without root offers volumes for reading alone")
+        pytest.skip("writing to volumes takes root or subordinate ids")
     with client.sandboxes.create(volumes={"/data": "team"}) as sandbox:
         yield sandbox
 
@@ -64,7 +64,8 @@ def test_the_api_needs_no_sandbox(server, client, volume, tmp_path):
     assert 3 << 20 < volume.info().used_bytes < 4 << 20
     script = "cd /v/moved/here; wc -c < link; stat -Lc %U link"
     inside = server.cli("run", "--volume", "team:/v:ro", "--", "sh", "-c", script)
-    assert inside.stdout.split() == [str(3 << 20), "root" if client.status().rootless else "user"]
+    owner = "user" if client.status().writable_volumes else "root"  # with one id, it is root's
+    assert inside.stdout.split() == [str(3 << 20), owner]
     volume.files.remove("moved")
     with pytest.raises(FileNotFoundError):
         volume.files.stat("moved")

@@ -6,15 +6,13 @@ import signal
 import time
 
 import pytest
-from support.harness import Server, eventually
+from support.harness import Server, eventually, needs_writable_volumes
 from support.programs import count, start_counter
 
 import sandlot
 from sandlot import Limits, Resources
 
 pytestmark = pytest.mark.extended
-
-needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root's sandboxes write to volumes")
 
 
 @pytest.fixture(scope="module")
@@ -170,7 +168,7 @@ def test_damaged_memory_falls_back_to_the_disk(forgetful_server):
         assert "came back without its memory" in command.wait().message
 
 
-@needs_root
+@needs_writable_volumes
 @pytest.mark.parametrize("stop", ["server stop", "shutdown"])
 def test_memory_that_cannot_be_saved_does_not_cost_the_files(host, stop):
     host.client.volumes.create("data")
@@ -188,7 +186,7 @@ def test_memory_that_cannot_be_saved_does_not_cost_the_files(host, stop):
         assert sandbox.files.read_text("work") == "days of it"
 
 
-@needs_root
+@needs_writable_volumes
 def test_it_resumes_though_a_file_that_it_had_open_on_a_volume_is_gone(forgetful_server):
     volume = forgetful_server.client.volumes.create("data")
     with workspace(forgetful_server, volumes={"/data": "data"}) as sandbox:

@@ -141,7 +141,7 @@ def test_the_ports_of_our_own_sandboxes_do_not_answer_by_name(server):
         )
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="only root's sandboxes can write to volumes")
+@pytest.mark.skipif(os.geteuid() != 0, reason="without root, the isolated network has only one id")
 def test_volumes(clients):
     def program():
         volume = e2b.Volume.create("shared")
