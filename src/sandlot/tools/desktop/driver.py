@@ -48,6 +48,7 @@ _SHIFT = 0xFFE1
 _UNICODE = 0x01000000  # plus a code point, this is the keysym of a character beyond Latin-1
 _CORE_KEYBOARD, _LOCK_MASK = 0x100, 2
 _CLIENT_MESSAGE, _SUBSTRUCTURE_NOTIFY = 33, 1 << 19
+_GLOBAL_AUTO_REPEAT = 6
 _DRAG_STEPS = 10
 _BUTTON_DELAY_MS = 3
 _TICK = 0.01
@@ -113,6 +114,19 @@ class Display:
     def button(self, number: int, *states: bool) -> None:
         for is_down in states:  # Chromium sees no double click in two clicks of one timestamp
             self.xtest.XTestFakeButtonEvent(self.handle, number, is_down, c_ulong(_BUTTON_DELAY_MS))
+
+    @contextlib.contextmanager
+    def without_repeats(self) -> Iterator[None]:
+        """A busy X server may get to a key's release so late that the key has begun to repeat."""
+        state = (c_int * 16)()  # an XKeyboardState
+        self.x11.XGetKeyboardControl(self.handle, state)
+        self.x11.XAutoRepeatOff(self.handle)
+        try:
+            yield
+        finally:
+            if state[_GLOBAL_AUTO_REPEAT]:
+                self.x11.XAutoRepeatOn(self.handle)
+                self.sync()
 
     def chord(self, keycodes: list[int]) -> None:
         for is_down, codes in (True, keycodes), (False, keycodes[::-1]):
@@ -328,7 +342,8 @@ def main() -> None:
     else:
         # One input at a time, or two texts would be mixed.
         fcntl.flock(os.open(folder, os.O_RDONLY), fcntl.LOCK_EX)
-        _INPUTS[verb](display, **arguments)
+        with display.without_repeats():
+            _INPUTS[verb](display, **arguments)
         display.sync()
 
 
