@@ -1,6 +1,6 @@
 # Puts this folder's settings in place, as defaults that each user can override.
 channels=/etc/xdg/xfce4/xfconf/xfce-perchannel-xml
-cp xfwm4.xml xfce4-desktop.xml $channels
+cp xfwm4.xml xfce4-desktop.xml xfce4-keyboard-shortcuts.xml $channels
 cp panel.xml /etc/xdg/xfce4/panel/default.xml
 cp panel.xml $channels/xfce4-panel.xml
 cat XTerm >> /etc/X11/app-defaults/XTerm
