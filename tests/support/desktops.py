@@ -27,7 +27,7 @@ def wait_for_text(sandbox, expected, path="typed"):
             return ""
 
     eventually(lambda: read().count("\n") >= expected.count("\n"), PATIENCE)
-    assert read() == expected
+    assert (text := read()) == expected, text
 
 
 def vnc(server, sandbox, key=None, view_only=False):

@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 from support.console_browser import DESK, PHONE, Console
-from support.harness import eventually
+from support.desktops import wait_for_text
+from support.harness import eventually, needs_writable_volumes
 from support.scripted_model import call
 
 from sandlot import Limits, SandlotError
@@ -230,9 +231,33 @@ def test_the_agents_browser_shows_beside_its_conversation(console, client, serve
     look(console, "browser")
 
 
+@pytest.mark.slow
+@pytest.mark.timeout(3600)
+def test_the_agents_desktop_shows_beside_its_conversation(console, client, server, model, tidy):
+    sandbox, page = client.sandboxes.create("desktop", ttl=None), console.page
+    model.script(
+        "Take a note",
+        [call("computer", action="launch", text="xterm -maximized -e 'cat > typed'")],
+        [call("computer", action="type", text="By the agent\n")],
+        lambda asked: f"I saw {len(asked.pictures)} pictures.",
+    )
+    task = {"task": "Take a note", "sandbox_id": sandbox.id}
+    console.visit(f"agent?open={server.http.post('/v1/agents', json=task).json()['id']}")
+    expect(console.main).to_contain_text("I saw 2 pictures.", timeout=SLOW_MS)
+    live = page.get_by_role("complementary", name="Live view")
+    expect(live.get_by_role("status")).to_have_text("Watching.", timeout=SLOW_MS)
+    assert live.bounding_box()["y"] == page.get_by_role("article").bounding_box()["y"]
+    console.button("Take over").click()
+    console.shows("You have control.")
+    live.locator("canvas").click(), page.keyboard.type("By hand\n")
+    wait_for_text(sandbox, "By the agent\nBy hand\n")
+    look(console, "desktop")
+    console.check_accessible()
+    console.visit("sandboxes")  # before the sandbox's end cuts the view
+
+
+@needs_writable_volumes
 def test_two_agents_work_side_by_side_on_one_volume(console, client, model):
-    if client.status().rootless:
-        pytest.skip("a server without root offers volumes for reading alone")
     page = console.page
     model.script("Wait for it", [call("bash", command=WAIT)], REPLY)
     model.script("Answer it", [call("bash", command="echo 42 > /data/answer")], "Answered.")

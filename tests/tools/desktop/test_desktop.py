@@ -69,14 +69,22 @@ def test_a_terminal_gets_any_text_and_keys(sandbox):
     open_notepad(sandbox)
     desktop = sandbox.desktop
     desktop.press("CapsLock")
-    desktop.type(f"{ANY_TEXT}\r\n{MANY_CHARACTERS}\nwrong")
-    for key in "Control+U", "a", "A", "Shift+b", "+", "ü", "Space", "x", "Backspace", "Return":
+    desktop.type(f"{ANY_TEXT}\r\n{MANY_CHARACTERS}")
+    for key in "Control+J", "a", "A", "Shift+b", "+", "ü", "Space", "x", "Backspace", "Return":
         desktop.press(key)
     wait_for_text(sandbox, f"{ANY_TEXT}\n{MANY_CHARACTERS}\naAB+ü \n")
     logged = [event for event in sandbox.events() if event.type.startswith("desktop.")]
     assert [event.type for event in logged[:2]] == ["desktop.started", "desktop.launch"]
-    assert "wrong" not in str(logged) and "ü" not in str(logged)
+    assert "Привет" not in str(logged) and "ü" not in str(logged)
     assert sandbox.commands() == []
+
+
+def test_no_key_repeats_however_late_its_release(sandbox):
+    open_notepad(sandbox)
+    sandbox.run("xset r rate 1 250", check=True)  # after a millisecond
+    sandbox.desktop.type(text := "The Quick Brown Fox\n" * 200)
+    wait_for_text(sandbox, text)
+    assert "auto repeat:  on" in sandbox.run("xset q").stdout
 
 
 def test_a_browser_gets_the_pointer_and_any_text(sandbox):
@@ -143,14 +151,17 @@ def test_failures_name_their_cause_and_press_nothing(sandbox):
 def test_a_fork_has_the_open_window_and_each_gets_its_own_keys(sandbox, client, runtime):
     if not client.status().runtimes[runtime].memory_snapshots:
         pytest.skip(f"{runtime} cannot save memory")
-    open_notepad(sandbox)
-    sandbox.desktop.type("both, then ")
+    # The shell holds the unfinished line. A container's copy would lose one that the terminal holds.
+    notepad = """'stty -icanon; while read -r line; do echo "$line" >> typed; done'"""
+    sandbox.desktop.launch(f"xterm -maximized -e bash -c {notepad}", timeout=PATIENCE)
+    sandbox.desktop.type("ready\nboth, then ")
+    wait_for_text(sandbox, "ready\n")
     (child,) = sandbox.fork()
     with child:
         sandbox.pause()
         for each, text in (sandbox, "pärent\n"), (child, "chïld\n"):
             each.desktop.type(text)
-            wait_for_text(each, f"both, then {text}")
+            wait_for_text(each, f"ready\nboth, then {text}")
             assert png_size(each.desktop.screenshot()) == (1280, 800)
 
 
