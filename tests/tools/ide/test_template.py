@@ -143,7 +143,7 @@ class Editor:
 
 def test_a_person_edits_runs_and_debugs_in_the_browser(server, runtime):
     with (
-        server.client.sandboxes.create("ide", runtime=runtime) as sandbox,
+        server.client.sandboxes.create("ide", runtime=runtime, ttl=None) as sandbox,
         chromium() as browser,
         contextlib.closing(Console(browser, server)) as console,
     ):
@@ -162,6 +162,7 @@ def test_a_person_edits_runs_and_debugs_in_the_browser(server, runtime):
             page.keyboard.press("F9")
             page.keyboard.press("F12")
             editor.shows_tab("shapes.py")
+            page.locator(".view-line", has_text="return side").click()  # which follows the tab
             page.keyboard.press("Control+End")
             page.keyboard.type("# typed")
             eventually(lambda: "# typed" in sandbox.files.read_text("shapes.py"), 120)
@@ -182,9 +183,12 @@ def test_a_person_edits_runs_and_debugs_in_the_browser(server, runtime):
             editor.picture(f"end-{runtime}")
 
 
-def test_the_editor_follows_a_fork_and_a_pause_and_ends_with_its_key(forgetful_server):
+def test_the_editor_follows_a_fork_and_a_pause_and_ends_with_its_key(forgetful_server, runtime):
     server = forgetful_server
-    with server.client.sandboxes.create("ide", name="dev") as sandbox, chromium() as browser:
+    with (
+        server.client.sandboxes.create("ide", name="dev", runtime=runtime, ttl=None) as sandbox,
+        chromium() as browser,
+    ):
         sandbox.files.write("my app/first.txt", "")
         key = server.client.keys.create("editor", scopes=["read", "run"])
         env = {**server.env, "SANDLOT_URL": server.url, "SANDLOT_API_KEY": key.key}
@@ -199,8 +203,9 @@ def test_the_editor_follows_a_fork_and_a_pause_and_ends_with_its_key(forgetful_s
         with sandbox.fork()[0] as fork:
             fork.files.write("my app/second.txt", "")
             with browser.new_page() as other:
+                forked = Editor(other)
                 other.goto(fork.ide("my app").url)
-                Editor(other).open("second.txt")
+                forked.open("second.txt")
         sandbox.pause()
         page.reload()
         editor.open("first.txt")
