@@ -18,6 +18,9 @@ RUN npm install --global code-server@4.100.3 pyright@1.1.414 typescript@7.0.2 \
     && npm install --prefix extensions/sandlot-python vscode-languageclient@9 \
     && find /usr/local/lib/node_modules \( -name '*.map' -o -name '*.o' \) -type f -delete \
     && rm -r /tmp/npm
+# It gives up unless its second process has loaded within 10 s, which a busy machine does not manage.
+RUN cd /usr/local/lib/node_modules/code-server/out/node \
+    && sed -i 's/timeoutInterval = 10000;/timeoutInterval = 600000;/' wrapper.js && grep -q 600000 wrapper.js
 RUN pip install --no-cache-dir debugpy==1.8.22
 COPY images/builtin/ide-python /usr/local/lib/node_modules/code-server/lib/vscode/extensions/sandlot-python
 USER user

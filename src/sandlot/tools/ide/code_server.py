@@ -15,7 +15,7 @@ from sandlot.model.sandboxes.files import FileType
 from sandlot.model.sandboxes.preview import IDE_PORT, PreviewInfo, PreviewSpec
 from sandlot.model.tools.ide import IdeSpec
 
-_START_SECONDS = 120
+_START_SECONDS = 300  # on a very busy machine
 _NOT_FOUND = 127
 
 
