@@ -121,6 +121,14 @@ def test_the_manual_s_examples_run(server, monkeypatch):
         exec(textwrap.dedent(example), {})
 
 
+def test_the_editor_starts_though_its_second_process_is_slow_to_load(client):
+    with client.sandboxes.create("ide", env={"NODE_OPTIONS": "-r /workspace/slow.js"}) as sandbox:
+        delay = "require('child_process').execSync('sleep 11; touch /workspace/slept')"
+        sandbox.files.write("slow.js", f"if (process.env.CODE_SERVER_PARENT_PID) {delay}")
+        sandbox.ide()
+        assert sandbox.run("test -e slept").exit_code == 0
+
+
 class Editor:
     """Set SCREENSHOTS to a folder, to keep pictures of it."""
 
@@ -192,21 +200,25 @@ def test_the_editor_follows_a_fork_and_a_pause_and_ends_with_its_key(forgetful_s
         sandbox.files.write("my app/first.txt", "")
         key = server.client.keys.create("editor", scopes=["read", "run"])
         env = {**server.env, "SANDLOT_URL": server.url, "SANDLOT_API_KEY": key.key}
-        link = server.cli("ide", "dev", "my app", "--print", env=env, timeout=200).stdout.strip()
+        done = server.cli("ide", "dev", "my app", "--print", env=env, timeout=400)
+        assert done.returncode == 0, done.stderr
         editor = Editor(page := browser.new_page())
-        page.goto(link)
+        page.goto(link := done.stdout.strip())
         editor.open("first.txt")
         [preview] = sandbox.previews()
         headers = {"Host": preview.origin.partition("//")[2]}
         assert httpx2.get(server.url, headers=headers, trust_env=False).status_code == 401
 
-        with sandbox.fork()[0] as fork:
+        memory = runtime != "container"  # the editor watches single files, which CRIU cannot save
+        with sandbox.fork(memory=memory)[0] as fork:
             fork.files.write("my app/second.txt", "")
             with browser.new_page() as other:
                 forked = Editor(other)
                 other.goto(fork.ide("my app").url)
                 forked.open("second.txt")
-        sandbox.pause()
+        sandbox.pause(memory=memory)
+        if not memory:
+            sandbox.ide()
         page.reload()
         editor.open("first.txt")
 
