@@ -1,5 +1,7 @@
 """Opens windows on a desktop that write down what they are given."""
 
+import contextlib
+
 from support.harness import eventually
 from websockets.sync.client import connect
 
@@ -30,17 +32,18 @@ def wait_for_text(sandbox, expected, path="typed"):
     assert (text := read()) == expected, text
 
 
+@contextlib.contextmanager
 def vnc(server, sandbox, key=None, view_only=False):
     """A WebSocket to the desktop, past the handshake of VNC (RFC 6143)."""
     url = f"ws{server.url[4:]}/v1/sandboxes/{sandbox.id}/desktop/vnc?view_only={view_only}"
     headers = {"Authorization": f"Bearer {key or server.key}"}
-    socket = connect(url, additional_headers=headers, proxy=None, open_timeout=PATIENCE)
-    assert socket.recv(PATIENCE) == b"RFB 003.008\n"
-    for answer in b"RFB 003.008\n", b"\1", b"\1":  # the version, no password, and to share
-        socket.send(answer)
-        reply = socket.recv(PATIENCE)
-    assert reply.endswith(b"Sandlot")
-    return socket
+    with connect(url, additional_headers=headers, proxy=None, open_timeout=PATIENCE) as socket:
+        assert socket.recv(PATIENCE) == b"RFB 003.008\n"
+        for answer in b"RFB 003.008\n", b"\1", b"\1":  # the version, no password, and to share
+            socket.send(answer)
+            reply = socket.recv(PATIENCE)
+        assert reply.endswith(b"Sandlot")
+        yield socket
 
 
 def png_size(artifact):

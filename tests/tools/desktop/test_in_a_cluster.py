@@ -23,5 +23,6 @@ def test_either_server_drives_and_shows_a_desktop_on_a_node(shared_server, tmp_p
             there.desktop.type(ANY_TEXT + "\n")
             wait_for_text(sandbox, ANY_TEXT + "\n")
             assert png_size(there.desktop.screenshot()) == (1280, 800)
-            vnc(two, sandbox).close()
+            with vnc(two, sandbox):
+                pass
         cluster.check_clean()

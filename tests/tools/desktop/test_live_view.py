@@ -40,8 +40,8 @@ def type_over_vnc(socket, keysyms):
 
 
 def test_watching_starts_nothing_and_takes_no_input_and_taking_over_is_on_record(server, sandbox):
-    with pytest.raises(InvalidStatus) as refusal:
-        vnc(server, sandbox)
+    with pytest.raises(InvalidStatus) as refusal, vnc(server, sandbox):
+        pass
     assert b"no_desktop" in refusal.value.response.body
     open_notepad(sandbox)
     for view_only, key in (True, "w"), (False, "é"):
@@ -54,8 +54,8 @@ def test_watching_starts_nothing_and_takes_no_input_and_taking_over_is_on_record
 def test_it_needs_the_scope_run_and_ends_with_its_key(server, client, sandbox):
     sandbox.desktop.start()
     reader = client.keys.create("reader", scopes=["read", "manage"])
-    with pytest.raises(InvalidStatus, match="403"):
-        vnc(server, sandbox, reader.key, view_only=True)
+    with pytest.raises(InvalidStatus, match="403"), vnc(server, sandbox, reader.key, True):
+        pass
     runner = client.keys.create("runner", scopes=["read", "run"])
     with vnc(server, sandbox, runner.key) as socket:
         client.keys.revoke(runner.id)
