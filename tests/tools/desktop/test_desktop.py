@@ -117,6 +117,11 @@ def test_a_browser_gets_the_pointer_and_any_text(sandbox):
     assert sandbox.browser.goto("data:text/html,<title>Headless</title>").title == "Headless"
 
 
+def test_the_headless_browser_draws_though_no_desktop_runs(sandbox):
+    sandbox.browser.goto("data:text/html,Headless")
+    assert png_size(sandbox.browser.screenshot()) == (1280, 720)
+
+
 def test_first_calls_at_once_share_one_desktop_and_texts_stay_whole(sandbox):
     with ThreadPoolExecutor(3) as threads:
         shots = threads.map(lambda _: sandbox.desktop.screenshot(), range(3))

@@ -31,6 +31,9 @@ if command -v certutil > /dev/null && mkdir -p .pki/nssdb; then
     certutil -d sql:.pki/nssdb -N --empty-password && certutil -d sql:.pki/nssdb -B -i .pki/batch
 fi > /dev/null 2>&1
 
+# Though headless, it would try to draw through that display, and never finish a frame without one.
+unset DISPLAY
+
 mkfifo requests replies || exit
 exec 3<> requests
 printf '%s\0' "$request" >&3

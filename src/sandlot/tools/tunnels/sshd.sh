@@ -19,9 +19,13 @@ fi
 ssh-keygen -q -t ed25519 -N '' -f "$folder/key" < /dev/null
 
 # sshd clears the environment. Commands start at home, since rsync, Mutagen and editors rely on that.
+# Programs that copy files get pipes of 1 MiB (1031 is F_SETPIPE_SZ), and so take fewer turns with sshd.
 (umask 077; printf '%s\n' "$variables" '
 folder=$SANDLOT_WORKDIR command=${SSH_ORIGINAL_COMMAND-}
 unset SANDLOT_WORKDIR SSH_ORIGINAL_COMMAND
+case $command in rsync\ * | scp\ * | */sftp-server*)
+    perl -e "fcntl STDIN, 1031, 1 << 20; fcntl STDOUT, 1031, 1 << 20" 2> /dev/null
+esac
 [ -z "$command" ] || exec "$SHELL" -c "$command"
 [ ! -t 0 ] || cd "$folder"
 exec "$SHELL" -l' > "$folder/session")
@@ -43,4 +47,6 @@ printf '%s\n' "$service" "HostKey $folder/key" "ForceCommand exec /bin/sh $folde
     'PubkeyAuthentication no' 'KbdInteractiveAuthentication no' 'KexAlgorithms -sntrup*' \
     'ClientAliveInterval 10' 'ClientAliveCountMax 6' 'MaxSessions 100' 'StreamLocalBindUnlink yes' \
     'AcceptEnv COLORTERM GIT_PROTOCOL' 'PrintMotd no' 'PrintLastLog no' 'LogLevel ERROR' > "$folder/config"
+# Without this, glibc maps and unmaps sshd's buffers all through a transfer.
+export GLIBC_TUNABLES=glibc.malloc.mmap_threshold=16777216:glibc.malloc.trim_threshold=33554432
 "$sshd" -i -e -f "$folder/config" -o "AllowUsers $1"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 import re
 import time
@@ -21,6 +22,7 @@ _SSHD = (resources.files(__package__) / "sshd.sh").read_text()
 _NOT_FOUND = 127
 _ACCOUNT = re.compile(r"\w[\w.-]*", re.ASCII)  # nothing that sshd would take for a pattern
 _LOG_EVERY_SECONDS = 60  # a browser opens many connections, which must not flood the event log
+_BULK_BYTES, _BULK_DELAY_SECONDS = 64 << 10, 0.01
 
 
 class _SshStream:
@@ -28,9 +30,18 @@ class _SshStream:
 
     def __init__(self, sshd: ProgramStream) -> None:
         self._sshd, self._has_greeted = sshd, False
-        self.write, self.write_eof = sshd.write, sshd.write_eof
+        self.write_eof = sshd.write_eof
+        self._written_since_read = 0
+
+    async def write(self, data: bytes) -> None:
+        self._written_since_read += len(data)
+        await self._sshd.write(data)
 
     async def read(self) -> bytes:
+        # sshd lets the client send more in steps of 96 KiB. Gathering them saves most round trips.
+        if self._written_since_read >= _BULK_BYTES:
+            await asyncio.sleep(_BULK_DELAY_SECONDS)
+        self._written_since_read = 0
         if data := await self._sshd.read():
             self._has_greeted = True
         elif self._sshd.exit_code == _NOT_FOUND:
