@@ -14,6 +14,12 @@ import.meta.hot.accept();
 """
 
 
+def start_vite(sandbox, command):
+    """Vite listens for a moment to try the port, which `wait_for_port` may take for its start."""
+    sandbox.start(command)
+    sandbox.run("curl -s --retry 120 --retry-delay 1 --retry-all-errors localhost:5173", check=True)
+
+
 @pytest.fixture
 def page():
     with chromium() as browser:
@@ -44,8 +50,7 @@ def test_vite_reloads_a_module_without_reloading_the_page(client, page):
         sandbox.run("npm install --no-audit --no-fund vite@8", check=True)
         sandbox.files.write("index.html", '<h1></h1><script type="module" src="/main.js"></script>')
         sandbox.files.write("main.js", MODULE % "before")
-        sandbox.start("node_modules/.bin/vite")
-        sandbox.wait_for_port(5173, 120)
+        start_vite(sandbox, "node_modules/.bin/vite")
         with page.expect_console_message(
             lambda said: "connected" in said.text, timeout=PATIENCE_MS
         ):
@@ -61,8 +66,7 @@ def test_vite_reloads_a_module_without_reloading_the_page(client, page):
 def test_an_app_that_vite_scaffolds_today_reloads_hot(client, page):
     with client.sandboxes.create(network=Network(["@npm"]), resources=Resources(cpus=2)) as sandbox:
         sandbox.run("npm create -y vite@latest . -- --template react && npm install", check=True)
-        sandbox.start("npm run dev")
-        sandbox.wait_for_port(5173, 120)
+        start_vite(sandbox, "npm run dev")
         page.goto(sandbox.preview(5173).url, timeout=300_000)
         expect(page.locator("h1")).to_be_visible(timeout=300_000)
         page.evaluate("window.kept = true")
