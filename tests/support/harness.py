@@ -323,6 +323,8 @@ class Server:
             found += [
                 f"cgroup {child}" for child in folder.glob("*/") if child.name not in all_slots
             ]
+            reserved = folder.parent.glob(f"{folder.name}-reserved-*")
+            found += [f"cgroup {r}" for r in reserved if not r.name.endswith((*all_slots,))]
         found += [f"file {name}" for name in self.stray_files()]
         warm = self._warm_checkpoints()
         return [leak for leak in found if not any(id in leak for id in warm)]

@@ -164,12 +164,20 @@ def report_skipped(selection: Selection) -> None:
         show.note(show.plain(f"not copied from {selection.path}, {reason}: {shown}{more}{remedy}"))
 
 
-def sizes(command: F) -> F:
+def sizes(command: F, *, with_defaults: bool = True) -> F:
     return combine(
         *(
-            click.option(f"--{name.replace('_', '-')}", type=int, help=f"[default: {size}]")
+            click.option(
+                f"--{name.replace('_', '-')}", type=int, help=f"[default: {size}]" * with_defaults
+            )
             for name, size in vars(_DEFAULT).items()
-        )
+            if name != "reserved"
+        ),
+        click.option(
+            "--reserved/--no-reserved",
+            default=None,
+            help="Let no other sandbox take its CPUs and memory.",
+        ),
     )(command)
 
 

@@ -128,6 +128,7 @@ async def has_served(node_id: str) -> bool:
 
 
 def _new_group(resources: Resources, overcommit: float, among: str, name: str = "") -> Any:
+    overcommit = min(overcommit, 1) if resources.reserved else overcommit
     bundle = {
         RESOURCE: 1,
         "CPU": max(_LEAST_CPU, resources.cpus / overcommit // _LEAST_CPU * _LEAST_CPU),

@@ -30,7 +30,7 @@ _ROUND_SECONDS = 10.0
 def _is_too_large(resources: Resources, member: NodeClient) -> bool:
     has = member.profile
     return (
-        resources.cpus > has.cpus
+        resources.cpus > has.cpus - resources.reserved  # one CPU is never reserved
         or resources.memory_mib > has.memory_mib
         or resources.gpus > max(has.runtimes.values(), default=0)
     )
@@ -82,7 +82,7 @@ class Scheduler:
 
     async def any_node_for(self, placement: Placement) -> NodeClient:
         """Picks a node for reading a checkpoint, which reserves no room."""
-        sizes = dataclasses.replace(placement.resources, gpus=0)
+        sizes = dataclasses.replace(placement.resources.sizes, gpus=0)
         needs = await self._needs(dataclasses.replace(placement, resources=sizes))
         fitting = [*needs.preferred, *filter(needs.fits, self._membership.up)]
         if member := needs.pinned or next(iter(fitting), None):
@@ -150,6 +150,7 @@ class Scheduler:
         if (up := self._membership.up) and all(_is_too_large(resources, member) for member in up):
             raise InvalidRequest(
                 f"no node has {resources.cpus} cpus and {resources.memory_mib} MiB"
+                + " to reserve" * resources.reserved
                 + f" and {resources.gpus} GPUs" * bool(resources.gpus)
             )
 

@@ -82,6 +82,8 @@ def saves_memory(context: Context, name: str, resources: Resources) -> bool:
 
 
 def resize_keeps_processes(context: Context, sandbox: SandboxRecord, wanted: Resources) -> bool:
+    if sandbox.resources.sizes == wanted.sizes:
+        return True
     status = context.runtimes.get(sandbox.runtime)
     return bool(status and status.resizes_memory) and sandbox.resources.can_keep_processes(wanted)
 

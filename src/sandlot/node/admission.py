@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from sandlot.model.errors import InvalidRequest, NoCapacity
+from sandlot.model.errors import InvalidRequest, NoCapacity, Unsupported
 from sandlot.model.sandboxes.sandbox import MIB, Resources
 from sandlot.system import linux
 
@@ -40,7 +40,8 @@ class Admission:
         self._memory_mib = linux.meminfo_bytes("MemTotal") // MIB
         self._cpus = len(os.sched_getaffinity(0))
         self._count = 0
-        self._promised_mib = self._promised_cpus = self._taken_gpus = 0
+        self._promised_mib = self._promised_cpus = self._taken_gpus = self._reserved_cpus = 0
+        self.cannot_reserve: str | None = None  # why
         self._queue: list[asyncio.Event] = []
 
     def host_shortage(self) -> str | None:
@@ -54,15 +55,26 @@ class Admission:
         spare_mib = max(2 * self._capacity.min_free_memory_mib, self._memory_mib // 10)
         return linux.meminfo_bytes("MemAvailable") < spare_mib * MIB
 
+    @property
+    def _reservable_cpus(self) -> int:
+        return self._cpus - 1  # or the keeper could not enforce limits in time
+
+    def _factor(self, resources: Resources) -> float:
+        """What is reserved cannot be promised again, so it counts `overcommit` times."""
+        return max(1.0, self._capacity.overcommit) if resources.reserved else 1.0
+
     def _shortage(self, resources: Resources) -> str | None:
         if self._count >= self._capacity.max_sandboxes:
             return f"it already runs {self._count} sandboxes (max_sandboxes)"
+        factor = self._factor(resources)
         ceiling = int(self._memory_mib * self._capacity.overcommit)
-        if self._promised_mib + resources.memory_mib > ceiling:
+        if self._promised_mib + int(factor * resources.memory_mib) > ceiling:
             return f"its sandboxes have {self._promised_mib} of the {ceiling} MiB it may promise (overcommit)"
         cpus = int(self._cpus * self._capacity.overcommit)
-        if self._capacity.counts_cpus and self._promised_cpus + resources.cpus > cpus:
+        if self._capacity.counts_cpus and self._promised_cpus + int(factor * resources.cpus) > cpus:
             return f"its sandboxes have {self._promised_cpus} of the {cpus} CPUs it may promise (overcommit)"
+        if resources.reserved and self._reserved_cpus + resources.cpus > self._reservable_cpus:
+            return f"{self._reserved_cpus} of the {self._reservable_cpus} CPUs that it can reserve are taken"
         if self._taken_gpus + resources.gpus > self._capacity.gpus and resources.gpus:
             return f"its sandboxes have {self._taken_gpus} of its {self._capacity.gpus} GPUs"
         return self.host_shortage()
@@ -70,6 +82,14 @@ class Admission:
     def check_sizes(self, resources: Resources) -> None:
         if resources.cpus > self._cpus:
             raise InvalidRequest(f"cpus is {resources.cpus}, and this machine has {self._cpus}")
+        if resources.reserved and self.cannot_reserve:
+            message = f"this machine cannot reserve CPUs: {self.cannot_reserve}"
+            raise Unsupported(message, "sandlot doctor")
+        if resources.reserved and resources.cpus > self._reservable_cpus:
+            raise InvalidRequest(
+                f"cpus is {resources.cpus}, and this machine can reserve {self._reservable_cpus}: "
+                "one always stays for the server"
+            )
         if resources.gpus > self._capacity.gpus:
             raise InvalidRequest(
                 f"gpus is {resources.gpus}, and this machine has {self._capacity.gpus}"
@@ -103,17 +123,19 @@ class Admission:
 
     def count(self, resources: Resources) -> None:
         """Counts a sandbox without asking whether there is room."""
-        self._count += 1
-        self._promised_mib += resources.memory_mib
-        self._promised_cpus += resources.cpus
-        self._taken_gpus += resources.gpus
+        self._add(resources, 1)
 
     def leave(self, resources: Resources) -> None:
-        self._count -= 1
-        self._promised_mib -= resources.memory_mib
-        self._promised_cpus -= resources.cpus
-        self._taken_gpus -= resources.gpus
+        self._add(resources, -1)
         self._wake_next()
+
+    def _add(self, resources: Resources, sign: int) -> None:
+        factor = self._factor(resources)
+        self._count += sign
+        self._promised_mib += sign * int(factor * resources.memory_mib)
+        self._promised_cpus += sign * int(factor * resources.cpus)
+        self._reserved_cpus += sign * resources.cpus * resources.reserved
+        self._taken_gpus += sign * resources.gpus
 
     def _wake_next(self) -> None:
         if self._queue:

@@ -146,7 +146,7 @@ class LocalLifecycle:
     async def open_saved_disk(self, placement: Placement) -> AsyncIterator[DiskDiff]:
         if shortage := self._guests.admission.host_shortage():
             raise NoCapacity(f"this machine has no room: {shortage}")
-        sizes = dataclasses.replace(placement.resources, gpus=0)
+        sizes = dataclasses.replace(placement.resources.sizes, gpus=0)
         guest = await self._launcher.launch(dataclasses.replace(placement, resources=sizes))
         try:
             if (await guest.link.call(Op.RETIRE)).error:

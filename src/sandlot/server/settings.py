@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 import pydantic
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
 
+from sandlot.model import codec
 from sandlot.model.agent import ModelChoice, ModelPrice
 from sandlot.model.checks import MAX_SECONDS
 from sandlot.model.errors import InvalidRequest, InvalidSetting
@@ -131,10 +132,10 @@ class Settings(BaseModel):
     @field_validator("docker_resources")
     @classmethod
     def _check_sizes(cls, value: dict[str, int]) -> dict[str, int]:
-        if value.keys() - (known := vars(Resources()).keys()):
-            raise ValueError(f"the sizes are: {', '.join(known)}")
+        if value.keys() - (known := vars(Resources()).keys() - {"reserved"}):
+            raise ValueError(f"the sizes are: {', '.join(sorted(known))}")
         try:
-            Resources(**value)
+            codec.load(Resources, value)
         except InvalidRequest as error:
             raise ValueError(str(error)) from None
         return value

@@ -127,7 +127,7 @@ class SandboxRecord:
     @property
     def saved_service(self) -> str | None:
         """The id of the template's checkpoint with its start command running, if it fits this sandbox."""
-        service, fits = self.template.service, self.resources == self.template.resources
+        service, fits = self.template.service, self.resources.sizes == self.template.resources.sizes
         usable = fits and not self.spec.volumes and not self.options.has_mounts
         return service.saved.id if service and service.saved and usable else None
 
@@ -160,7 +160,7 @@ class SandboxRecord:
 
     def bare_placement(self, checkpoint_id: str) -> Placement:
         """For a copy whose disk is only read: it has no mounts and no GPU, and nothing of it lasts."""
-        sizes = dataclasses.replace(self.resources, gpus=0)
+        sizes = dataclasses.replace(self.resources.sizes, gpus=0)
         return Placement(
             self.template, sizes, None, checkpoint_id=checkpoint_id, runtime=self.runtime
         )

@@ -16,6 +16,7 @@ ACCOUNTING = "cpuacct"  # on v1, CPU time may be counted in a hierarchy of its o
 UNIFIED = "unified"  # stands for the hierarchy of v2, where that is mounted beside those of v1
 _OWN_LEAF = "sandlot-self"
 _PERIOD_US = 100_000
+_RESERVED = "-reserved-"
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,8 @@ def _remove(folder: Path, *, itself: bool = True) -> None:
 
 def clear(delegation: Delegation, *, and_folders: bool = False) -> None:
     for folder in set(delegation.folders.values()):
+        for reserved in Path(folder).parent.glob(f"{Path(folder).name}{_RESERVED}*"):
+            _remove(reserved)
         _remove(Path(folder), itself=and_folders)
 
 
@@ -111,9 +114,11 @@ def move(pid: int, folder: Path) -> None:
 
 
 class Cgroup:
-    def __init__(self, delegation: Delegation, name: str) -> None:
-        self._v2 = delegation.version == 2
-        self.folders = {c: Path(folder, name) for c, folder in delegation.folders.items()}
+    def __init__(self, delegation: Delegation, name: str, *, reserved: bool = False) -> None:
+        self._v2, self._reserved = delegation.version == 2, reserved
+        # A weight counts only among siblings, so a reserved one lies beside the folders of all runtimes.
+        joint = _RESERVED if reserved else "/"
+        self.folders = {c: Path(folder + joint + name) for c, folder in delegation.folders.items()}
 
     def create(self, *, memory_bytes: int, tasks: int) -> None:
         for folder in self.folders.values():
@@ -126,12 +131,23 @@ class Cgroup:
 
     def set_cpus(self, cpus: int | None) -> None:
         quota = cpus and cpus * _PERIOD_US
+        if self._reserved:  # the highest weight, but only while a quota bounds it
+            file, usual, most = (
+                ("cpu.weight", 100, 10_000) if self._v2 else ("cpu.shares", 1024, 1 << 18)
+            )
+            self._set("cpu", file, most if quota else usual)
         if self._v2:
             self._set("cpu", "cpu.max", f"{quota or 'max'} {_PERIOD_US}")
         else:
             # v1 refuses a quota above the parent's. The parent's quota then applies.
             with contextlib.suppress(OSError):
                 self._set("cpu", "cpu.cfs_quota_us", quota or -1)
+
+    def rank_for_oom(self) -> None:
+        """When the host runs out of memory, Linux kills in the unreserved sandboxes before anywhere else."""
+        for pid in members(self.folders["cpu"]) if "cpu" in self.folders else ():
+            with contextlib.suppress(OSError):
+                Path(f"/proc/{pid}/oom_score_adj").write_text("0" if self._reserved else "1000")
 
     def set_memory_limit(self, memory_bytes: int) -> None:
         """v1 refuses a limit below the current usage. The previous limit then stays."""

@@ -13,6 +13,7 @@ from sandlot.client.endpoint import require_linux
 
 PARTS = (
     *("starts", "crowds", "commands", "saved", "transfers", "network", "idle", "scale", "work"),
+    "reserved",
     *("templates", "code", "edits", "search", "browser", "desktop", "ssh", "docker"),
 )
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import Any
@@ -15,7 +16,7 @@ from sandlot.client.sync.client import Client
 from sandlot.client.sync.sandboxes import Sandbox
 from sandlot.client.sync.transport import Transport
 from sandlot.model import codec
-from sandlot.model.sandboxes.sandbox import MIB, Resources, SandboxInfo, State
+from sandlot.model.sandboxes.sandbox import MIB, SandboxInfo, State
 
 
 def for_each(sandbox_ids: Sequence[str], action: Callable[[Sandbox], object]) -> int:
@@ -122,10 +123,8 @@ def update_command(
 
 @click.command("resize")
 @click.argument("sandbox_id", metavar="ID")
-@options.combine(
-    *(click.option(f"--{name.replace('_', '-')}", type=int) for name in vars(Resources()))
-)
-def resize_command(sandbox_id: str, **sizes: int | None) -> None:
+@functools.partial(options.sizes, with_defaults=False)
+def resize_command(sandbox_id: str, **sizes: Any) -> None:
     """Change the sizes that are given. Files stay, and processes stay if only the memory changes."""
     if not (values := {name: size for name, size in sizes.items() if size is not None}):
         raise click.UsageError("give at least one size")

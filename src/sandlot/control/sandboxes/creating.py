@@ -45,6 +45,8 @@ def _with_defaults(spec: SandboxSpec, origin: Template | SnapshotRecord) -> Sand
         return dataclasses.replace(spec, template=origin.name, resources=resources)
     fixed: dict[str, Any] = {"template": origin.template.name, "resources": origin.resources}
     fixed.update(image=origin.spec.image, volumes=origin.spec.volumes)
+    if spec.resources and spec.resources.sizes == origin.resources.sizes:
+        fixed["resources"] = spec.resources
     for name, value in fixed.items():
         if getattr(spec, name) not in (None, {}, value):
             raise InvalidRequest(f"the snapshot fixes {name} at {value}", f"leave out {name}")

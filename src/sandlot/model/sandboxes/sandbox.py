@@ -10,7 +10,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Literal
 
-from sandlot.model.checks import Strict, check_env, check_int, check_seconds, check_text
+from sandlot.model.checks import Strict, check_env, check_flag, check_int, check_seconds, check_text
 from sandlot.model.errors import InvalidRequest, SandboxEnded, SandboxPaused, TooLarge
 from sandlot.model.network.policy import Network
 from sandlot.model.network.secret import check_names
@@ -82,13 +82,17 @@ def paused_error(sandbox_id: str) -> SandboxPaused:
 
 @dataclass(frozen=True)
 class Resources(Strict):
-    """A sandbox's sizes. All but `gpus` are ceilings, not reservations. `processes` counts threads too."""
+    """A sandbox's sizes. `processes` counts threads too.
+
+    They are ceilings. With `reserved`, no other sandbox can take its CPUs and its memory.
+    """
 
     cpus: int = 1
     memory_mib: int = 1024
     disk_mib: int = 4096
     processes: int = 512
     gpus: int = 0
+    reserved: bool = False
 
     def __post_init__(self) -> None:
         check_int("cpus", self.cpus, 1, 1024)
@@ -96,10 +100,16 @@ class Resources(Strict):
         check_int("disk_mib", self.disk_mib, 16, 1 << 26)
         check_int("processes", self.processes, 16, 32768)
         check_int("gpus", self.gpus, 0, 64)
+        check_flag("reserved", self.reserved)
+
+    @property
+    def sizes(self) -> Resources:
+        """What the sandbox itself sees, and its saved memory depends on."""
+        return dataclasses.replace(self, reserved=False)
 
     def can_keep_processes(self, other: Resources) -> bool:
         """Saved memory can be restored only if no size but `memory_mib` has changed."""
-        return dataclasses.replace(self, memory_mib=other.memory_mib) == other
+        return dataclasses.replace(self, memory_mib=other.memory_mib).sizes == other.sizes
 
 
 @dataclass(frozen=True)

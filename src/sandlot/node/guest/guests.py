@@ -99,6 +99,13 @@ class Guests:
             shares_ids = hello.get("has_all_ids", False) and subordinate_ids.are_entered()
             self.writable_volumes = not self.rootless or shares_ids
             self.cgroups = codec.load(Delegation, hello["cgroups"])
+            self.admission.cannot_reserve = (
+                "the keeper is of an earlier release, until `sandlot server stop` ends it"
+                if not keeper.is_current
+                else None
+                if "cpu" in self.cgroups.folders
+                else "it has no cgroup for the CPU"
+            )
         if not keeper.is_current:
             log.warning("nothing is autosaved until `sandlot server stop` has ended the old keeper")
         for slot in hello["slots"]:

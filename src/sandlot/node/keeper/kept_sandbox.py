@@ -101,6 +101,7 @@ class KeptSandbox:
         """Only after a boot or a restore, since those are not the user's work."""
         if not self.plan.standby:
             self.host.cgroup.set_cpus(self.plan.resources.cpus)
+            self.host.cgroup.rank_for_oom()
         if self.plan.checkpoint:
             await self._memory.end_saving(self.instance.overhead_bytes())
 

@@ -263,7 +263,7 @@ class Keeper:
 
     async def op_boot(self, plan: Any) -> str:
         boot_plan, name, asker = codec.load(BootPlan, plan), new_id("s"), self._server
-        cgroup = cgroups.Cgroup(self._delegation, name)
+        cgroup = cgroups.Cgroup(self._delegation, name, reserved=boot_plan.resources.reserved)
         cpus = self._choose_cpus(boot_plan.resources.cpus)
         host = HostShare(
             self._folder / "slots" / name, cgroup, cpus, self._runtime, rootless=self._rootless

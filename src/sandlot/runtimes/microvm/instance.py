@@ -65,7 +65,7 @@ class Machine:
     async def boot_from(self, folder: Path) -> None:
         saved = checkpoint.read(folder)
         self._accelerator.check_fits(saved.accelerator)
-        if saved.resources != self._plan.resources:
+        if saved.resources.sizes != self._plan.resources.sizes:
             raise HostNotReady("it was saved with other sizes")
         if saved.root_checksum != self._root.checksum:
             raise HostNotReady("its template's files are not those that it was saved with")

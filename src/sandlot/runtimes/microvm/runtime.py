@@ -152,9 +152,8 @@ def _name_of_boot(plan: BootPlan, runs_on: Accelerator, root_checksum: str) -> s
     argv = options.machine(INSTALLED, plan.resources, rough, [])
     argv += options.to_boot(INSTALLED, plan.resources, rough)
     host = plan.runtime, plan.tools, sorted(accelerator.cpu_flags()), images.boot_script()
-    return hashlib.sha256(repr((argv, host, root_checksum, plan.resources)).encode()).hexdigest()[
-        :32
-    ]
+    recipe = repr((argv, host, root_checksum, plan.resources.sizes))
+    return hashlib.sha256(recipe.encode()).hexdigest()[:32]
 
 
 async def _boot_once(entry: Path, new_machine: Callable[[], Machine]) -> None:

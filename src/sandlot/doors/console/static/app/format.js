@@ -65,8 +65,8 @@ export function commandLine(cmd) {
 }
 
 /** @param {Api.Resources} resources */
-export const sizes = ({ cpus, memory_mib, disk_mib }) =>
-  `${counted(cpus, "CPU")} · ${mebibytes(memory_mib)} memory · ${mebibytes(disk_mib)} disk`;
+export const sizes = ({ cpus, memory_mib, disk_mib, reserved }) =>
+  `${counted(cpus, "CPU")} · ${mebibytes(memory_mib)} memory${reserved ? ", reserved" : ""} · ${mebibytes(disk_mib)} disk`;
 
 /** The load between two readings, in CPUs. @param {Api.Metrics} before @param {Api.Metrics} after */
 export function cpuLoad(before, after) {

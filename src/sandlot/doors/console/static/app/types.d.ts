@@ -13,6 +13,7 @@ declare namespace Api {
     cpus: number;
     memory_mib: number;
     disk_mib: number;
+    reserved: boolean;
   }
   interface Network {
     allow: string[];
