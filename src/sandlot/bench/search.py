@@ -65,9 +65,16 @@ def _figures(bench: BenchServer, sandbox: Sandbox, size: int, rounds: int) -> It
     def compare(measure: str, ours: Callable[[], float]) -> Figure:
         return bench.compare(f"{measure}, {_FILES} files", ours, "ripgrep", ripgrep, rounds)
 
-    first = search()
-    note = f"{size // MIB} MiB; the first took {first:.1f} s, and its process has {_workers_mib(bench):.0f} MiB"
-    yield dataclasses.replace(compare("search", search), note=note)
+    def first_search() -> float:
+        with sandbox.fork(1)[0] as copy:  # which has no index yet
+            copy.run(["rg", "-nF", _NEEDLE, "."], check=True)  # ripgrep's caches are warm too
+            return timed(lambda: copy.search(next(queries))[0])
+
+    compared = compare("search", search)
+    note = f"{size // MIB} MiB; its process has {_workers_mib(bench):.0f} MiB"
+    yield dataclasses.replace(compared, note=note)
+    measure = f"the first search, {_FILES} files"
+    yield bench.compare(measure, first_search, "ripgrep", ripgrep, max(2, rounds // 6))
     yield compare("search after a change", search_after_a_change)
     yield compare("grep", lambda: timed(lambda: sandbox.grep(_NEEDLE, limit=10_000)[0]))
 

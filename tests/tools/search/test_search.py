@@ -219,6 +219,12 @@ def test_spellings_share_their_terms(text, query):
 
 
 @pytest.mark.extended
+def test_a_definition_comes_first_among_many_files_that_use_it(sandbox):
+    uses = "for n in $(seq 300); do yes 'client.send_later(1)' | head -n 20 > use$n.py; done"
+    sandbox.run(f"{uses}; echo 'def send_later(n): ...' > z.py", check=True)
+    assert sandbox.search("send_later", limit=1)[0].path == "z.py"
+
+
 def test_the_index_stays_within_its_budget_and_follows_changes_when_full():
     catalogue = Indexer(budget := 1 << 20)
 
@@ -228,7 +234,7 @@ def test_the_index_stays_within_its_budget_and_follows_changes_when_full():
         while wanted := catalogue.wanted().decode().split("\0")[:-1]:
             catalogue.take("".join(files[path[3:]] + "\0" for path in wanted).encode())
         assert catalogue.scope.index.cost < 1.2 * budget
-        return [hit.entry.path for hit in catalogue.scope.rank(query)]
+        return [hit.entry.path for hit in catalogue.scope.rank(query, 10)]
 
     files = {f"{n}.txt": " ".join(f"w{n}x{i}" for i in range(100)) for n in range(200)}
     files["a.py"] = "zebra = 1\n" * 200

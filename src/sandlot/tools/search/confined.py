@@ -20,9 +20,11 @@ from sandlot.model.tools.search import (
     SymbolSpec,
 )
 from sandlot.tools import syntax
-from sandlot.tools.search import lookups, packing
+from sandlot.tools.search import packing
+from sandlot.tools.search.documents import language_to_parse
 from sandlot.tools.search.indexer import Indexer
 from sandlot.tools.search.location import Location
+from sandlot.tools.search.lookups import Lookup, hit
 
 State = dict[str, Indexer]
 Reply = tuple[object, list[bytes]]
@@ -30,7 +32,7 @@ Reply = tuple[object, list[bytes]]
 
 def prepare() -> None:
     syntax.load_grammars()
-    gc.set_threshold(100_000)  # an index is millions of objects, with no cycles
+    gc.set_threshold(100_000)  # an index is many objects, with no cycles
 
 
 def compare(state: State, place: dict[str, Any], blobs: list[bytes]) -> Reply:
@@ -44,17 +46,20 @@ def take(state: State, _: None, blobs: list[bytes]) -> Reply:
     return None, [state["indexer"].wanted()]
 
 
-def _found(indexer: Indexer, hits: Iterable[Hit], limit: int, missed: bool = False) -> Reply:
+def _found(
+    indexer: Indexer, hits: Iterable[Hit], limit: int, lookup: Lookup | None = None
+) -> Reply:
     taken = list(itertools.islice(hits, limit + 1))
-    return Found(taken[:limit], missed or indexer.truncated or len(taken) > limit), []
+    missed = indexer.truncated or len(taken) > limit or bool(lookup and lookup.missed)
+    return Found(taken[:limit], missed), []
 
 
 def search(state: State, value: dict[str, Any], _: list[bytes]) -> Reply:
     indexer, spec = state["indexer"], SearchSpec(**value)
-    best = itertools.islice(indexer.scope.rank(spec.query), spec.limit)
+    best = itertools.islice(indexer.scope.rank(spec.query, spec.limit), spec.limit)
     hits = (
-        lookups.hit(entry, start, stop - 1, entry.document.shown(start, stop), symbol, score)
-        for score, entry, chunk in best
+        hit(entry, start, stop - 1, document.shown(start, stop), symbol, score)
+        for score, entry, document, chunk in best
         for start, stop, symbol in [chunk.widened()]
     )
     return _found(indexer, hits, spec.limit)
@@ -62,25 +67,26 @@ def search(state: State, value: dict[str, Any], _: list[bytes]) -> Reply:
 
 def outline(state: State, value: dict[str, Any], _: list[bytes]) -> Reply:
     indexer, spec = state["indexer"], OutlineSpec(**value)
-    parsed = any(entry.document.language for entry in indexer.scope.relative)
-    if not parsed and not indexer.has_empty_source():
+    has_source = any(language_to_parse(entry.path, entry.text) for entry in indexer.scope.relative)
+    if not has_source and not indexer.has_empty_source():
         raise InvalidRequest(
             f"{spec.path!r} has no source that can be outlined",
             f"that takes a file of up to 1 MiB, not minified, in {', '.join(syntax.LANGUAGES)}",
         )
-    missed = lookups.has_unparsed(indexer.scope, "")
-    return _found(indexer, lookups.outline(indexer.scope), spec.limit, missed)
+    lookup = Lookup(indexer.scope)
+    return _found(indexer, lookup.outline(), spec.limit, lookup)
 
 
 def definitions(state: State, value: dict[str, Any], _: list[bytes]) -> Reply:
     indexer, spec = state["indexer"], SymbolSpec(**value)
-    missed = lookups.has_unparsed(indexer.scope, spec.parts()[-1])
-    return _found(indexer, lookups.definitions(indexer.scope, spec.parts()), spec.limit, missed)
+    lookup = Lookup(indexer.scope)
+    return _found(indexer, lookup.definitions(spec.parts()), spec.limit, lookup)
 
 
 def uses(state: State, value: dict[str, Any], _: list[bytes]) -> Reply:
     indexer, spec = state["indexer"], SymbolSpec(**value)
-    return _found(indexer, lookups.uses(indexer.scope, spec.parts()[-1]), spec.limit)
+    lookup = Lookup(indexer.scope)
+    return _found(indexer, lookup.uses(spec.parts()[-1]), spec.limit, lookup)
 
 
 def pack_context(state: State, value: dict[str, Any], _: list[bytes]) -> Reply:

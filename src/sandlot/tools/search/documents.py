@@ -35,16 +35,27 @@ class Chunk(NamedTuple):
         return self._replace(stop=max(self.stop, stop))
 
 
+def _is_minified(text: bytes) -> bool:
+    lines = text.count(b"\n") + (not text.endswith(b"\n"))
+    return len(text) > max(4096, lines * _MINIFIED_LINE_BYTES)
+
+
+def is_generated(text: bytes) -> bool:
+    return _is_minified(text) or bool(_GENERATED.search(text, 0, 1000))
+
+
+def language_to_parse(path: str, text: bytes) -> str | None:
+    return None if _is_minified(text) else syntax.language_of(path)
+
+
 class Document:
-    __slots__ = "_offsets", "chunks", "generated", "language", "symbols", "text"
+    __slots__ = "_offsets", "chunks", "language", "symbols", "text"
 
     def __init__(self, path: str, text: bytes) -> None:
         self.text = text
         sizes = (len(line) + 1 for line in text.removesuffix(b"\n").split(b"\n"))
         self._offsets = array("I", itertools.accumulate(sizes, initial=0))
-        minified = len(text) > max(4096, self.line_count * _MINIFIED_LINE_BYTES)
-        self.generated = minified or bool(_GENERATED.search(text, 0, 1000))
-        language = None if minified else syntax.language_of(path)
+        language = language_to_parse(path, text)
         root = parse_in_time(language, text) if language else None
         self.language = language if root else None
         self.symbols = find_symbols(root, text) if root else []

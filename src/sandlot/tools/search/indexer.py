@@ -7,14 +7,13 @@ from typing import NamedTuple
 
 from sandlot.model.sandboxes.sandbox import MIB
 from sandlot.tools import syntax
-from sandlot.tools.search.documents import Document
 from sandlot.tools.search.index import Index
 from sandlot.tools.search.location import Location
 from sandlot.tools.search.ranking import Scope
 
-BUDGET_BYTES = 400 * MIB
+BUDGET_BYTES = 320 * MIB  # and a quarter more for parsed files
 _SLACK = 0.1  # share of the budget for waste, and for files that change once the budget is spent
-_BATCH_FILES = 1000
+_BATCH_FILES = 3000
 
 
 class _File(NamedTuple):
@@ -27,7 +26,7 @@ class _File(NamedTuple):
 class Indexer:
     def __init__(self, budget: int = BUDGET_BYTES) -> None:
         self._budget = self._limit = budget
-        self._index = Index()
+        self._index = Index(budget // 4)
         self._place = Location("/", "/")
         self._listed: dict[str, _File] = {}
         self._stamps: dict[str, bytes] = {}  # of every file that was read, text or not
@@ -94,7 +93,7 @@ class Indexer:
                 return
             file = self._pending.pop()
             if text:
-                self._index.add(file.path, Document(file.path, text))
+                self._index.add(file.path, text)
             self._stamps[file.path] = file.stamp
 
     def _make_room(self) -> bool:

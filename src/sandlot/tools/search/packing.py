@@ -8,6 +8,8 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
+from sandlot.tools import syntax
+from sandlot.tools.search.documents import Document
 from sandlot.tools.search.index import Entry
 from sandlot.tools.search.ranking import Ranked, Scope
 
@@ -15,7 +17,7 @@ _MAP_SHARE, _FOLDERS_SHARE = 0.25, 0.3  # of the whole budget, and of the map
 _MAX_CANDIDATES, _MAX_MISFITS = 5000, 20
 _MIN_SCORE = 0.3  # share of the best score
 _MAX_NAMES = 8
-_LEAST_LINES = 3
+_LEAST_LINES, _USUAL_BLOCK_BYTES = 3, 600
 _MAP_TITLE, _CODE_TITLE = "# Map\n\n", "\n# Code\n"
 
 
@@ -36,8 +38,8 @@ def _one_line(text: str) -> str:
     return text if text.isprintable() else repr(text)
 
 
-def _block(entry: Entry, start: int, stop: int, name: str = "") -> str:
-    code = entry.document.shown(start, stop)
+def _block(entry: Entry, document: Document, start: int, stop: int, name: str) -> str:
+    code = document.shown(start, stop)
     fence = "`" * (max(map(len, re.findall("`{3,}", code)), default=2) + 1)
     title = _one_line(f"{entry.path}:{start + 1}-{stop} {name}".rstrip())
     return f"\n{title}\n{fence}\n{code}\n{fence}\n"
@@ -47,15 +49,15 @@ def _code(ranked: Sequence[Ranked], room: int) -> str:
     """The best file first, with its chunks in file order."""
     blocks: dict[Entry, dict[int, str]] = defaultdict(dict)
     misfits = 0
-    for score, entry, (start, stop, symbol) in ranked:
+    for score, entry, document, (start, stop, symbol) in ranked:
         if score < ranked[0].score * _MIN_SCORE or misfits > _MAX_MISFITS:
             break
         if symbol and stop - start == 1 and symbol.last > symbol.line:
             continue  # such as `class Name:`, which the map also shows
         name = symbol.full_name if symbol else ""
-        block = _block(entry, start, stop, name)
+        block = _block(entry, document, start, stop, name)
         while not blocks and _size(block) > room and stop - start > _LEAST_LINES:
-            block = _block(entry, start, stop := stop - 1, name)
+            block = _block(entry, document, start, stop := stop - 1, name)
         if _size(block) > room:
             misfits += 1
             continue
@@ -76,8 +78,9 @@ def _folders(scope: Scope, room: int) -> list[str]:
     return _fitting(lines, room)
 
 
-def _file_line(entry: Entry, matched: list[str]) -> str:
-    symbols = [s for s in entry.document.symbols if s.kind not in ("variable", "macro", "module")]
+def _file_line(scope: Scope, entry: Entry, matched: list[str]) -> str:
+    found = scope.index.document(entry).symbols
+    symbols = [s for s in found if s.kind not in ("variable", "macro", "module")]
     symbols.sort(key=lambda symbol: (symbol.kind == "method", symbol.name.startswith("_")))
     names = list(dict.fromkeys([*matched, *(symbol.full_name for symbol in symbols)]))
     listed = ", ".join(names[:_MAX_NAMES]) + ", …" * (len(names) > _MAX_NAMES)
@@ -86,19 +89,20 @@ def _file_line(entry: Entry, matched: list[str]) -> str:
 
 def _map(scope: Scope, ranked: Sequence[Ranked], room: int) -> str:
     matched: dict[Entry, list[str]] = defaultdict(list)
-    for _, entry, chunk in ranked:
+    for _, entry, _, chunk in ranked:
         matched[entry] += [chunk.symbol.full_name] if chunk.symbol else []
     others = sorted(
         (entry for entry in scope.relative if entry not in matched),
-        key=lambda entry: (-scope.prior(entry), -len(entry.document.symbols)),
+        key=lambda entry: (-scope.prior(entry), not syntax.language_of(entry.path), -entry.length),
     )
     folders = _folders(scope, int(room * _FOLDERS_SHARE))
-    lines = (_file_line(entry, matched.get(entry, [])) for entry in (*matched, *others))
+    lines = (_file_line(scope, entry, matched.get(entry, [])) for entry in (*matched, *others))
     return "".join(sorted(folders + _fitting(lines, room - _size("".join(folders)))))
 
 
 def pack(scope: Scope, query: str, room: int) -> str:
-    ranked = list(itertools.islice(scope.rank(query), min(_MAX_CANDIDATES, room // 40)))
+    best = scope.rank(query, room // _USUAL_BLOCK_BYTES)
+    ranked = list(itertools.islice(best, min(_MAX_CANDIDATES, room // 40)))
     room -= _size(_MAP_TITLE + _CODE_TITLE)
     least_map = _map(scope, ranked, int(room * _MAP_SHARE))
     code = _code(ranked, room - _size(least_map))

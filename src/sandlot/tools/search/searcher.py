@@ -17,6 +17,7 @@ from sandlot.control.tool_runs import ToolRun
 from sandlot.model.access.team import Caller, Scope
 from sandlot.model.agent import no_model
 from sandlot.model.errors import InvalidRequest
+from sandlot.model.tasks import together
 from sandlot.model.tools.search import (
     INCOMPLETE,
     Found,
@@ -64,9 +65,20 @@ async def _refresh(tool_run: ToolRun, place: Location, worker: Worker) -> bool:
         )
         return b"".join(reply[1])
 
-    wanted = await step("compare", place, listing.data)
+    async def take(contents: bytes) -> None:
+        nonlocal wanted
+        wanted = await step("take", None, contents)
+
+    async def read(paths: bytes) -> None:
+        nonlocal contents
+        contents = paths and await scan.read(tool_run, place, paths)
+
+    wanted, contents = await step("compare", place, listing.data), b""
     while wanted and time.monotonic() < deadline:
-        wanted = await step("take", None, await scan.read(tool_run, place, wanted))
+        if not contents:
+            await read(wanted)
+        # The sandbox reads the next files while the worker indexes these.
+        await together(take(contents), read(wanted.split(b"\0", contents.count(b"\0"))[-1]))
     if not wanted:
         worker.notes[place.root] = digest
     return listing.truncated
