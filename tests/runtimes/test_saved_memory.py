@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import pytest
 from support.harness import eventually
 
 PROGRAM = r"""
@@ -75,3 +76,24 @@ def test_a_busy_sandbox_is_saved_whole_and_its_copy_keeps_track_of_its_commands(
                 each.run("cat /dev/shm/file >> file" + "; ls /data" * len(volumes), check=True)
                 each.pause(memory=False)
                 assert each.files.read_text("file") == "disk\nshared\n"
+
+
+@pytest.mark.extended
+def test_later_snapshots_take_room_only_for_what_changed(server, create, sandbox, memory_snapshots):
+    def room():
+        files = (file for folder in server.checkpoints() for file in folder.iterdir())
+        return sum({file.stat().st_ino: file.stat().st_blocks * 512 for file in files}.values())
+
+    digest = sandbox.run("head -c 96M /dev/urandom | tee large | md5sum", check=True).stdout
+    next(sandbox.start("echo; exec sleep 600").output())
+    first, one = sandbox.snapshot(), room()
+    sandbox.files.write("note", "second")
+    second = sandbox.snapshot()
+    sandbox.rollback(second)
+    sandbox.files.write("note", "third")
+    third = sandbox.snapshot()
+    assert room() - one < 96 << 20
+    first.delete(), second.delete()
+    with create(snapshot=third.id) as copy:
+        assert copy.run("md5sum < large; cat note; pgrep -c sleep").stdout == f"{digest}third1\n"
+    third.delete()

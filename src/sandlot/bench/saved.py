@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import json
+import os
+import shutil
+import statistics
 import subprocess
 import sys
 import time
@@ -11,12 +15,12 @@ from collections.abc import Iterator
 
 from sandlot.bench import autosave
 from sandlot.bench.baselines import RUNSC_DO, runsc_do
-from sandlot.bench.harness import BenchServer, Figure, Measure, temporary_server, timed
+from sandlot.bench.harness import BenchServer, Figure, Measure, figure, temporary_server, timed
 from sandlot.client.sync.sandboxes import Sandbox
 from sandlot.model import codec
 from sandlot.model.errors import HostNotReady
 from sandlot.model.protocols.runtime import BootPlan
-from sandlot.model.sandboxes.sandbox import Resources
+from sandlot.model.sandboxes.sandbox import MIB, Resources
 from sandlot.node.checkpoints.store import read_manifest
 from sandlot.server.settings import Settings
 
@@ -114,6 +118,31 @@ def _forks(bench: BenchServer, rounds: int, note: str) -> Figure:
         return bench.compare(name, lambda: _fork(sandbox), baseline, bare, rounds)
 
 
+def _free_mib(bench: BenchServer) -> float:
+    os.sync()
+    return shutil.disk_usage(bench.home.folder).free / MIB
+
+
+def _second_snapshot(bench: BenchServer, rounds: int, *, memory: bool) -> Figure:
+    times: tuple[list[float], list[float]] = [], []
+    sizes: tuple[list[float], list[float]] = [], []
+    for _ in range(rounds):
+        with bench.client.sandboxes.create() as sandbox:
+            sandbox.run("head -c 1G /dev/urandom > large", check=True)
+            for took, size in zip(times, sizes, strict=True):
+                free = _free_mib(bench)
+                took.append(1000 * timed(lambda: sandbox.snapshot(memory=memory)))
+                size.append(free - _free_mib(bench))
+        for snapshot in bench.client.snapshots.list():
+            snapshot.delete()
+    measure = (
+        f"a second snapshot of an unchanged 1 GiB disk, {'with' if memory else 'without'} memory"
+    )
+    first, second = map(statistics.median, sizes)
+    note = f"it took {second:.0f} MiB of the disk, and the first {first:.0f}"
+    return dataclasses.replace(figure(measure, times[1], "the first", times[0]), note=note)
+
+
 def figures(rounds: int) -> Iterator[Figure]:
     few, some = max(2, rounds // 6), max(2, rounds // 3)
     with temporary_server(pool_size=_POOL_SIZE) as bench:
@@ -124,4 +153,8 @@ def figures(rounds: int) -> Iterator[Figure]:
             for state_mib in sizes:
                 yield _from_disk(bench, state_mib, few if state_mib else rounds, note)
             yield _forks(bench, some, note)
+    with temporary_server(pool_size=0) as bench:
+        bench.client.sandboxes.create().pause()  # the first save also copies the template
+        for memory in True, False:
+            yield _second_snapshot(bench, max(2, rounds // 10), memory=memory)
     yield from autosave.figures(rounds)

@@ -16,6 +16,7 @@ from sandlot.model.protocols.runtime import BootPlan
 from sandlot.model.sandboxes.sandbox import MIB
 from sandlot.model.templates.template import Template
 from sandlot.node.checkpoints import disk_log, layer
+from sandlot.node.checkpoints.joined import JoinedCheckpoints
 from sandlot.node.checkpoints.pinned_files import PinnedFiles
 from sandlot.node.checkpoints.store import (
     LAYER,
@@ -30,6 +31,7 @@ from sandlot.node.guest.guests import Guests
 from sandlot.node.pools import Pools
 
 _GRACE_SECONDS = 5.0
+_BASES = 16  # the newest may be those of forks, or have been deleted
 _RECORDS_PER_MIB = 2000  # of memory, where the kernel keeps its files; several times what fits
 
 
@@ -46,6 +48,7 @@ class Saving:
         self._pools = pools
         self.spare_bytes = min_free_disk_mib * MIB
         self._promised_bytes = 0
+        self._joined = JoinedCheckpoints(checkpoints.folder.with_name("joined"), self.spare_bytes)
 
     async def save(self, guest: Guest, checkpoint_id: str, *, memory: bool, pausing: bool) -> None:
         assert guest.claim
@@ -63,6 +66,9 @@ class Saving:
                             guest, checkpoint_id, folder, essential=False
                         )
                 await self._save_whole(guest, folder, memory=True)
+                if not pausing:  # a sandbox has one pause, whose resume should be quick
+                    self._checkpoints.share_with(checkpoint_id, guest.checkpoint_ids)
+                    guest.checkpoint_ids = [*guest.checkpoint_ids[-_BASES:], checkpoint_id]
                 return
             if pausing:
                 await guest.suspend(by_init=True)
@@ -109,13 +115,16 @@ class Saving:
         manifest = opened.manifest
         if manifest.program and manifest.init:
             await self._checkpoints.verify(opened, manifest.checksums.keys() - {*manifest.log})
-            plan = dataclasses.replace(
-                fresh,
-                runtime=str(self._pinned_files.program(manifest.program)),
-                tools=str(self._pinned_files.folder / manifest.init),
-                checkpoint=str(opened.folder),
-            )
-            return await self._pools.restore(plan, manifest.token)
+            async with self._joined.open(opened) as folder:
+                plan = dataclasses.replace(
+                    fresh,
+                    runtime=str(self._pinned_files.program(manifest.program)),
+                    tools=str(self._pinned_files.folder / manifest.init),
+                    checkpoint=str(folder),
+                )
+                guest = await self._pools.restore(plan, manifest.token)
+            guest.checkpoint_ids = [opened.id]
+            return guest
 
         await self._checkpoints.verify(opened, manifest.checksums)
         sizes = fresh.resources

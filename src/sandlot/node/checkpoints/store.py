@@ -12,6 +12,7 @@ import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import xxhash
@@ -22,6 +23,8 @@ from sandlot.model.errors import HostNotReady, SaveFailed, SnapshotDamaged
 from sandlot.model.protocols.runtime import BootPlan
 from sandlot.model.sandboxes.sandbox import MIB
 from sandlot.model.sandboxes.snapshot import Checkpoint
+from sandlot.model.tasks import finish_in_thread
+from sandlot.node.checkpoints import shared_pages
 from sandlot.node.checkpoints.pinned_files import PinnedFiles
 from sandlot.runtimes import pinned_names
 from sandlot.system.checksums import checksum
@@ -75,6 +78,10 @@ class Manifest:
 class OpenCheckpoint:
     folder: Path
     manifest: Manifest
+
+    @property
+    def id(self) -> str:
+        return self.folder.name.removesuffix(_PARTIAL)
 
 
 def log_name(checksum: str) -> str:
@@ -168,6 +175,7 @@ class Checkpoints:
     def __init__(self, folder: Path, pinned: PinnedFiles) -> None:
         self.folder, self._pinned_files = folder, pinned
         self._drafts: dict[str, tuple[Manifest, BootPlan]] = {}
+        self._bases: dict[str, Sequence[str]] = {}  # by draft
         self._readers: collections.Counter[str] = collections.Counter()
         self._reader_left = asyncio.Event()
         self._verifying: dict[object, asyncio.Task[None]] = {}
@@ -188,11 +196,28 @@ class Checkpoints:
         disk = read_manifest(self._path(checkpoint_id, durable=False))
         self._drafts[checkpoint_id] = manifest.with_log(disk.log, disk.log_position), source
 
+    def share_with(self, checkpoint_id: str, earlier: Sequence[str]) -> None:
+        """As it becomes durable, the draft will share pages with the last of these that still exists."""
+        self._bases[checkpoint_id] = [*earlier]
+
+    async def _share_pages(self, checkpoint_id: str, files: list[Path]) -> dict[str, str]:
+        for base_id in reversed(self._bases.pop(checkpoint_id, ())):
+            if base_id not in self._drafts and self.has(base_id):
+                with contextlib.suppress(SnapshotDamaged), self.open(base_id) as base:
+                    known = base.manifest.checksums
+                    return await finish_in_thread(
+                        partial(shared_pages.share, files, base.folder, known)
+                    )
+        return {}
+
     async def make_durable(self, checkpoint_id: str) -> Checkpoint:
         manifest, source = self._drafts[checkpoint_id]
         draft, folder = (self._path(checkpoint_id, durable=durable) for durable in (False, True))
         with failing_as_save():
             await self._pinned_files.pin_template(manifest.template, Path(source.root))
+            written = [file for file in draft.iterdir() if file.name not in manifest.checksums]
+            linked = await self._share_pages(checkpoint_id, written)
+            manifest = dataclasses.replace(manifest, checksums=manifest.checksums | linked)
             durable = describe(folder, await asyncio.to_thread(finish, draft, manifest, folder))
         del self._drafts[checkpoint_id]
         return durable
@@ -267,6 +292,7 @@ class Checkpoints:
             self._reader_left.clear()
             await self._reader_left.wait()
         self._drafts.pop(checkpoint_id, None)
+        self._bases.pop(checkpoint_id, None)
         doomed = self._path(checkpoint_id, durable=False)
         with contextlib.suppress(FileNotFoundError):
             self._path(checkpoint_id, durable=True).rename(doomed)

@@ -64,6 +64,7 @@ class Guest:
         self.saved_at: float | None = None
         self.save_error: str | None = None
         self.disk_is_saved = False  # by the last save of its memory
+        self.checkpoint_ids: list[str] = []  # the last ones that have had its memory
         self.former_name: str | None = None  # if it is a copy
         self.stopped, self.gone = asyncio.Event(), asyncio.Event()  # its processes; all of it
         self.last_link: Link | None = None  # between the two

@@ -16,6 +16,7 @@ from sandlot.model.protocols.runtime import Allocation
 from sandlot.model.sandboxes.sandbox import MIB
 from sandlot.runtimes import ext4, wall
 from sandlot.system import linux, loop_devices
+from sandlot.system.file_copy import copy_range
 
 IMAGE = "disk.ext4"  # in the allocation's folder
 
@@ -52,14 +53,6 @@ def mount_overlay(template: str, disk: Path, root_id: int) -> None:
         linux.mount("overlay", str(disk / "root"), "overlay", options=layers)
 
 
-def _copy(source: int, start: int, target: int, to: int, size: int) -> None:
-    """In the kernel, which shares the blocks where the file system can."""
-    while size:
-        if not (copied := os.copy_file_range(source, target, size, start, to)):
-            raise OSError("the saved disk ends too soon")
-        start, to, size = start + copied, to + copied, size - copied
-
-
 def save(folder: Path, mounted: str, target: Path) -> tuple[int, list[Extent]]:
     """Writes the image's data without its holes, while nothing changes it. Returns its size and extents."""
     mount = os.open(mounted, os.O_RDONLY)
@@ -70,7 +63,7 @@ def save(folder: Path, mounted: str, target: Path) -> tuple[int, list[Extent]]:
     with (folder / IMAGE).open("rb", 0) as image, target.open("xb", 0) as packed:
         extents, at = sparse.extents_of(image.fileno(), status := os.fstat(image.fileno())), 0
         for start, end in extents:
-            _copy(image.fileno(), start, packed.fileno(), at, end - start)
+            copy_range(image.fileno(), start, packed.fileno(), at, end - start)
             at += end - start
     return status.st_size, extents
 
@@ -80,5 +73,5 @@ def restore(folder: Path, size: int, extents: Sequence[Extent], source: Path) ->
         image.truncate(size)
         at = 0
         for start, end in extents:
-            _copy(packed.fileno(), at, image.fileno(), start, end - start)
+            copy_range(packed.fileno(), at, image.fileno(), start, end - start)
             at += end - start
