@@ -64,6 +64,7 @@ class Home:
         self.docker_socket = self.folder / "docker.sock"
         self.log = self.folder / "server.log"
         self.node = self.folder / "node"
+        self.head = self.folder / "head"  # the state of Ray's head, if that runs here
         self.member = self.folder / "member"  # the home of this machine as a node of a cluster
         self._state = self.folder / home_paths.STATE
 

@@ -5,6 +5,7 @@ import json
 import os
 import shlex
 import signal
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -342,6 +343,48 @@ def test_nothing_is_lost_with_a_killed_server_or_a_restart_of_postgresql(cluster
         assert result.stdout.split() == list("123456789")
         assert [artifact.read_bytes() for artifact in result.artifacts] == [b"7\n8\n9\n"]
     count_to(3, there, counter)
+
+
+def test_nothing_is_lost_under_load_with_rays_head_or_the_database(cluster):
+    one, two = cluster.servers
+    sandboxes = [server.client.sandboxes.create() for server in (one, two, one)]
+    counters = [start_counter(sandbox) for sandbox in sandboxes]
+    stopping, acknowledged = threading.Event(), {sandbox.id: [] for sandbox in sandboxes}
+
+    def load(sandbox):
+        for number in range(2000):
+            with contextlib.suppress(Unavailable):
+                sandbox.run(f"echo {number} >> lines", check=True)
+                acknowledged[sandbox.id].append(str(number))
+            if stopping.wait(0.3):
+                return
+
+    def until_all_go_on():
+        before = {id: len(numbers) for id, numbers in acknowledged.items()}
+        eventually(lambda: all(len(acknowledged[id]) > n for id, n in before.items()), 120)
+
+    with ThreadPoolExecutor() as threads:
+        try:
+            loads = [threads.submit(load, sandbox) for sandbox in sandboxes]
+            cluster.kill_heads_service()
+            eventually(lambda: "the list of nodes is old" in two.home.log.read_text(), 60)
+            until_all_go_on()
+            with two.client.sandboxes.create(resources=Resources(memory_mib=300)) as unpooled:
+                assert unpooled.run("echo placed").stdout == "placed\n"
+            cluster.postgres.stop()
+            cluster.postgres.start()
+            until_all_go_on()
+            cluster.restart_hub()
+            cluster.until_whole()
+            until_all_go_on()
+        finally:
+            stopping.set()
+    for sandbox, counter, finished in zip(sandboxes, counters, loads, strict=True):
+        finished.result()
+        count_to(2, sandbox, counter)
+        lines = sandbox.files.read_text("lines").split()
+        assert len(lines) == len(set(lines)) and set(acknowledged[sandbox.id]) <= set(lines)
+    one.client.sandboxes.create(resources=Resources(memory_mib=300)).kill()  # placed by Ray again
 
 
 class TestSeveralServers(SeveralServers):

@@ -210,14 +210,13 @@ class Cluster:
             server.cli("server", "stop")
 
     def _start_head(self):
-        options = "--head", "--block", f"--node-ip-address={HUB}", "--num-cpus=0", "--num-gpus=0"
-        options += "--include-dashboard=false", "--include-log-monitor=false"
-        options += "--disable-usage-stats", f"--object-store-memory={80 << 20}"
-        program = sys.executable, "-m", "ray.scripts.scripts", "start"
+        options = f"--node-ip-address={HUB}", "--include-log-monitor=false"
+        options += (f"--object-store-memory={80 << 20}",)
+        home = {"SANDLOT_HOME": str(self.folder / "head")}
         with (self.folder / "head.log").open("ab") as log:
             self._head = subprocess.Popen(
-                [*self.hub.enter, *_AS_RAY, *program, *options],
-                env=self._without_proxies(os.environ) | self.ray_env,
+                [*self.hub.enter, *_AS_RAY, *SANDLOT, "node", "head", "--", *options],
+                env=self._without_proxies(os.environ) | self.ray_env | home,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -237,6 +236,24 @@ class Cluster:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(self._head.pid, signal.SIGKILL)
         self._head.wait()
+
+    def kill_heads_service(self):
+        """Only the part that knows the cluster, so that the servers on its machine live on."""
+        os.kill(self._head.pid, signal.SIGSTOP)  # or it would end the other parts
+        children = children_of(self._head.pid).items()
+        (service,) = (pid for pid, argv in children if argv[0].endswith(b"/gcs_server"))
+        os.kill(service, signal.SIGKILL)
+
+    def restart_hub(self):
+        """As after a power cut of the machine that has the head and the servers."""
+        for server in self.servers:
+            server.crash()
+        self._stop_head()
+        (self.folder / "head.log").rename(self.folder / "earlier-head.log")
+        self._start_head()
+        eventually(self._head_is_up, JOIN_SECONDS)
+        for server in self.servers:
+            server.start()
 
     @staticmethod
     def _without_proxies(env):

@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 
 _INTERVAL_SECONDS = 1.0
 _ANSWER_SECONDS = 15
+_HEAD_SILENCE_SECONDS = 10
 
 
 class Membership:
@@ -44,6 +45,10 @@ class Membership:
     @property
     def up(self) -> list[NodeClient]:
         return [member for member in self.members.values() if member.up.is_set()]
+
+    @property
+    def head_is_away(self) -> bool:
+        return time.monotonic() - self._refreshed_at > _HEAD_SILENCE_SECONDS
 
     def any(self) -> NodeClient:
         """Picks the same node while it stays up, so that few nodes fetch what such calls need."""

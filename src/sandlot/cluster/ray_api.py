@@ -6,6 +6,8 @@ import asyncio
 import contextlib
 import functools
 import logging
+import os
+import sys
 import time
 from collections.abc import AsyncIterator, Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
@@ -24,6 +26,9 @@ from sandlot.model.sandboxes.sandbox import MIB, Resources
 T = TypeVar("T")
 
 RESOURCE = "sandlot"  # marks a machine as a node. Each sandbox takes one.
+START = sys.executable, "-P", "-m", "ray.scripts.scripts", "start", "--block"
+# For each of Ray's processes. By default they exit after a minute without the head, and the sandboxes end.
+VARIABLES = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_gcs_rpc_server_reconnect_timeout_s": "3600"}
 _NAMESPACE = "sandlot"
 _NODE_ID = "ray.io/node-id"
 _TIMEOUT_SECONDS = 20
@@ -60,6 +65,7 @@ async def _in_thread(work: Callable[[], T]) -> T:
 
 async def connect(address: str) -> None:
     def join() -> None:
+        os.environ.update(VARIABLES | os.environ)
         # Or Ray would take the SIGTERM that stops a server for a crash, and log a stack.
         _ray._private.ray_constants.RAY_DISABLE_FAILURE_SIGNAL_HANDLER = True
         try:

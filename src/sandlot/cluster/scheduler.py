@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 import dataclasses
 import itertools
@@ -101,14 +102,31 @@ class Scheduler:
             if member.starting < member.profile.cpus:  # more starts would compete for its CPUs
                 with contextlib.suppress(NoCapacity):
                     return await self._start_on(member, ref, no_wait)
+        if self._membership.head_is_away:
+            return await self._start_without_ray(ref, needs)
         return await self._start_by_ray(ref, needs)
 
-    def _with_pool(self, placement: Placement) -> list[NodeClient]:
-        if not self._pools.has_pool_for(placement):
-            return []
+    async def _start_without_ray(self, ref: SandboxRef, needs: _Needs) -> SandboxReport:
+        """Each node admits for itself, so without Ray only the choice among them is worse."""
+        give_up = time.monotonic() + needs.placement.wait
+        no_wait, refusal = dataclasses.replace(needs.placement, wait=0), None
+        while True:
+            for member in filter(needs.fits, self._in_turn()):
+                try:
+                    return await self._start_on(member, ref, no_wait)
+                except NoCapacity as error:
+                    refusal = error
+            if (left := give_up - time.monotonic()) <= 0:
+                raise await self._no_room(needs, refusal)
+            await asyncio.sleep(min(left, _LAG_SECONDS))
+
+    def _in_turn(self) -> list[NodeClient]:
         members = [member for member in self._membership.up if not member.draining]
         first = next(self._round_robin) % (len(members) or 1)
-        return (members[first:] + members[:first])[:_POOLS_TRIED]
+        return members[first:] + members[:first]
+
+    def _with_pool(self, placement: Placement) -> list[NodeClient]:
+        return self._in_turn()[:_POOLS_TRIED] if self._pools.has_pool_for(placement) else []
 
     async def _start_by_ray(self, ref: SandboxRef, needs: _Needs) -> SandboxReport:
         placement, members = needs.placement, self._membership.members

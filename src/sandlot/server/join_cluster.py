@@ -8,7 +8,6 @@ import json
 import os
 import signal
 import subprocess
-import sys
 import threading
 import time
 from collections.abc import Sequence
@@ -25,7 +24,6 @@ from sandlot.server.storage import backends
 from sandlot.system import linux, nvidia
 
 _RAY_VARIABLES = {
-    "RAY_USAGE_STATS_ENABLED": "0",
     # Sandboxes descend from the actor, and would inherit these two.
     "RAY_worker_niceness": "0",
     "RAY_worker_oom_score_adjustment": "0",
@@ -40,9 +38,10 @@ _LEAVING_SECONDS = 30
 _FIRST_ATTEMPTS = 3  # Ray gives its agents 15 s to start, which a busy machine can miss
 
 
-def _ray_start(config: Settings, more: Sequence[str]) -> list[str]:
+def _ray_start(config: Settings, more: Sequence[str]) -> tuple[list[str], dict[str, str]]:
+    """The command line and its variables."""
     with backends.needing_the_extra("ray_address"):
-        from sandlot.cluster.ray_api import RESOURCE
+        from sandlot.cluster.ray_api import RESOURCE, START, VARIABLES
 
     options = {
         "address": config.ray_address,
@@ -52,8 +51,8 @@ def _ray_start(config: Settings, more: Sequence[str]) -> list[str]:
         "object-store-memory": _OBJECT_STORE_BYTES,
         "resources": json.dumps({RESOURCE: config.max_sandboxes}),
     }
-    program = sys.executable, "-P", "-m", "ray.scripts.scripts", "start", "--block"
-    return [*program, *(f"--{name}={value}" for name, value in options.items()), *more]
+    argv = [*START, *(f"--{name}={value}" for name, value in options.items()), *more]
+    return argv, {**VARIABLES, **_RAY_VARIABLES, **os.environ}
 
 
 def _actor_is_running(own: Home) -> bool:
@@ -67,7 +66,7 @@ def join(ray_options: Sequence[str], progress: Progress) -> None:
     if config.ray_address == "auto":
         raise InvalidSetting("to join, ray_address must be the HOST:PORT of Ray's head")
     private_folder(home.folder)
-    argv, own = _ray_start(config, ray_options), Home(private_folder(home.member))
+    (argv, env), own = _ray_start(config, ray_options), Home(private_folder(home.member))
     if _actor_is_running(own):
         raise HostNotReady(f"a node is already running in {home.folder}")
     leaving, has_joined, attempts = threading.Event(), False, 0
@@ -75,7 +74,6 @@ def join(ray_options: Sequence[str], progress: Progress) -> None:
         signal.signal(number, lambda *_: leaving.set())
     while not leaving.is_set():
         progress(f"Joining the cluster at {config.ray_address}. The node's log is {own.log}")
-        env = {**_RAY_VARIABLES, **os.environ}
         with subprocess.Popen(argv, env=env, stdin=subprocess.DEVNULL, process_group=0) as ray:
             while ray.poll() is None and not leaving.wait(_POLL_SECONDS):
                 has_joined = has_joined or _actor_is_running(own)

@@ -14,6 +14,16 @@ def node_command() -> None:
     """Manage the machines of a cluster."""
 
 
+@node_command.command("head")
+@click.argument("ray_options", nargs=-1, metavar="[-- OPTIONS OF `ray start`]")
+def head_command(ray_options: tuple[str, ...]) -> None:
+    """Run Ray's head here, until it is stopped. Sandboxes outlive its restart."""
+    require_linux()
+    from sandlot.server import head
+
+    head.run(ray_options)
+
+
 @node_command.command("join")
 @click.argument("ray_options", nargs=-1, metavar="[-- OPTIONS OF `ray start`]")
 def join_command(ray_options: tuple[str, ...]) -> None:
