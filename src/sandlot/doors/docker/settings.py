@@ -1,6 +1,7 @@
 """The operator's settings for Docker's door."""
 
 from __future__ import annotations
+from typing import Any
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,6 +11,6 @@ from dataclasses import dataclass
 class DockerSettings:
     internet: Sequence[str]  # the allow list of a container or a build with internet access
     runtime: str | None  # None leaves it to the template
-    resources: Mapping[str, int]  # sizes that replace a template's
+    resources: Mapping[str, Any]  # sizes that replace a template's
     runtimes: Sequence[str]  # all that a client may name
     default_runtime: str

@@ -65,6 +65,8 @@ async def _refresh(tool_run: ToolRun, place: Location, worker: Worker) -> bool:
         )
         return b"".join(reply[1])
 
+    wanted, contents = await step("compare", place, listing.data), b""
+
     async def take(contents: bytes) -> None:
         nonlocal wanted
         wanted = await step("take", None, contents)
@@ -73,7 +75,6 @@ async def _refresh(tool_run: ToolRun, place: Location, worker: Worker) -> bool:
         nonlocal contents
         contents = paths and await scan.read(tool_run, place, paths)
 
-    wanted, contents = await step("compare", place, listing.data), b""
     while wanted and time.monotonic() < deadline:
         if not contents:
             await read(wanted)

@@ -94,7 +94,7 @@ def check(host: Host) -> list[str]:
     return warnings
 
 
-def sizes(host: Host, warnings: list[str]) -> dict[str, int]:
+def sizes(host: Host, warnings: list[str]) -> dict[str, Any]:
     """The fields of `Resources` that the client has set."""
     found = {}
     if cpus := host.NanoCpus / 1e9 or max(0, host.CpuQuota) / (

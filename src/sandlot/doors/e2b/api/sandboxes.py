@@ -31,7 +31,7 @@ class Sized(Body):
     cpu_count: int | None = None
     memory_mb: int | None = Field(default=None, alias="memoryMB")
 
-    def sizes(self) -> dict[str, int]:
+    def sizes(self) -> dict[str, Any]:
         given = {"cpus": self.cpu_count, "memory_mib": self.memory_mb}
         return {name: value for name, value in given.items() if value is not None}
 
