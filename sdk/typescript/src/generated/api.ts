@@ -827,7 +827,11 @@ export interface components {
              */
             encoding: "utf-8" | "base64";
         };
-        /** @description A sandbox's sizes. All but `gpus` are ceilings, not reservations. `processes` counts threads too. */
+        /**
+         * @description A sandbox's sizes. `processes` counts threads too.
+         *
+         *     They are ceilings. With `reserved`, no other sandbox can take its CPUs and its memory.
+         */
         FullResources: {
             /** @default 1 */
             cpus: number;
@@ -839,6 +843,8 @@ export interface components {
             processes: number;
             /** @default 0 */
             gpus: number;
+            /** @default false */
+            reserved: boolean;
         };
         /**
          * @description How to create a sandbox. Times are in seconds.
@@ -1613,7 +1619,11 @@ export interface components {
             column: number;
             name: string;
         };
-        /** @description A sandbox's sizes. All but `gpus` are ceilings, not reservations. `processes` counts threads too. */
+        /**
+         * @description A sandbox's sizes. `processes` counts threads too.
+         *
+         *     They are ceilings. With `reserved`, no other sandbox can take its CPUs and its memory.
+         */
         Resources: {
             /** @default 1 */
             cpus?: number;
@@ -1625,6 +1635,8 @@ export interface components {
             processes?: number;
             /** @default 0 */
             gpus?: number;
+            /** @default false */
+            reserved?: boolean;
         };
         /**
          * @description What a revocation ended, by id.

@@ -1,10 +1,10 @@
 """The operator's settings for Docker's door."""
 
 from __future__ import annotations
-from typing import Any
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Serves /mcp. It speaks JSON-RPC, so the OpenAPI file leaves it out."""
 
 from collections.abc import Awaitable, Callable
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import Query, Request, Response
 from starlette.types import Receive, Scope, Send
@@ -51,7 +51,7 @@ async def serve_session(
 ) -> Response:
     check_text("session", name := caller.key_id if session is None else session, 256)
     sizes = {"cpus": cpus, "memory_mib": memory_mib, "disk_mib": disk_mib}
-    chosen = {size: value for size, value in sizes.items() if value is not None}
+    chosen: dict[str, Any] = {size: value for size, value in sizes.items() if value is not None}
     spec = SandboxSpec(
         template,
         idle_timeout=idle_timeout,
