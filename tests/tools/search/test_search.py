@@ -218,13 +218,13 @@ def test_spellings_share_their_terms(text, query):
     assert set() < count_terms(query.encode()).keys() <= count_terms(text.encode()).keys()
 
 
-@pytest.mark.extended
 def test_a_definition_comes_first_among_many_files_that_use_it(sandbox):
     uses = "for n in $(seq 300); do yes 'client.send_later(1)' | head -n 20 > use$n.py; done"
     sandbox.run(f"{uses}; echo 'def send_later(n): ...' > z.py", check=True)
     assert sandbox.search("send_later", limit=1)[0].path == "z.py"
 
 
+@pytest.mark.extended
 def test_the_index_stays_within_its_budget_and_follows_changes_when_full():
     catalogue = Indexer(budget := 1 << 20)
 

@@ -147,14 +147,12 @@ class Scope:
         self, files: dict[Entry, float], terms: Iterable[_Term], names: set[str], count: int
     ) -> list[Entry]:
         """It guesses that a file's best chunk has each of the file's terms once."""
-        guess = dict(files)
+        defining = {e for name in names for e in files if _seems_to_define(e.text, name)}
+        guess = {e: score + _CHUNK * _DEFINITION * (e in defining) for e, score in files.items()}
         for term in terms:
             for entry, times in term.counts.items():
-                guess[entry] += term.file_gain * self._frequency(entry, times)
-                guess[entry] += _CHUNK * term.chunk_gain
-        for entry in guess if names else ():
-            if any(_seems_to_define(entry.text, name) for name in names):
-                guess[entry] += _CHUNK * _DEFINITION
+                frequency = self._frequency(entry, times + _NAME_COUNT * (entry in defining))
+                guess[entry] += term.file_gain * frequency + _CHUNK * term.chunk_gain
         return heapq.nsmallest(count, guess, key=lambda entry: (-guess[entry], entry.path))
 
     def _hits(
