@@ -37,7 +37,8 @@ void enter_overlay_root(int volumes) {
     must(mkdir(DISK "/work", 0700), "mkdir work");
     must(mkdir(ROOT, 0755), "mkdir root");
     // In a user namespace the overlay cannot set trusted attributes. No flush is needed, since a save is what lasts.
-    const char *options = runtime.has_user_namespace ? LAYERS ",userxattr,volatile" : LAYERS;
+    // CRIU finds a watched file by its inode number, which only xino makes unique.
+    const char *options = runtime.has_user_namespace ? LAYERS ",userxattr,volatile,xino=on" : LAYERS;
     must(mount("overlay", ROOT, "overlay", 0, options), "mount overlay");
 
     if (!runtime.has_host_cgroup) {

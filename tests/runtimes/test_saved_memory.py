@@ -44,6 +44,30 @@ def test_open_files_sockets_locks_and_signals_survive_in_the_source_and_in_a_cop
             assert (result.stdout_bytes, result.stderr) == (on_host, "")
 
 
+WATCHES = r"""
+import ctypes, os, struct
+libc = ctypes.CDLL(None)
+names, watcher = [f"/tmp/{n}" for n in range(40)], libc.inotify_init()
+for name in names:
+    open(name, "w").close()
+watches = {libc.inotify_add_watch(watcher, name.encode(), 0x20): name for name in [*names, "/etc/shells"]}
+os.set_blocking(watcher, False)
+print(flush=True), input()
+for name in watches.values():
+    open(name).close()
+    assert watches[struct.unpack_from("i", os.read(watcher, 99))[0]] == name
+"""
+
+
+def test_watches_on_single_files_stay_on_those_files(sandbox, memory_snapshots):
+    command = sandbox.start(["python3", "-c", WATCHES], stdin=True, timeout=120)
+    next(command.output())
+    with sandbox.fork(1)[0] as copy, copy.fork(1)[0] as second:
+        for each in copy, second:
+            (resumed := each.command(command.id)).write("\n")
+            resumed.wait(check=True)
+
+
 def test_each_copy_has_its_own_random_numbers(sandbox, memory_snapshots):
     script = "import os; print(flush=True); input(); print(os.urandom(16).hex())"
     command = sandbox.start(["python3", "-c", script], stdin=True)

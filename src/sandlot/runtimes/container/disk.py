@@ -47,10 +47,10 @@ def mount_in_memory(size_mib: int, target: Path) -> int:
 
 def mount_overlay(template: str, disk: Path, root_id: int) -> None:
     """As guest/init/rootfs.c did at the boot, for a restore."""
-    layers = f"lowerdir={template},upperdir={disk}/upper,workdir={disk}/work,userxattr,volatile"
+    layers = f"lowerdir={template},upperdir={disk}/upper,workdir={disk}/work"
     with linux.as_user(root_id):  # the disk has no id for the host's root
         shutil.rmtree(disk / "work/work")  # where `volatile` has marked it as not to be trusted
-        linux.mount("overlay", str(disk / "root"), "overlay", options=layers)
+        linux.mount("overlay", str(disk / "root"), "overlay", options=f"{layers},userxattr,volatile,xino=on")
 
 
 def save(folder: Path, mounted: str, target: Path) -> tuple[int, list[Extent]]:
