@@ -132,7 +132,8 @@ def test_images_and_volumes_outlast_a_pause_without_memory_and_a_panic(docker):
         "first\nsecond\n"
     )
     since = time.time()
-    eventually(lambda: docker.info().saved_at.timestamp() > since + 10, 300)
+    docker.files.write("changed", "or there might be nothing left to save")
+    eventually(lambda: docker.info().saved_at.timestamp() > since, 300)
     docker.start("read _; echo c > /proc/sysrq-trigger", user="root", stdin=True).write("\n")
     eventually(lambda: "sandbox.recovered" in [event.type for event in docker.events()], 60)
     assert in_container("cat /kept/file") == "first\nsecond\n"

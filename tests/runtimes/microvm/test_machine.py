@@ -187,3 +187,18 @@ def test_a_build_runs_its_steps_in_microvms(client, runtime, tmp_path):
     with client.sandboxes.create("built", resources=Resources(cpus=2)) as sandbox:
         said = sandbox.run("ls /tmp; nproc; uname -r | cmp - /tmp/second", check=True).stdout
         assert said.split() == ["second", "2"]
+
+
+def test_what_a_loop_device_writes_is_saved(create, sandbox):
+    attach = "import fcntl, os; fcntl.ioctl(os.open('/dev/loop0', 2), 0x4C00, os.open('/image', 2))"
+    sandbox.run(
+        "/dev/.sandlot/system/modprobe loop; truncate -s 1M /image", user="root", check=True
+    )
+    sandbox.run(["python3", "-c", attach], user="root", check=True)
+    for word in "first", "later":
+        write = f"printf {word} | dd of=/dev/loop0 conv=fsync"
+        sandbox.run(write, user="root", check=True)
+        snapshot = sandbox.snapshot(memory=False)
+        with create(snapshot=snapshot.id) as copy:
+            assert copy.run("head -c 5 /image").stdout == word
+        snapshot.delete()

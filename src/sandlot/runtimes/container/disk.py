@@ -50,7 +50,9 @@ def mount_overlay(template: str, disk: Path, root_id: int) -> None:
     layers = f"lowerdir={template},upperdir={disk}/upper,workdir={disk}/work"
     with linux.as_user(root_id):  # the disk has no id for the host's root
         shutil.rmtree(disk / "work/work")  # where `volatile` has marked it as not to be trusted
-        linux.mount("overlay", str(disk / "root"), "overlay", options=f"{layers},userxattr,volatile,xino=on")
+        linux.mount(
+            "overlay", str(disk / "root"), "overlay", options=f"{layers},userxattr,volatile,xino=on"
+        )
 
 
 def save(folder: Path, mounted: str, target: Path) -> tuple[int, list[Extent]]:

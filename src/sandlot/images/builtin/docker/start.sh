@@ -28,4 +28,7 @@ mount -o loop,discard,noinit_itable $disk /var/lib/docker
 mount -t tmpfs tmpfs /run/docker
 mount -t tmpfs tmpfs /run/containerd
 mount --make-rshared /
-exec dockerd --pidfile /run/docker/docker.pid
+
+# The daemon gives its helpers seconds to start, which a busy emulator can miss.
+set -- dockerd --pidfile /run/docker/docker.pid
+"$@" || "$@" || exec "$@"
