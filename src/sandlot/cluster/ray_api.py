@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import ray
+from ray._common.utils import reset_ray_address
 from ray.exceptions import RayError
 from ray.experimental import internal_kv
 from ray.util.placement_group import PlacementGroup, placement_group, placement_group_table
@@ -61,6 +62,11 @@ async def _in_thread(work: Callable[[], T]) -> T:
     except (TimeoutError, RayError) as error:
         cause = "".join(str(error).strip().splitlines()[-1:]) or "no answer"
         raise Unavailable(f"Ray cannot be used just now: {cause}", "try again") from error
+
+
+def forget_last_head() -> None:
+    """Or Ray would take a node that runs on this machine for a sign that the head still does."""
+    reset_ray_address()
 
 
 async def connect(address: str) -> None:

@@ -21,4 +21,5 @@ def run(ray_options: Sequence[str]) -> NoReturn:
     if "RAY_REDIS_ADDRESS" in os.environ:  # Ray's other place for its state
         stored = {}
     argv = [*ray_api.START, "--head", "--num-cpus=0", "--num-gpus=0", "--include-dashboard=false"]
+    ray_api.forget_last_head()
     os.execve(sys.executable, [*argv, *ray_options], {**ray_api.VARIABLES, **stored, **os.environ})
