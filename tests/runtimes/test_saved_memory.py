@@ -103,7 +103,12 @@ def test_a_busy_sandbox_is_saved_whole_and_its_copy_keeps_track_of_its_commands(
 
 
 @pytest.mark.extended
-def test_later_snapshots_take_room_only_for_what_changed(server, create, sandbox, memory_snapshots):
+def test_later_snapshots_take_room_only_for_what_changed(
+    server, runtime, create, sandbox, memory_snapshots
+):
+    if runtime == "microvm":
+        pytest.skip("it has layers instead; see microvm/test_machine.py")
+
     def room():
         files = (file for folder in server.checkpoints() for file in folder.iterdir())
         return sum({file.stat().st_ino: file.stat().st_blocks * 512 for file in files}.values())

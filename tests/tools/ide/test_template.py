@@ -209,16 +209,13 @@ def test_the_editor_follows_a_fork_and_a_pause_and_ends_with_its_key(forgetful_s
         headers = {"Host": preview.origin.partition("//")[2]}
         assert httpx2.get(server.url, headers=headers, trust_env=False).status_code == 401
 
-        memory = runtime != "container"  # the editor watches single files, which CRIU cannot save
-        with sandbox.fork(memory=memory)[0] as fork:
+        with sandbox.fork()[0] as fork:
             fork.files.write("my app/second.txt", "")
             with browser.new_page() as other:
                 forked = Editor(other)
                 other.goto(fork.ide("my app").url)
                 forked.open("second.txt")
-        sandbox.pause(memory=memory)
-        if not memory:
-            sandbox.ide()
+        sandbox.pause()
         page.reload()
         editor.open("first.txt")
 
