@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from sandlot.bench.harness import BenchServer, Figure, temporary_server, timed
+from sandlot.bench.harness import BenchServer, Figure, figure, temporary_server, timed
 from sandlot.client.sync.sandboxes import Sandbox
 from sandlot.model.sandboxes.sandbox import MIB
 from sandlot.system import linux
@@ -52,8 +52,8 @@ def _workers_mib(bench: BenchServer) -> float:
 def _figures(bench: BenchServer, sandbox: Sandbox, size: int, rounds: int) -> Iterator[Figure]:
     queries, edits = itertools.cycle(_QUERIES), itertools.count()
 
-    def ripgrep() -> float:
-        return timed(lambda: sandbox.run(["rg", "-nF", _NEEDLE, "."], check=True))
+    def ripgrep(inside: Sandbox = sandbox) -> float:
+        return timed(lambda: inside.run(["rg", "-nF", _NEEDLE, "."], check=True))
 
     def search() -> float:
         return timed(lambda: sandbox.search(next(queries))[0])
@@ -65,18 +65,19 @@ def _figures(bench: BenchServer, sandbox: Sandbox, size: int, rounds: int) -> It
     def compare(measure: str, ours: Callable[[], float]) -> Figure:
         return bench.compare(f"{measure}, {_FILES} files", ours, "ripgrep", ripgrep, rounds)
 
-    def first_search() -> float:
-        with sandbox.fork(1)[0] as copy:  # which has no index yet
-            copy.run(["rg", "-nF", _NEEDLE, "."], check=True)  # ripgrep's caches are warm too
-            return timed(lambda: copy.search(next(queries))[0])
+    def first_search() -> tuple[float, float]:
+        """Both sides run in a copy, which has no index yet."""
+        with sandbox.fork(1)[0] as copy:
+            ripgrep(copy)  # fills its caches
+            return 1000 * ripgrep(copy), 1000 * timed(lambda: copy.search(next(queries))[0])
 
     compared = compare("search", search)
     note = f"{size // MIB} MiB; its process has {_workers_mib(bench):.0f} MiB"
     yield dataclasses.replace(compared, note=note)
-    measure = f"the first search, {_FILES} files"
-    yield bench.compare(measure, first_search, "ripgrep", ripgrep, max(2, rounds // 6))
     yield compare("search after a change", search_after_a_change)
     yield compare("grep", lambda: timed(lambda: sandbox.grep(_NEEDLE, limit=10_000)[0]))
+    theirs, ours = zip(*(first_search() for _ in range(max(2, rounds // 6))), strict=True)
+    yield figure(f"the first search, {_FILES} files", ours, "ripgrep", theirs)
 
 
 def figures(rounds: int) -> Iterator[Figure]:
