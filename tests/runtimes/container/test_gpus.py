@@ -95,6 +95,7 @@ def test_status_doctor_and_limits_know_them(server, client, create, shared_serve
     assert {name: r.gpus for name, r in client.status().runtimes.items()} == {
         "gvisor": 0,
         "container": 2,
+        "microvm": 0,
     }
     assert "GPUs: 2" in server.cli("doctor").stdout
     with pytest.raises(InvalidRequest, match="gpus is 3, and this machine has 2"):
