@@ -283,7 +283,10 @@ class Keeper:
 
     async def op_restore(self, slot: str, plan: Any) -> bool:
         async with self._locked(slot) as live:
-            return await live.restore(codec.load(BootPlan, plan))
+            try:
+                return await live.restore(codec.load(BootPlan, plan))
+            finally:
+                self._live(slot)  # it ends if the server dies meanwhile
 
     async def op_suspend(self, slot: str, by_init: bool) -> None:
         async with self._locked(slot) as live:
