@@ -20,7 +20,7 @@ from sandlot.cluster.storage import ClusterStorage
 from sandlot.cluster.volumes import ClusterVolumes
 from sandlot.model.errors import InvalidRequest, NoCapacity
 from sandlot.model.protocols.node import Placement, SandboxRef, SandboxReport
-from sandlot.model.sandboxes.sandbox import Resources
+from sandlot.model.sandboxes.sandbox import Resources, for_reading
 from sandlot.model.tasks import wait_at_most
 
 _POOLS_TRIED = 3
@@ -83,7 +83,7 @@ class Scheduler:
 
     async def any_node_for(self, placement: Placement) -> NodeClient:
         """Picks a node for reading a checkpoint, which reserves no room."""
-        sizes = dataclasses.replace(placement.resources.sizes, gpus=0)
+        sizes = for_reading(placement.resources)
         needs = await self._needs(dataclasses.replace(placement, resources=sizes))
         fitting = [*needs.preferred, *filter(needs.fits, self._membership.up)]
         if member := needs.pinned or next(iter(fitting), None):

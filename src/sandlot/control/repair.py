@@ -67,9 +67,8 @@ class Repair:
             sweeps,
         )
         self._autosave_failing: set[SandboxRef] = set()  # each has had its event
-        self._missing: set[SandboxRef] = (
-            set()
-        )  # stored as running, on no node, and not yet repaired
+        # Stored as running, on no node, and not yet repaired.
+        self._missing: set[SandboxRef] = set()
 
     async def _unwanted_checkpoints(self) -> set[str]:
         def wanted(connection: Connection) -> set[str]:

@@ -19,7 +19,7 @@ from sandlot.model.protocols.node import (
     Survey,
     Termination,
 )
-from sandlot.model.sandboxes.sandbox import EndReason, Resources
+from sandlot.model.sandboxes.sandbox import EndReason, Resources, for_reading
 from sandlot.model.tasks import Tasks
 from sandlot.model.templates.template import Template
 from sandlot.node.checkpoints.pinned_files import PinnedFiles
@@ -146,7 +146,7 @@ class LocalLifecycle:
     async def open_saved_disk(self, placement: Placement) -> AsyncIterator[DiskDiff]:
         if shortage := self._guests.admission.host_shortage():
             raise NoCapacity(f"this machine has no room: {shortage}")
-        sizes = dataclasses.replace(placement.resources.sizes, gpus=0)
+        sizes = for_reading(placement.resources)
         guest = await self._launcher.launch(dataclasses.replace(placement, resources=sizes))
         try:
             if (await guest.link.call(Op.RETIRE)).error:

@@ -17,9 +17,8 @@ from sandlot.store import commands
 from sandlot.store.sql import database
 from sandlot.store.sql.schema import jobs
 
-SCOPE = (
-    "jobs"  # one for all, since the queue is scheduled as a whole and ends are numbered in order
-)
+# One for all, since the queue is scheduled as a whole and ends are numbered in order.
+SCOPE = "jobs"
 _UNDER_WAY = (JobState.STARTING, JobState.RUNNING, JobState.CANCELLING)
 _UNFINISHED = jobs.c.state.in_((JobState.QUEUED, *_UNDER_WAY))
 

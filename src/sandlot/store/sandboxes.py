@@ -28,6 +28,7 @@ from sandlot.model.sandboxes.sandbox import (
     SandboxQuery,
     SandboxSpec,
     State,
+    for_reading,
 )
 from sandlot.model.sandboxes.snapshot import Checkpoint
 from sandlot.model.sandboxes.volume import Mount, mounts
@@ -160,7 +161,7 @@ class SandboxRecord:
 
     def bare_placement(self, checkpoint_id: str) -> Placement:
         """For a copy whose disk is only read: it has no mounts and no GPU, and nothing of it lasts."""
-        sizes = dataclasses.replace(self.resources.sizes, gpus=0)
+        sizes = for_reading(self.resources)
         return Placement(
             self.template, sizes, None, checkpoint_id=checkpoint_id, runtime=self.runtime
         )

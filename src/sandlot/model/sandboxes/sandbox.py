@@ -112,6 +112,11 @@ class Resources(Strict):
         return dataclasses.replace(self, memory_mib=other.memory_mib).sizes == other.sizes
 
 
+def for_reading(resources: Resources) -> Resources:
+    """For a copy whose disk is only read: it takes no GPU, and reserves nothing."""
+    return dataclasses.replace(resources.sizes, gpus=0)
+
+
 @dataclass(frozen=True)
 class SandboxSpec(Strict):
     """How to create a sandbox. Times are in seconds.

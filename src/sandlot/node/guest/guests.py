@@ -31,6 +31,12 @@ _KEEPER_TIMEOUT = 10
 _MEMORY_CHECK_SECONDS = 1.0
 
 
+def _why_not_reserve(keeper: KeeperClient, cgroups: Delegation) -> str | None:
+    if not keeper.is_current:
+        return "the keeper is of an earlier release, until `sandlot server stop` ends it"
+    return None if "cpu" in cgroups.folders else "it has no cgroup for the CPU"
+
+
 class Guests:
     rootless: bool
     writable_volumes: bool  # the sandbox's users each need an id of their own for their files
@@ -99,13 +105,7 @@ class Guests:
             shares_ids = hello.get("has_all_ids", False) and subordinate_ids.are_entered()
             self.writable_volumes = not self.rootless or shares_ids
             self.cgroups = codec.load(Delegation, hello["cgroups"])
-            self.admission.cannot_reserve = (
-                "the keeper is of an earlier release, until `sandlot server stop` ends it"
-                if not keeper.is_current
-                else None
-                if "cpu" in self.cgroups.folders
-                else "it has no cgroup for the CPU"
-            )
+            self.admission.cannot_reserve = _why_not_reserve(keeper, self.cgroups)
         if not keeper.is_current:
             log.warning("nothing is autosaved until `sandlot server stop` has ended the old keeper")
         for slot in hello["slots"]:
