@@ -52,7 +52,7 @@ class Life:
 
     def __init__(self, client, number):
         self.client, self.dice = client, random.Random(f"{SEED} {number}")
-        self.sandbox = client.sandboxes.create(metadata={"life": str(number)})
+        self.sandbox = client.sandboxes.create(autosave=True, metadata={"life": str(number)})
         self.log, self.files, self.results, self.children, self.steps = "", {}, [], [], []
 
     def run(self, script, **options):
@@ -119,8 +119,8 @@ class Life:
 
 
 @pytest.mark.timeout(300 + 3 * LIFECYCLES)
-def test_nothing_acknowledged_is_lost_and_nothing_leaks(new_server, patient_sdk):
-    server = new_server(pool_size=2, paused_in_memory=1).start()
+def test_nothing_acknowledged_is_lost_and_nothing_leaks(new_server, patient_sdk, runtime):
+    server = new_server(pool_size=2, paused_in_memory=1, default_runtime=runtime).start()
     client, dice = server.client, random.Random(SEED)
     lives, deaths, began = [], 0, time.monotonic()
     with ThreadPoolExecutor(CLIENTS) as clients:

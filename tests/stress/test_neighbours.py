@@ -4,6 +4,7 @@ STRESS_SECONDS=120 makes it the full run.
 """
 
 import contextlib
+import functools
 import os
 import socket
 import struct
@@ -38,9 +39,10 @@ def use(sandbox):
 
 @pytest.mark.timeout(180 + SECONDS)
 @pytest.mark.parametrize("nuisance", NUISANCES)
-def test_a_neighbour_that(client, sandbox, nuisance):
+def test_a_neighbour_that(client, runtime, nuisance):
     sizes = Resources(memory_mib=128, disk_mib=64, processes=64)
-    with client.sandboxes.create(resources=sizes) as noisy:
+    create = functools.partial(client.sandboxes.create, runtime=runtime, autosave=True, ttl=None)
+    with create() as sandbox, create(resources=sizes) as noisy:
         noise, rounds, slowest = noisy.start(NUISANCES[nuisance], stdin=True), 0, 0
         until = time.monotonic() + SECONDS
         while (began := time.monotonic()) < until:
@@ -50,7 +52,7 @@ def test_a_neighbour_that(client, sandbox, nuisance):
             f"{rounds} rounds, the slowest in {slowest:.2f} s; the neighbour: {noise.info().status}"
         )
         assert noise.info().status in ("running", "out_of_memory")
-        with client.sandboxes.create() as newcomer:
+        with create() as newcomer:
             use(newcomer)
 
 

@@ -79,8 +79,10 @@ class ClusterLifecycle:
         with contextlib.suppress(NotOnAnyNode, NodeUnreachable):  # it goes after a minute anyway
             await self._local(ref, strict=False).discard_disk(ref)
 
-    def open_disk(self, ref: SandboxRef, template: Template) -> AbstractAsyncContextManager[Disk]:
-        return self._local(ref).open_disk(ref, template)
+    def open_disk(
+        self, ref: SandboxRef, template: Template, is_use: bool = False
+    ) -> AbstractAsyncContextManager[Disk]:
+        return self._local(ref).open_disk(ref, template, is_use)
 
     @contextlib.asynccontextmanager
     async def open_saved_disk(self, placement: Placement) -> AsyncIterator[Disk]:

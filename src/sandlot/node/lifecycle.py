@@ -135,11 +135,13 @@ class LocalLifecycle:
         return DiskDiff(link, root, boot_files, [owner.path for owner in owned])
 
     @contextlib.asynccontextmanager
-    async def open_disk(self, ref: SandboxRef, template: Template) -> AsyncIterator[DiskDiff]:
+    async def open_disk(
+        self, ref: SandboxRef, template: Template, is_use: bool = False
+    ) -> AsyncIterator[DiskDiff]:
         if (guest := self._guests.retired.get(ref)) and guest.last_link:
             yield self._disk(guest.last_link, guest.name, template)
         else:
-            with (guest := self._guests.get(ref)).use(Use.LOOK):
+            with (guest := self._guests.get(ref)).use(Use.WORK if is_use else Use.LOOK):
                 yield self._disk(guest.link, guest.name, template)
 
     @contextlib.asynccontextmanager

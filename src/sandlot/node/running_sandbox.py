@@ -34,6 +34,12 @@ class LocalSandbox:
     async def start_autosave(self) -> None:
         await self._guest.start_autosave()
 
+    async def restart_idle_time(self, *, even_if_due: bool) -> bool:
+        if self._guest.is_idle and not even_if_due:
+            return False
+        with self._guest.use():
+            return True
+
     async def suspend(self) -> None:
         await self._guest.suspend()
 

@@ -1,5 +1,6 @@
 """Finding a workspace, growing it, and when it counts as in use."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -165,6 +166,17 @@ def test_a_job_that_computes_is_not_idle_and_a_sleeping_server_is(client):
         asleep.run("nohup python3 -m http.server > /dev/null 2>&1 &")
         eventually(lambda: busy.info().state == "paused" and asleep.info().end_reason == "idle")
         assert busy.files.read_text("done") == ""
+
+
+def test_no_call_fails_for_a_pause_that_was_about_to_begin(client):
+    with client.sandboxes.create(idle_timeout=0.05, on_expiry="pause") as sandbox:
+        sandbox.run("for n in $(seq 500); do echo $n > $n; done", check=True)
+        for milliseconds in range(40, 80, 4):
+            time.sleep(milliseconds / 1000)
+            assert len(sandbox.changes().files) == 500
+            time.sleep(milliseconds / 1000)
+            assert sandbox.files.read_text("7") == "7\n"
+        eventually(lambda: "sandbox.paused" in types(sandbox))
 
 
 def test_holes_that_take_hours_to_read_hold_up_neither_a_pause_with_memory_nor_a_kill(

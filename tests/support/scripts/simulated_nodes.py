@@ -122,7 +122,7 @@ class Node(_Steering):
     async def forget(self, ref):
         del self.by_ref[ref]
 
-    def open_disk(self, ref, template):
+    def open_disk(self, ref, template, is_use=False):
         raise SandboxEnded("it has no disk")
 
     async def take_connections(self, ref):

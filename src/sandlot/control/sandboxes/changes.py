@@ -16,7 +16,7 @@ from sandlot.control.context import Context, guest_path
 from sandlot.control.files import tilde
 from sandlot.control.sandboxes import stored_changes
 from sandlot.control.sandboxes.disk_diff import LIVE_BUDGET, STORED_BUDGET, Select, compare
-from sandlot.control.sandboxes.resuming import Resuming
+from sandlot.control.sandboxes.resuming import Resuming, may_resume
 from sandlot.images.template_store import TemplateStore
 from sandlot.model.access.team import Caller, Scope
 from sandlot.model.checks import check_text
@@ -129,8 +129,9 @@ class ChangeFinder:
                 disk: Disk = await self._stored(sandbox)
             else:
                 sandbox = await self._resuming.wake(caller, sandbox_id)
+                is_use = sandbox.spec.on_expiry == "pause" and may_resume(caller, sandbox)
                 disk = await stack.enter_async_context(
-                    self._node.lifecycle.open_disk(sandbox.ref, sandbox.template)
+                    self._node.lifecycle.open_disk(sandbox.ref, sandbox.template, is_use)
                 )
             first = sandbox.template.workdir if below == "/" else below
             return below, await compare(disk, earlier, below, first, LIVE_BUDGET, select)

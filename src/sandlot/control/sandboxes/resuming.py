@@ -38,6 +38,10 @@ def waiters_prefix(sandbox_id: str) -> str:
     return f"waiting/{sandbox_id}/"
 
 
+def may_resume(caller: Caller, sandbox: SandboxRecord) -> bool:
+    return sandbox.spec.auto_resume and caller.auto_resume and not caller.is_read_only
+
+
 class Resuming:
     after_boot: Callable[[SandboxRecord], Awaitable[None]]  # starts what a lost memory had running
 
@@ -59,13 +63,28 @@ class Resuming:
     async def wake(self, caller: Caller, sandbox_id: str) -> SandboxRecord:
         """Returns the running sandbox, after resuming it if `auto_resume` allows that."""
         with contextlib.suppress(SandboxPaused):
-            return await self._context.running_sandbox(caller, sandbox_id)
+            record = await self._context.running_sandbox(caller, sandbox_id)
+            if await self._put_off_pause(caller, record, even_if_due=False):
+                return record
         async with self._lock.hold_for(caller, sandbox_id) as record:
             require_alive(record)
-            may_resume = record.spec.auto_resume and caller.auto_resume and not caller.is_read_only
-            if record.pause and not may_resume:
+            if record.pause and not may_resume(caller, record):
                 raise paused_error(sandbox_id)
+            if not record.pause:
+                await self._put_off_pause(caller, record, even_if_due=True)
             return await self.resume_locked(record, caller.key_id)
+
+    async def _put_off_pause(
+        self, caller: Caller, record: SandboxRecord, *, even_if_due: bool
+    ) -> bool:
+        """Keeps a pause for idleness from beginning between `wake` and the caller's work.
+
+        One that is due may have begun, unless the lifecycle lock is held.
+        """
+        spec = record.spec
+        if not (spec.idle_timeout and spec.on_expiry == "pause" and may_resume(caller, record)):
+            return True
+        return await self._node.sandbox(record.ref).restart_idle_time(even_if_due=even_if_due)
 
     @contextlib.asynccontextmanager
     async def keep_awake(self, caller: Caller, sandbox: SandboxRecord) -> AsyncIterator[None]:
@@ -78,8 +97,7 @@ class Resuming:
                 if sandbox.spec.on_expiry == "pause":
                     name = waiters_prefix(sandbox.id) + new_id("w")
                     held.enter_context(self._context.peers.holding(name))
-                may_resume = sandbox.spec.auto_resume and caller.auto_resume
-                if sandbox.pause and not sandbox.pause.asked and may_resume:
+                if sandbox.pause and not sandbox.pause.asked and may_resume(caller, sandbox):
                     await self.wake(caller, sandbox.id)
             yield
 

@@ -253,8 +253,13 @@ class Lifecycle(Protocol):
 
     async def discard_disk(self, ref: SandboxRef) -> None: ...
 
-    def open_disk(self, ref: SandboxRef, template: Template) -> AbstractAsyncContextManager[Disk]:
-        """The disk of a sandbox that runs, or that has ended keeping its disk."""
+    def open_disk(
+        self, ref: SandboxRef, template: Template, is_use: bool = False
+    ) -> AbstractAsyncContextManager[Disk]:
+        """The disk of a sandbox that runs, or that has ended keeping its disk.
+
+        With `is_use`, the sandbox is not idle meanwhile.
+        """
 
     def open_saved_disk(self, placement: Placement) -> AbstractAsyncContextManager[Disk]:
         """The disk in a checkpoint. Its processes run for a moment, without a network."""
@@ -284,6 +289,9 @@ class RunningSandbox(Protocol):
     async def set_expiry(self, expires_at: float | None) -> None: ...
 
     async def start_autosave(self) -> None: ...
+
+    async def restart_idle_time(self, *, even_if_due: bool) -> bool:
+        """False if it was left idle, so that a pause may be on its way."""
 
     async def suspend(self) -> None:
         """Stops its processes between two requests, until `Lifecycle.unsuspend`."""

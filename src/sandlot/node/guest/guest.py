@@ -76,7 +76,7 @@ class Guest:
         self._tasks = Tasks()
         self._may_be_frozen = False  # so the next request must ask for a thaw
         self._freezing = Tasks()
-        self._idle = False
+        self.is_idle = False
         self._idling = Tasks()
         self._requests: collections.Counter[Use] = collections.Counter()
         self._request_ended = asyncio.Event()
@@ -98,7 +98,7 @@ class Guest:
         assert self.claim
         at = self.claim.expires_at
         expired = self.claim.pauses and at is not None and at <= time.time()
-        due = EndReason.EXPIRED if expired else EndReason.IDLE if self._idle else None
+        due = EndReason.EXPIRED if expired else EndReason.IDLE if self.is_idle else None
         return SandboxReport(
             self.claim.ref,
             at,
@@ -217,7 +217,7 @@ class Guest:
 
     async def mark_paused(self) -> None:
         assert self.claim
-        self.paused, self._idle = True, False
+        self.paused, self.is_idle = True, False
         self.claim = dataclasses.replace(self.claim, expires_at=None)
         self._timers.cancel_all()
         self._idling.cancel()
@@ -245,7 +245,7 @@ class Guest:
         self._requests[kind] += 1
         self._timers.cancel("freeze")
         if kind != Use.LOOK:
-            self._idle = False
+            self.is_idle = False
             self._idling.cancel()
         if self._may_be_frozen:
             self._may_be_frozen = False
@@ -279,7 +279,7 @@ class Guest:
         while not self.claim.pauses and self.link.held:  # it is being saved
             await idleness.wait_until_idle(timeout, measure)
         if self.claim.pauses:
-            self._idle = True
+            self.is_idle = True
             self._on_due()
         else:
             self.end_keeping_disk(EndReason.IDLE)
