@@ -4,6 +4,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -22,6 +23,9 @@
 #define RECHECK_MS 1000
 
 #define NOREPLACE 1  // renameat2's flag
+
+// musl's `open` sets O_CLOEXEC a second time, and system calls are dear in gVisor.
+#define open(...) openat(AT_FDCWD, __VA_ARGS__)
 
 // Returns the errno of a failed call from a function that returns errno values.
 #define TRY(call) do { if ((call) < 0) return errno; } while (0)
@@ -124,7 +128,7 @@ operation op_spawn, op_signal, op_release, op_read_output, op_write_stdin, op_re
 
 // files/
 int make_parents(const char *path);
-int put_listing(struct call *, DIR *, size_t page_bytes);
+int put_listing(struct call *, int folder, size_t page_bytes);
 int remove_tree(const char *path);
 int write_at(int file, const char *data, size_t length, off_t offset);
 uint64_t modified_ns(const struct stat *);

@@ -184,9 +184,7 @@ int op_list_layer(struct call *call) {
     int file = openat(upper, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     TRY(file);
     put_number(&call->out, hides_template(file));
-    DIR *folder = fdopendir(file);
-    if (!folder) abort();
-    return put_listing(call, folder, 32768);
+    return put_listing(call, file, 32768);
 }
 
 // Returns a usable form of a path that may exceed PATH_MAX. It may then go through `folder`, which the caller

@@ -61,34 +61,35 @@ static int by_name(const void *left, const void *right) { return strcmp(*(char *
 
 // Replies with one page: UNSET if more follow, else 0; then the entries in order of name, starting after the
 // name in the request's last field. Closes the folder.
-int put_listing(struct call *call, DIR *folder, size_t page_bytes) {
+int put_listing(struct call *call, int folder, size_t page_bytes) {
     get_number(&call->in);  // earlier inits paged by this count, which loses entries when others are deleted
     const char *after = call->in.at < call->in.end ? get_text(&call->in) : "";
     if (*after) page_bytes = CHUNK_BYTES;  // each page reads the whole folder
     struct buffer names = {0};
     size_t count = 0, more_at = call->out.length, done = 0;
-    int error = call->in.malformed ? EPROTO : read_names(dirfd(folder), after, &names, &count);
+    int error = call->in.malformed ? EPROTO : read_names(folder, after, &names, &count);
     char **sorted = calloc(count + 1, sizeof *sorted);
     if (!sorted) abort();
     for (size_t i = 0, at = 0; i < count; at += strlen(sorted[i++]) + 1) sorted[i] = names.data + at;
     qsort(sorted, count, sizeof *sorted, by_name);
     put_number(&call->out, 0);
     while (!error && done < count && call->out.length < page_bytes) {
-        error = put_entry(&call->out, dirfd(folder), sorted[done++], false);
+        error = put_entry(&call->out, folder, sorted[done++], false);
         if (error == ENOENT) error = 0;  // removed since it was listed
     }
     if (done < count) memcpy(call->out.data + more_at, &(uint64_t){UNSET}, sizeof(uint64_t));
     free(sorted);
     buffer_free(&names);
-    closedir(folder);
+    close(folder);
     return error;
 }
 
 int op_list(struct call *call) {
     const char *path = get_text(&call->in);
     if (call->in.malformed) return EPROTO;
-    DIR *folder = opendir(path);
-    return folder ? put_listing(call, folder, CHUNK_BYTES) : errno;
+    int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    TRY(folder);
+    return put_listing(call, folder, CHUNK_BYTES);
 }
 
 static int put_content(struct call *call, int file, uint64_t offset, size_t wanted) {
