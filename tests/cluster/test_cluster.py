@@ -299,8 +299,11 @@ def test_a_template_built_through_one_server_runs_through_the_other(cluster, tmp
     one.templates.build("small", tmp_path)
     (tmp_path / "Dockerfile").write_text("FROM small\nRUN echo again >> /owned\n")
     two.templates.build("derived", tmp_path)
-    sandboxes = [one.sandboxes.create("derived") for _ in range(3)]
-    assert len({cluster.host_of(sandbox) for sandbox in sandboxes}) > 1
+    time.sleep(6)  # until no node's report counts a step of the builds
+    cpus = one.nodes.list()[0].cpus
+    sandboxes = [one.sandboxes.create("derived") for _ in range(min(cpus, MAX_SANDBOXES) + 1)]
+    *with_files, another = map(cluster.host_of, sandboxes)
+    assert len(set(with_files)) == 1 and another not in with_files
     for sandbox in sandboxes:
         assert sandbox.run("stat -c %u:%g:%a /owned").stdout == "7:8:640\n"
         assert sandbox.files.read_text("/owned") == "built\nagain\n"

@@ -10,7 +10,7 @@ from cluster.several_servers import at_once
 from support.harness import eventually
 from support.simulated_cluster import SimulatedCluster
 
-from sandlot import Client, Conflict, Limits
+from sandlot import Client, Conflict, Limits, Network, Unavailable
 from sandlot.model.records.events import chain_hash
 
 pytestmark = pytest.mark.extended
@@ -81,6 +81,25 @@ def test_a_follower_on_each_server_misses_nothing_of_what_both_write(cluster):
         assert e.hash == chain_hash(last[e.sandbox_id], *fields)
         last[e.sandbox_id] = e.hash
     shared.kill()
+
+
+def test_a_policy_that_missed_its_node_is_sent_again_and_no_other(cluster):
+    def each_node(call, *arguments):
+        return [cluster.steer(port, call, *arguments) for port in cluster.ports]
+
+    def sent_for(sandbox):
+        return [hosts for id, hosts in itertools.chain(*each_node("policies")) if id == sandbox.id]
+
+    create = cluster.servers[0].client.sandboxes.create
+    with create(network=Network(allow=["one.test"])) as changed, create() as other:
+        each_node("refuse_policies", True)
+        with pytest.raises(Unavailable):
+            changed.set_network(Network(allow=["two.test"]))
+        each_node("refuse_policies", False)
+        eventually(lambda: sent_for(changed)[-1] == ["two.test"], 60)
+        eventually(lambda: not cluster.query("SELECT 1 FROM unsent_policies"))
+        cluster.add_server()
+        assert sent_for(other) == [[]]
 
 
 def test_repair_finds_every_kind_of_difference_among_many_sandboxes(cluster):

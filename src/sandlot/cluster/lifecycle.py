@@ -111,6 +111,10 @@ class ClusterLifecycle:
             return await self._locations.service(ref).lifecycle.report(ref)
         return None
 
+    async def last_heard(self, ref: SandboxRef) -> float | None:
+        member = self._locations.lost_with(ref)
+        return member.heard_at if member else None
+
     async def wait_for_change(self) -> None:
         await self._changed.wait()
         self._changed.clear()

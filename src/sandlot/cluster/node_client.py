@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import logging
+import time
 from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -55,6 +56,9 @@ class NodeClient:
         self.has_served = self.draining = self.lost = False
         self.problem: SandlotError | None = None
         self.starting = 0  # starts in flight
+        # As of its last report, with this server's starts since then.
+        self.running, self.cached = 0, set[str]()
+        self.heard_at = 0.0
         self._link: LinkClient | None = None
 
     async def open(self, steps: Sequence[Step]) -> Exchange:
@@ -64,7 +68,8 @@ class NodeClient:
 
     async def report(self) -> NodeReport:
         report = await self.service.report()
-        self.draining = report.draining
+        self.draining, self.heard_at = report.draining, time.time()
+        self.running, self.cached = report.status.running, set(report.cached)
         return report
 
     async def _connect(self) -> LinkClient:

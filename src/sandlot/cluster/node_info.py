@@ -45,6 +45,7 @@ class NodeProfile:
 class NodeReport:
     status: ServerStatus
     draining: bool
+    cached: list[str]  # the templates' versions and the checkpoints that starts have used there
 
 
 class NotHere(SandboxEnded):

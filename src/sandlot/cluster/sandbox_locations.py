@@ -18,6 +18,7 @@ from sandlot.model.errors import SandboxEnded
 from sandlot.model.protocols.node import SandboxRef
 
 _REMEMBERED_SECONDS = 120  # no node lists an ended sandbox whose disk it still keeps
+_LOST_SECONDS = 3600  # for repair to end all the sandboxes of a lost node
 
 
 class NotOnAnyNode(SandboxEnded):
@@ -36,13 +37,21 @@ class SandboxLocations:
         found = self._last_seen.get(ref) if ref else None
         return found[0] if found and not found[0].lost else None
 
+    def lost_with(self, ref: SandboxRef) -> NodeClient | None:
+        found = self._last_seen.get(ref)
+        return found[0] if found and found[0].lost else None
+
     def note_all(self, refs: Iterable[SandboxRef], member: NodeClient) -> None:
         self._last_seen.update(dict.fromkeys(refs, (member, time.monotonic())))
 
     def forget_old(self) -> None:
         """Call it right after all that the nodes have has been noted."""
         since = time.monotonic() - _REMEMBERED_SECONDS
-        self._last_seen = {ref: seen for ref, seen in self._last_seen.items() if seen[1] > since}
+        self._last_seen = {
+            ref: (member, at)
+            for ref, (member, at) in self._last_seen.items()
+            if at > since or (member.lost and member.heard_at > time.time() - _LOST_SECONDS)
+        }
 
     async def search(self, ref: SandboxRef, *, strict: bool) -> NodeClient | None:
         """Asks every node. If `strict`, raises while a silent node might still have the sandbox."""

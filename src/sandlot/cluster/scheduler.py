@@ -8,7 +8,6 @@ import dataclasses
 import itertools
 import platform
 import time
-from collections.abc import Sequence
 
 from sandlot.cluster import ray_api
 from sandlot.cluster.membership import Membership
@@ -23,7 +22,7 @@ from sandlot.model.protocols.node import Placement, SandboxRef, SandboxReport
 from sandlot.model.sandboxes.sandbox import Resources, for_reading
 from sandlot.model.tasks import wait_at_most
 
-_POOLS_TRIED = 3
+_NODES_TRIED = 3
 _LAG_SECONDS = 1.5  # until Ray has heard of a sandbox that has just ended
 _ROUND_SECONDS = 10.0
 
@@ -37,12 +36,16 @@ def _is_too_large(resources: Resources, member: NodeClient) -> bool:
     )
 
 
+def _files_of(placement: Placement) -> set[str]:
+    return {placement.template.version, *filter(None, [placement.checkpoint_id])}
+
+
 @dataclasses.dataclass
 class _Needs:
     placement: Placement
     processor: Processor
     pinned: NodeClient | None = None
-    preferred: Sequence[NodeClient] = ()
+    preferred: list[NodeClient] = dataclasses.field(default_factory=list)
 
     def fits(self, member: NodeClient) -> bool:
         return (
@@ -79,7 +82,17 @@ class Scheduler:
             needs.processor, origin = saved.processor, self._membership.named(saved.node_id)
         with_data = self._locations.known(placement.replaces), origin
         needs.preferred = [member for member in with_data if member and needs.fits(member)]
+        needs.preferred += self._spared_a_download(needs)
         return needs
+
+    def _spared_a_download(self, needs: _Needs) -> list[NodeClient]:
+        """Where only some nodes have the files, those of them that have a CPU to spare, idlest first."""
+        fitting = [m for m in self._membership.up if needs.fits(m) and not m.draining]
+        files, cpus = _files_of(needs.placement), needs.placement.resources.cpus
+        if len(have := [member for member in fitting if files <= member.cached]) == len(fitting):
+            return []
+        spare = {m: m.profile.cpus - m.running - m.starting for m in have}
+        return sorted((m for m in have if spare[m] >= cpus), key=lambda m: -spare[m])[:_NODES_TRIED]
 
     async def any_node_for(self, placement: Placement) -> NodeClient:
         """Picks a node for reading a checkpoint, which reserves no room."""
@@ -126,7 +139,7 @@ class Scheduler:
         return members[first:] + members[:first]
 
     def _with_pool(self, placement: Placement) -> list[NodeClient]:
-        return self._in_turn()[:_POOLS_TRIED] if self._pools.has_pool_for(placement) else []
+        return self._in_turn()[:_NODES_TRIED] if self._pools.has_pool_for(placement) else []
 
     async def _start_by_ray(self, ref: SandboxRef, needs: _Needs) -> SandboxReport:
         placement, members = needs.placement, self._membership.members
@@ -199,6 +212,8 @@ class Scheduler:
             self._locations.note(ref, member)
             report = await member.service.lifecycle.start(ref, placement, pooled_only=pooled_only)
             self._locations.note(ref, member)
+            member.running += 1
+            member.cached |= _files_of(placement)
             return report
         except Draining as refusal:
             member.draining = True

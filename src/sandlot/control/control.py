@@ -184,6 +184,7 @@ class Control:
             self._tasks,
         )
         sweeps = (
+            policies.send_unsent,
             self.project_deletion.sweep,
             self.webhooks.sweep,
             self.agent_turns.sweep,
@@ -197,17 +198,6 @@ class Control:
         self._repair = Repair(
             context, recorder, lock, policies, killing, self.ttl, self.auto_pause, snapshots, sweeps
         )
-        # BEGIN old attributes, until the doors use the new ones
-        vars(self.sandboxes).update(
-            create=creating.create, kill=killing.kill, extend=self.ttl.extend
-        )
-        vars(self.sandboxes).update(set_ttl=self.ttl.set, tether=self.ttl.tether)
-        vars(self.snapshots).update(fork=self.forking.fork, rollback=self.rollbacks.rollback)
-        vars(self.pausing).update(resume=resuming.resume, pause_all=self.auto_pause.pause_all)
-        for name in "write_stdin", "resize", "signal":
-            vars(self.commands)[name] = getattr(self.command_input, name)
-        vars(self.commands).update(output=self.logs.read, streams=self.logs.streams)
-        # END old attributes
 
     def require_database(self) -> None:
         self._context.db.require_reachable()
@@ -276,7 +266,6 @@ class Control:
     async def _clean_up(self) -> None:
         await self.builds.fail_abandoned()
         await kill_abandoned(self._step_services)
-        await self.policies.apply_all()
         await self.connections.store()
 
     async def _repeat_on(self, topic: str, work: Callable[[], Awaitable[None]]) -> None:

@@ -200,22 +200,27 @@ class Repair:
                 await self._killing.end_locked(record, Termination(EndReason.EXPIRED, time.time()))
         elif not report:
             seen = await self._db.read(lambda c: usage.last_seen(c, record.id))
+            seen = max(seen or 0, await self._node.lifecycle.last_heard(ref) or 0)
             reason = EndReason.CRASHED if self._context.peers.alone else EndReason.NODE_LOST
             await self._recover_or_finish(record, Termination(reason, seen or time.time()))
         elif report.ending:
             await self._recover_or_finish(record, report.ending)
-        elif report.needs_access:
+        else:
+            await self._repair_running(record, report)
+
+    async def _repair_running(self, record: SandboxRecord, report: SandboxReport) -> None:
+        if report.needs_policy:
             await self._policies.apply(record)
-        elif report.expires_at != record.expires_at:
+        if report.expires_at != record.expires_at:
             with contextlib.suppress(SandboxEnded):
                 await self._ttl.send_to_node(record)
         elif record.autosaves and not report.autosave:
             with contextlib.suppress(SandboxEnded):
-                await self._node.sandbox(ref).start_autosave()
+                await self._node.sandbox(record.ref).start_autosave()
         elif report.due:
             self._auto_pause.schedule(record.id)
         elif report.run_state != RunState.RUNNING:
-            await self._node.lifecycle.unsuspend(ref)
+            await self._node.lifecycle.unsuspend(record.ref)
 
     async def _recover_or_finish(self, record: SandboxRecord, ending: Termination) -> None:
         if not await recovery.recover(self._context, self._recorder, record, ending):

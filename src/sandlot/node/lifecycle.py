@@ -186,6 +186,9 @@ class LocalLifecycle:
     async def report(self, ref: SandboxRef) -> SandboxReport | None:
         return guest.report() if (guest := self._guests.by_ref.get(ref)) else None
 
+    async def last_heard(self, ref: SandboxRef) -> float | None:
+        return None
+
     async def wait_for_change(self) -> None:
         await self._guests.changed.wait()
         self._guests.changed.clear()

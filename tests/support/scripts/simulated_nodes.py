@@ -16,7 +16,7 @@ import sandlot
 from sandlot.cluster.link.server import LinkServer
 from sandlot.cluster.node.surveys import NodeSurveys
 from sandlot.cluster.node_info import NodeProfile, NodeReport, NotHere, Processor
-from sandlot.model.errors import SandboxEnded
+from sandlot.model.errors import SandboxEnded, Unavailable
 from sandlot.model.protocols.node import (
     CommandExit,
     OutputBatch,
@@ -64,6 +64,12 @@ class _Steering:
         self.change(SandboxRef(id, 1), ending=Termination(EndReason.EXPIRED, time.time()))
         self.changed.set()
 
+    async def policies(self):
+        return self.allowed
+
+    async def refuse_policies(self, refuses):
+        self.refuses = refuses
+
     async def ids(self):
         return [ref.sandbox_id for ref in self.by_ref]
 
@@ -71,11 +77,12 @@ class _Steering:
 class Node(_Steering):
     """One object stands for the service, its `Node` and their parts."""
 
-    set_pool = set_policy = discard_disk = staticmethod(_nothing)
+    set_pool = discard_disk = staticmethod(_nothing)
     next_connections = next_peer_queries = staticmethod(_never)
 
     def __init__(self, id):
         self.id, self.by_ref, self.changed = id, {}, asyncio.Event()
+        self.allowed, self.refuses = [], False
         self.local = self.lifecycle = self.egress = self
         self.surveys = NodeSurveys(self.reports)
 
@@ -92,7 +99,7 @@ class Node(_Steering):
         counts = {"running": len(self.by_ref), "pool_ready": 0, "pool_size": 0}
         host = {"rootless": False, "cgroup_version": 2, "cgroup_controllers": [], "warnings": []}
         status = ServerStatus(version=sandlot.__version__, runtimes=RUNTIMES, **counts, **host)
-        return NodeReport(status, False)
+        return NodeReport(status, False, [])
 
     async def reports(self):
         return list(self.by_ref.values())
@@ -124,6 +131,11 @@ class Node(_Steering):
 
     def open_disk(self, ref, template, is_use=False):
         raise SandboxEnded("it has no disk")
+
+    async def set_policy(self, ref, policy):
+        if self.refuses:
+            raise Unavailable("the node is away")
+        self.allowed = [*self.allowed[-100:], [ref.sandbox_id, policy.network.allow]]
 
     async def take_connections(self, ref):
         return []

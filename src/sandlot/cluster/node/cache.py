@@ -37,6 +37,7 @@ class NodeCache:
         self._used: dict[str, float] = {}
         self._transfers: dict[str, asyncio.Future[None]] = {}
         self._uploaded: set[str] = set()
+        self.fetched: set[str] = set()  # templates' versions and checkpoints' ids
         cache.remove_tree(incoming)
         incoming.mkdir()
         node.checkpoints.folder.mkdir(exist_ok=True)
@@ -57,6 +58,7 @@ class NodeCache:
         entry = self._use(template.version)
         if not (root := self._node.pinned_files.template_root(template)).exists():
             await self._shared_templates.fetch(template.version, entry)
+        self.fetched.add(template.version)
         return root
 
     async def receive_draft(self, template: Template, content: AsyncIterable[bytes]) -> None:
@@ -77,6 +79,7 @@ class NodeCache:
         with self._node.checkpoints.open(checkpoint_id) as opened:
             for name in opened.manifest.pinned_files:
                 await self.stored.fetch_pinned(self._use(name))
+        self.fetched.add(checkpoint_id)
 
     async def _fetch(self, checkpoint_id: str) -> None:
         """Needs no fsync: after a power cut the machine joins anew, and deletes its checkpoints."""
@@ -109,6 +112,7 @@ class NodeCache:
         if task := self._transfers.get(checkpoint_id):
             await asyncio.wait([task])
         self._uploaded.discard(checkpoint_id)
+        self.fetched.discard(checkpoint_id)
         self._used.pop(checkpoint_id, None)
         await self._node.storage.delete_checkpoint(checkpoint_id)
 
@@ -141,6 +145,7 @@ class NodeCache:
         for entry in list(node.pinned_files.folder.iterdir()):
             if entry.is_dir() and self._is_stale(entry.name):
                 del self._used[entry.name]
+                self.fetched.discard(entry.name)
                 entry.with_name(f"{entry.name}.lock").unlink(missing_ok=True)
                 doomed = entry.rename(self._incoming / os.urandom(8).hex())
                 await asyncio.to_thread(cache.remove_tree, doomed)

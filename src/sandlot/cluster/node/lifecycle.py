@@ -42,7 +42,6 @@ class NodeLifecycle:
         self._base_version: str | None = None
         self._pools: dict[str, tuple[Placement | None, int]] = {}
         self._standby_size = node.pools.standby_size
-        self._adopted = set(node.guests.by_ref)  # started before this process
 
     async def _fetch(self, placement: Placement) -> None:
         root = await self._cache.fetch_template(template := placement.template)
@@ -103,12 +102,8 @@ class NodeLifecycle:
         return recovered
 
     def _for_cluster(self, report: SandboxReport) -> SandboxReport:
-        """A save counts once it is uploaded, and a restart of this process loses egress policies."""
-        report = dataclasses.replace(report, saved_at=self._autosaves.uploaded_save(report.ref))
-        if report.ref not in self._adopted or report.ending:
-            return report
-        listener = self._guests.get(report.ref).proxy_listener
-        return dataclasses.replace(report, needs_access=bool(listener and not listener.context))
+        """A save counts once it is uploaded."""
+        return dataclasses.replace(report, saved_at=self._autosaves.uploaded_save(report.ref))
 
     async def reports(self) -> list[SandboxReport]:
         return [self._for_cluster(report) for report in await self._local.reports()]

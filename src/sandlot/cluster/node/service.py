@@ -65,7 +65,9 @@ class NodeService:
         return self._profile
 
     async def report(self) -> NodeReport:
-        return NodeReport(await self._machine.status(), self.lifecycle.draining)
+        return NodeReport(
+            await self._machine.status(), self.lifecycle.draining, [*self.cache.fetched]
+        )
 
     def _has(self, ref: SandboxRef) -> bool:
         return ref in self._guests.by_ref or ref in self._guests.retired

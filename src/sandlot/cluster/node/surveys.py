@@ -20,7 +20,7 @@ class NodeSummary:
 
 
 def _is_steady(report: SandboxReport) -> bool:
-    needs_control = report.ending or report.due or report.needs_access or report.save_error
+    needs_control = report.ending or report.due or report.needs_policy or report.save_error
     return not needs_control and report.run_state != RunState.SUSPENDED
 
 

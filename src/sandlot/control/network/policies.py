@@ -23,14 +23,15 @@ from sandlot.model.network.policy import Network
 from sandlot.model.network.secret import ProxySecret, SecretSpec, placeholder
 from sandlot.model.protocols.egress import EgressPolicy, RuleSecret
 from sandlot.model.sandboxes.options import HeaderRule, SealedRules, check_rules
-from sandlot.model.sandboxes.sandbox import SandboxInfo, SandboxSpec, State
-from sandlot.store import events, projects, sandboxes, secrets
+from sandlot.model.sandboxes.sandbox import SandboxInfo, SandboxSpec
+from sandlot.store import events, projects, sandboxes, secrets, unsent_policies
 from sandlot.store.sandboxes import SandboxRecord
 from sandlot.store.secrets import SecretRecord
 
 log = logging.getLogger(__name__)
 
 _RULES = "header rules of "
+_SENDING = "access/"
 
 
 def label(project_id: str, name: str, hosts: Sequence[str]) -> str:
@@ -60,7 +61,7 @@ class Policies:
 
     def _sending(self, project_id: str) -> AbstractAsyncContextManager[None]:
         """Held from reading a policy to sending it, so that an old policy never overtakes a new one."""
-        return self._db.peers.lock(f"access/{project_id}")
+        return self._db.peers.lock(_SENDING + project_id)
 
     def _value(self, secret: SecretRecord) -> str:
         value = self._vault.unseal(
@@ -108,15 +109,15 @@ class Policies:
         async with self._sending(record.project_id):
             await self._send(record)
 
-    async def apply_all(self) -> None:
-        """Sends all policies again, since a node or a dying server may have lost a change."""
-        for old in await self._db.read(sandboxes.awake):
-            async with self._sending(old.project_id):
-                record = await self._db.read(partial(sandboxes.find, sandbox_id=old.id))
-                if record and record.state not in (State.STARTING, State.PAUSED, State.ENDED):
-                    policy = await self._policy(record)
-                    with contextlib.suppress(Unavailable):  # the node is unreachable
-                        await self._node.egress.set_policy(record.ref, policy)
+    async def send_unsent(self) -> None:
+        """Sends the changes that a dying server or an unreachable node has left unsent."""
+        for project_id, sandbox_id in await self._db.read(unsent_policies.owners):
+            if held := await self._db.peers.try_lock(_SENDING + project_id):
+                with held, contextlib.suppress(Unavailable):
+                    if record := await self._db.read(
+                        partial(sandboxes.find, sandbox_id=sandbox_id)
+                    ):
+                        await self._send_change(record)
 
     async def _policy(self, record: SandboxRecord) -> EgressPolicy:
         spec, options, names = record.spec, record.options, _secrets_of(record)
@@ -145,6 +146,12 @@ class Policies:
         policy = await self._policy(record)
         for ref in record.ref, record.next_ref:  # a rollback may be under way
             await self._node.egress.set_policy(ref, policy)
+
+    async def _send_change(self, record: SandboxRecord) -> None:
+        await self._send(record)
+        remove = partial(unsent_policies.remove, sandbox_id=record.id)
+        with contextlib.suppress(Unavailable):  # it is then only sent again
+            await self._db.write(remove, [record.id], flush=False)
 
     async def set_network(
         self,
@@ -182,6 +189,7 @@ class Policies:
             changed = dataclasses.replace(current.options, **options)
             events.append(connection, current, caller.key_id, kind, **changes, **changed.facts())
             spec = dataclasses.replace(current.spec, **changes)
+            unsent_policies.add(connection, current.id)
             return sandboxes.update(connection, current, spec=spec, options=changed)
 
         async with (
@@ -190,7 +198,7 @@ class Policies:
         ):
             require_alive(record)
             await self._connections.catch_up(record)
-            await self._send(record := await self._db.write(write, [sandbox_id]))
+            await self._send_change(record := await self._db.write(write, [sandbox_id]))
         return record.info()
 
     async def change_secret(
@@ -208,6 +216,8 @@ class Policies:
             ]
             for record in holders if existed else ():
                 events.append(connection, record, caller.key_id, kind, name=name)
+            for record in holders:
+                unsent_policies.add(connection, record.id)
             if is_rotation:
                 return holders
             # For a new secret too: a sandbox created during a deletion may still list the name.
@@ -218,4 +228,4 @@ class Policies:
 
         async with self._sending(caller.project_id):
             for record in await self._db.write(write):
-                await self._send(record)
+                await self._send_change(record)

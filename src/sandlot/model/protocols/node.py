@@ -82,7 +82,7 @@ class SandboxReport:
     run_state: RunState = RunState.RUNNING
     due: EndReason | None = None  # why it should be paused now
     runtime_version: str | None = field(default=None, compare=False)  # only from `start`
-    needs_access: bool = False  # its node has forgotten its egress policy
+    needs_policy: bool = False  # its connections wait for an egress policy
     autosave: bool = False
     saved_at: float | None = field(default=None, compare=False)
     save_error: str | None = field(default=None, compare=False)  # of an autosave since then
@@ -278,6 +278,9 @@ class Lifecycle(Protocol):
     async def survey(self) -> Survey: ...
 
     async def report(self, ref: SandboxRef) -> SandboxReport | None: ...
+
+    async def last_heard(self, ref: SandboxRef) -> float | None:
+        """When the sandbox's node last answered, if that node has been lost."""
 
     async def wait_for_change(self) -> None:
         """Returns once a sandbox has ended by itself, or become due, since the last return."""

@@ -99,12 +99,14 @@ class Guest:
         at = self.claim.expires_at
         expired = self.claim.pauses and at is not None and at <= time.time()
         due = EndReason.EXPIRED if expired else EndReason.IDLE if self.is_idle else None
+        listener = self.proxy_listener
         return SandboxReport(
             self.claim.ref,
             at,
             self.ending,
             self.run_state,
             due,
+            needs_policy=bool(self._is_alive and listener and not listener.is_open),
             autosave=self.claim.autosave,
             saved_at=self.saved_at,
             save_error=self.save_error,

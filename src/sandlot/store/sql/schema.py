@@ -29,7 +29,7 @@ from sandlot.store.sql.sealed import (
     SealedText,
 )
 
-REVISION = "0017"
+REVISION = "0018"
 
 metadata = MetaData()
 
@@ -147,6 +147,8 @@ peer_names = Table(
     Column("address", Text, nullable=False),
     Index("peer_names_by_name", "project_id", "group_name", "name"),
 )
+
+unsent_policies = Table("unsent_policies", metadata, _sandbox(primary_key=True))
 
 # A rollback gives each command that it restores a second row, with the new generation.
 commands = Table(

@@ -71,7 +71,7 @@ class ProxyListener:
         self._sessions: dict[asyncio.Task[None], Outbound | None] = {}
         self._lookups: set[asyncio.Task[None]] = set()
         self._inbound: dict[LentStream, str] = {}  # from peers, with their groups
-        self._open = False
+        self.is_open = False
         self._ended_bytes = self._max_connections = 0
         self.context: SandboxContext | None = None
 
@@ -86,8 +86,8 @@ class ProxyListener:
     async def open(self, context: SandboxContext, max_connections: int) -> None:
         """Call it again after `context` changes. Returns once connections that are now forbidden have ended."""
         self.context, self._max_connections = context, max_connections
-        if not self._open and self._listener.fileno() >= 0:
-            self._open = True
+        if not self.is_open and self._listener.fileno() >= 0:
+            self.is_open = True
             for reader in self._readers:
                 reader.open()
         for stream, group in self._inbound.items():
@@ -96,7 +96,7 @@ class ProxyListener:
         await _cancel([task for task, o in self._sessions.items() if o and o.must_end()])
 
     def is_in(self, group: str) -> bool:
-        return bool(self._open and self.context and group in self.context.policy.groups)
+        return bool(self.is_open and self.context and group in self.context.policy.groups)
 
     @property
     def has_room_for_peer(self) -> bool:
@@ -113,8 +113,8 @@ class ProxyListener:
             stream.cut()
 
     def _shut(self) -> None:
-        if self._open:
-            self._open = False
+        if self.is_open:
+            self.is_open = False
             for reader in self._readers:
                 reader.shut()
 
