@@ -124,7 +124,7 @@ uint64_t all_cgroups_cpu_ns(void);
 // commands/command.c, commands/streams.c
 enum kill_reason { KILLED_FOR_MEMORY = 1, KILLED_FOR_VOLUME };  // why init killed a command's process
 void command_note_kill(const char *id, enum kill_reason);
-operation op_spawn, op_signal, op_release, op_read_output, op_write_stdin, op_resize;
+operation op_spawn, op_signal, op_release, op_read_output, op_write_stdin, op_resize, op_report_cpu;
 
 // files/
 int make_parents(const char *path);

@@ -81,7 +81,7 @@ static const struct {
     [36] = {op_look_up, false},     [37] = {op_poll_watch, false},
     [38] = {op_list_layer, false},  [39] = {op_retire, false},
     [44] = {op_save_disk, false},   [45] = {op_prepare_checkpoint, false},
-    [48] = {op_find_data, true},
+    [48] = {op_find_data, true},    [49] = {op_report_cpu, false},
 };
 
 static int dispatch(struct call *call, uint64_t number) {

@@ -38,6 +38,8 @@ struct runtime {
     bool owns_kernel;
     // The host has mounted a cgroup of its own, v1 or v2, for the commands.
     bool has_host_cgroup;
+    // Its CPU times include the wait for one of the host's cores, so the host reports the true total.
+    bool counts_waits_as_cpu;
     // Files have no SEEK_DATA.
     bool hides_holes;
     // An inode's number is never reused, and is the same in the overlay and below it.

@@ -1,6 +1,7 @@
 import hashlib
 import os
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -92,6 +93,16 @@ def test_a_timeout_spares_the_daemons_of_a_command_that_ended_in_time(sandbox):
 
 
 @pytest.mark.extended
+@pytest.mark.extended
+def test_the_wait_for_a_core_is_not_cpu_time(sandbox):
+    """The sandbox has one CPU, however many processes want it."""
+    began, before = time.monotonic(), sandbox.metrics().cpu_seconds
+    spin = "for _ in 1 2 3 4; do while :; do :; done & done; wait"
+    assert sandbox.run(spin, cpu_time=3, timeout=120).status == "timed_out"
+    used, took = sandbox.metrics().cpu_seconds - before, time.monotonic() - began
+    assert 1.5 <= used <= took + 0.5
+
+
 def test_cpu_time_counts_the_whole_tree_and_not_sleep(sandbox):
     spin = "while :; do timeout 0.2 sh -c 'while :; do :; done'; done"
     result = sandbox.run(spin, cpu_time=1, timeout=60)

@@ -6,9 +6,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #define CPU_CHECK_MS 50
+#define HOST_SILENCE_MS 2000  // after which the kernel's own count of CPU time is used
 
 static struct command *commands;
 static pthread_mutex_t commands_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -51,14 +53,47 @@ static void kill_command(struct command *command, uint64_t cause) {
     pthread_mutex_unlock(&command->killing);
 }
 
+// Charges a share of what the kernel has counted since the last charge. Needs `commands_lock`.
+static void charge_cpu(struct command *command, double share) {
+    uint64_t before = command->cpu_counted.total_ns;
+    command->cpu_used_ns += (uint64_t)(share * (double)(count_cpu_ns(&command->cpu_counted, command->id) - before));
+}
+
 static void *limit_cpu_time(void *argument) {
     struct command *command = argument;
     struct pollfd ended = {.fd = command->process.exit_event, .events = POLLIN};
-    struct cpu_counter used = {0};
-    while (poll(&ended, 1, CPU_CHECK_MS) <= 0)
-        if (count_cpu_ns(&used, command->id) >= command->cpu_limit_ns) kill_command(command, CAUSE_CPU_TIME);
+    while (poll(&ended, 1, CPU_CHECK_MS) <= 0) {
+        pthread_mutex_lock(&commands_lock);
+        if (!runtime.counts_waits_as_cpu || monotonic_ms() - command->charged_at_ms > HOST_SILENCE_MS)
+            charge_cpu(command, 1);
+        bool is_over = command->cpu_used_ns >= command->cpu_limit_ns;
+        pthread_mutex_unlock(&commands_lock);
+        if (is_over) kill_command(command, CAUSE_CPU_TIME);
+    }
     unref_command(command);
     return NULL;
+}
+
+// The host says how much CPU time the sandbox has had since its last report. If the kernel has counted more, each
+// command is charged its share. Replies with the sandbox's true total, and how many commands have a limit.
+int op_report_cpu(struct call *call) {
+    static uint64_t counted_ns, used_ns;
+    uint64_t had_ns = get_number(&call->in), limited = 0;
+    if (call->in.malformed) return EPROTO;
+    pthread_mutex_lock(&commands_lock);
+    uint64_t now_ns = all_cgroups_cpu_ns(), fresh_ns = now_ns > counted_ns ? now_ns - counted_ns : 0;
+    counted_ns += fresh_ns;
+    used_ns += MIN(fresh_ns, had_ns);
+    for (struct command *command = commands; command; command = command->next) {
+        if (!command->cpu_limit_ns || command->process.exited) continue;
+        charge_cpu(command, fresh_ns > had_ns ? (double)had_ns / (double)fresh_ns : 1);
+        command->charged_at_ms = monotonic_ms();
+        limited++;
+    }
+    put_number(&call->out, used_ns);
+    pthread_mutex_unlock(&commands_lock);
+    put_number(&call->out, limited);
+    return 0;
 }
 
 void command_note_kill(const char *id, enum kill_reason reason) {
@@ -79,6 +114,7 @@ static int start(struct call *call, struct command *command, struct launch launc
     bool piped_input = get_number(&call->in);
     uint64_t rows = get_number(&call->in), columns = get_number(&call->in);
     command->cpu_limit_ns = get_number(&call->in);
+    if (command->cpu_limit_ns) command->charged_at_ms = monotonic_ms();
     command->output_limit = get_number(&call->in);
     if (call->in.malformed || !launch.program) return EPROTO;
 

@@ -28,7 +28,9 @@ struct command {
     char id[CGROUP_NAME_BYTES];
     struct process process;
     bool terminal;
-    uint64_t cpu_limit_ns;
+    uint64_t cpu_limit_ns, cpu_used_ns;
+    struct cpu_counter cpu_counted;
+    int64_t charged_at_ms;  // by a report of the host's
     _Atomic uint64_t cause;
     _Atomic int kill_reason;
     _Atomic bool overdue;     // a limit ran out after the exit

@@ -78,6 +78,7 @@ const struct runtime GVISOR = {
     // The time of a restore grows with the square of the watches: minutes for 60,000.
     .max_checkpointed_watches = 8000,
     .filter = FILTER(WORKAROUNDS),
+    .counts_waits_as_cpu = true,
     .hides_holes = true,
     .has_lasting_inode_numbers = true,
 };

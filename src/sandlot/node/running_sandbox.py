@@ -52,8 +52,11 @@ class LocalSandbox:
 
     async def metrics(self) -> Metrics:
         status, memory = await self._guest.peek_status(), await self._guest.ask_keeper("memory")
-        now = codec.moment(time.time())
-        return Metrics(now, status.cpu_seconds, memory, status.disk_used_bytes, status.processes)
+        metered = (
+            await self._guest.ask_keeper("cpu_seconds") if self._guest.keeper.is_current else None
+        )
+        now, cpu = codec.moment(time.time()), status.cpu_seconds if metered is None else metered
+        return Metrics(now, cpu, memory, status.disk_used_bytes, status.processes)
 
     async def port_is_open(self, port: int) -> bool:
         return await ports.is_open(self._guest, port)

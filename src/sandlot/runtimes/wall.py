@@ -206,9 +206,9 @@ def find_program(name: str) -> str:
 
 
 def _children_of(pid: int) -> Iterator[int]:
-    try:
-        yield from map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split())
-    except FileNotFoundError:  # not every Linux is built with that file
+    if linux.lists_children():
+        yield from linux.children_of(pid)
+    else:
         for status in Path("/proc").glob("[0-9]*/status"):
             with contextlib.suppress(OSError):
                 if f"\nPPid:\t{pid}\n" in status.read_text(errors="replace"):

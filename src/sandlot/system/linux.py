@@ -207,6 +207,10 @@ class Process:
         os.close(self._descriptor)
 
 
+def lists_children() -> bool:
+    return os.path.exists("/proc/thread-self/children")
+
+
 def children_of(pid: int) -> Iterator[int]:
     """Nothing, on a Linux that is built without these lists."""
     for listing in Path(f"/proc/{pid}/task").glob("*/children"):

@@ -125,6 +125,9 @@ class Instance(Protocol):
     def overhead_bytes(self) -> int:
         """What its kernel uses on their behalf."""
 
+    def cpu_seconds(self) -> float | None:
+        """What the host has given it so far. None where its kernel's own count is right."""
+
     def disk_bytes(self) -> int:
         """What its writable layer takes on the host."""
 

@@ -61,6 +61,8 @@ async def spawn(guest: Guest, launch: LaunchSpec, input: bytes | None = None) ->
     reply, *_ = await guest.link.exchange([start, *feed])
     if reply.error:
         raise _spawn_error(reply, launch)
+    if launch.cpu_time and guest.keeper.is_current:
+        guest.tell_keeper("follow_cpu_limits")
     if launch.timeout is not None:
         guest.tell_keeper(
             "set_deadline", command_id=launch.command_id, at=time.time() + launch.timeout

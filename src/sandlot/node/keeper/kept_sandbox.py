@@ -19,6 +19,7 @@ from sandlot.model.sandboxes.sandbox import MIB, EndReason
 from sandlot.model.tasks import Tasks
 from sandlot.node.checkpoints import layer
 from sandlot.node.keeper import autosave
+from sandlot.node.keeper.cpu_meter import CpuMeter
 from sandlot.node.keeper.disk_saver import Attempt, DiskSaver
 from sandlot.node.keeper.host_share import HostShare
 from sandlot.node.keeper.limits import INIT_TIMEOUT, Limits
@@ -39,6 +40,7 @@ _END_PROCESSES_TIMEOUT, _KEEP_DISK_SECONDS = 1.0, 60.0
 
 class KeptSandbox:
     instance: Instance
+    cpu: CpuMeter
 
     def __init__(
         self,
@@ -99,6 +101,7 @@ class KeptSandbox:
 
     async def _apply_limits(self) -> None:
         """Only after a boot or a restore, since those are not the user's work."""
+        self.cpu = CpuMeter(self.instance, self.link)
         if not self.plan.standby:
             self.host.cgroup.set_cpus(self.plan.resources.cpus)
             self.host.cgroup.rank_for_oom()
@@ -114,7 +117,7 @@ class KeptSandbox:
             starved = self.host.cgroup.ran_out_of_memory()
             self.end(EndReason.OUT_OF_MEMORY if starved else EndReason.CRASHED)
             log.warning("%s died: %r", self.claim.ref if self.claim else self.id, error_output)
-        for tasks in self.limits.tasks, self._autosaving, self._freezing:
+        for tasks in self.limits.tasks, self.cpu.tasks, self._autosaving, self._freezing:
             await tasks.stop()
         async with self.lock:  # a save must not write after the news of its end
             await self.host.release()
@@ -152,6 +155,7 @@ class KeptSandbox:
         self._freezing.cancel()
         self.frozen, self.frozen_status = frozen, None
         if frozen:
+            self.cpu.tasks.cancel()
             self.link.close_idle()
             if not self._disk_in_use:
                 self.instance.freeze()
@@ -165,6 +169,7 @@ class KeptSandbox:
         async def freeze() -> None:
             with contextlib.suppress(SandlotError):
                 status = await wait_until_empty(self.link)
+                await self.cpu.report()
                 self.set_frozen(True)
                 self.frozen_status = status
 
@@ -177,6 +182,8 @@ class KeptSandbox:
         self.link.token = claim.token
         self.set_frozen(False)
         self.set_expiry(claim.expires_at)
+        if self.plan.checkpoint:
+            self.cpu.follow_limits()
 
     def set_expiry(self, at: float | None) -> None:
         assert self.claim
@@ -203,6 +210,9 @@ class KeptSandbox:
             await self._continue_processes()
         self.set_frozen(False)
         if self.run_state == RunState.RUNNING:
+            self.cpu.tasks.cancel()
+            if self.claim:
+                await self.cpu.report()  # a copy cannot learn what this one has had
             if not by_init and (self._disk or (self.claim and self.host.shares_kernel)):
                 with contextlib.suppress(Unavailable):  # at worst the save fails, and says why
                     await self.link.call(Op.PREPARE_CHECKPOINT, timeout=INIT_TIMEOUT)
@@ -232,6 +242,7 @@ class KeptSandbox:
             self.link.release()
             if self.claim:
                 self.set_expiry(self.claim.expires_at)
+                self.cpu.follow_limits()
 
     def mark_paused(self) -> None:
         self.run_state = RunState.PAUSED

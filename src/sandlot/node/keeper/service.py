@@ -350,6 +350,15 @@ class Keeper:
     def op_set_deadline(self, slot: str, command_id: str, at: float | None) -> None:
         self._live(slot).limits.set_deadline(command_id, at)
 
+    def op_follow_cpu_limits(self, slot: str) -> None:
+        self._live(slot).cpu.follow_limits()
+
+    async def op_cpu_seconds(self, slot: str) -> float | None:
+        """None where init's own count is right."""
+        if not (live := self._live(slot)).frozen and live.run_state == RunState.RUNNING:
+            await live.cpu.report()
+        return live.cpu.total
+
     def op_memory(self, slot: str) -> int:
         return self._live(slot).instance.memory_bytes()
 

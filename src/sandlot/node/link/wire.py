@@ -62,6 +62,7 @@ class Op(enum.IntEnum):
     SAVE_DISK = 44
     PREPARE_CHECKPOINT = 45
     FIND_DATA = 48
+    REPORT_CPU = 49
 
 
 class Cause(enum.IntEnum):

@@ -148,6 +148,9 @@ class Container:
         self._view.show_memory(used // MIB)
         return used
 
+    def cpu_seconds(self) -> None:
+        return None
+
     def overhead_bytes(self) -> int:
         return 0  # the cgroup's own limit covers what Linux takes for it
 

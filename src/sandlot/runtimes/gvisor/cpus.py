@@ -13,7 +13,7 @@ from sandlot.system import linux
 
 def for_boot(wanted: int, allocation: Allocation) -> list[int]:
     """gVisor counts the cores that it boots on. With only one, Go's scheduler stalls at blocking calls."""
-    if not os.path.exists("/proc/thread-self/children"):  # which `move_tree` needs
+    if not linux.lists_children():  # which `move_tree` needs
         return random.sample(allocation.cpus, wanted)
     others = os.sched_getaffinity(os.getpid()) - set(allocation.cpus)
     return [*random.sample(allocation.cpus, len(allocation.cpus)), *others][: max(2, wanted)]

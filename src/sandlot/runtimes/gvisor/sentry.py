@@ -18,17 +18,28 @@ from sandlot.runtimes.gvisor.runsc import CHECKPOINT, LOG, RESTORE, SPEC, Runsc
 from sandlot.system import linux
 
 _PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
+_TICKS_A_SECOND = os.sysconf("SC_CLK_TCK")
 _TIMEOUT = 60
 _SETTLE_SECONDS = 0.2
 _MAX_ANSWER_BYTES = 4096
 _SO_SNDBUFFORCE, _SO_RCVBUFFORCE, _NETWORK_BUFFER_BYTES = 32, 33, 4 << 20
 
 
-def _is_running(pid: int) -> bool:
+def _status_fields(pid: int) -> list[bytes]:
+    """From the state on, or none if the process is gone."""
     try:
-        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].startswith(b" R")
+        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
     except OSError:
-        return False
+        return []
+
+
+def _is_running(pid: int) -> bool:
+    return _status_fields(pid)[:1] == [b"R"]
+
+
+def _cpu_ticks(pid: int) -> int:
+    """With those of its children that have ended."""
+    return sum(map(int, _status_fields(pid)[11:15]))
 
 
 class Sentry:
@@ -76,6 +87,12 @@ class Sentry:
                 _, resident, shared, *_ = Path(f"/proc/{self._pid}/statm").read_text().split()
                 return (int(resident) - int(shared)) * _PAGE_BYTES
         return 0
+
+    def cpu_seconds(self) -> float | None:
+        """gVisor counts a thread as running while it waits for a core."""
+        if not linux.lists_children():
+            return None
+        return sum(map(_cpu_ticks, (self._pid, *linux.descendants_of(self._pid)))) / _TICKS_A_SECOND
 
     async def set_suspended(self, suspended: bool) -> None:
         """What `runsc pause` and `resume` send, without the 20 ms that they take to start."""

@@ -127,6 +127,9 @@ class Machine:
         """The guest's cache counts too. Its RAM is the limit, so the keeper never has to step in."""
         return min(self._private_bytes(), self._plan.resources.memory_mib * MIB)
 
+    def cpu_seconds(self) -> None:
+        return None
+
     def overhead_bytes(self) -> int:
         return self._private_bytes() - self.memory_bytes()
 
