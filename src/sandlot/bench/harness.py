@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import re
+import shutil
 import signal
 import statistics
 import tempfile
@@ -19,6 +20,7 @@ from sandlot.client.endpoint import stop_local_server
 from sandlot.client.sync.client import Client
 from sandlot.home import Home, cache_folder
 from sandlot.model.errors import TimedOut
+from sandlot.model.sandboxes.sandbox import MIB
 
 _SETTLE_SECONDS = 0.1
 _POOL_TIMEOUT = 60
@@ -65,6 +67,17 @@ class BenchServer:
             self._peer.wait_for_pool()
         time.sleep(_SETTLE_SECONDS)
 
+    def _in_turn(self, sides: Sequence[Measure], rounds: int, clients: int) -> list[list[float]]:
+        """The milliseconds of each side."""
+        warm_up = min(3, rounds // 3)
+        times: list[list[float]] = [[] for _ in sides]
+        for turn in range(warm_up + rounds):
+            for side, taken in zip(sides, times, strict=True):
+                self.wait_for_pool()
+                milliseconds = [1000 * seconds for seconds in _run_at_once(side, clients)]
+                taken += milliseconds if turn >= warm_up else []
+        return times
+
     def compare_all(
         self,
         measure: str,
@@ -74,16 +87,16 @@ class BenchServer:
         clients: int = 1,
     ) -> list[Figure]:
         """Times each side in turn, with one figure for each baseline. All `clients` start at once."""
-        warm_up = min(3, rounds // 3)
-        times: list[list[float]] = [[] for _ in range(1 + len(baselines))]
-        for turn in range(warm_up + rounds):
-            for side, taken in zip((ours, *baselines.values()), times, strict=True):
-                self.wait_for_pool()
-                milliseconds = [1000 * seconds for seconds in _run_at_once(side, clients)]
-                taken += milliseconds if turn >= warm_up else []
-        return [
-            figure(measure, times[0], *other) for other in zip(baselines, times[1:], strict=True)
-        ]
+        own, *others = self._in_turn([ours, *baselines.values()], rounds, clients)
+        return [figure(measure, own, *other) for other in zip(baselines, others, strict=True)]
+
+    def compare_to(
+        self, measure: str, sides: Mapping[str, Measure], baseline: str, rounds: int
+    ) -> Iterator[Figure]:
+        """One figure for each side. `baseline` names one of them."""
+        times = dict(zip(sides, self._in_turn([*sides.values()], rounds, 1), strict=True))
+        for name, own in times.items():
+            yield figure(f"{name}: {measure}", own, baseline, times[baseline])
 
     def compare(
         self, measure: str, ours: Measure, baseline: str, theirs: Measure, rounds: int
@@ -107,6 +120,11 @@ def _percentiles(times: Sequence[float]) -> tuple[float, float, float]:
 def figure(measure: str, ours: Sequence[float], baseline: str, theirs: Sequence[float]) -> Figure:
     ratio = round(statistics.median(ours) / statistics.median(theirs), 3)
     return Figure(measure, *_percentiles(ours), baseline, *_percentiles(theirs), ratio)
+
+
+def free_mib(bench: BenchServer) -> float:
+    os.sync()
+    return shutil.disk_usage(bench.home.folder).free / MIB
 
 
 def peak_memory_mib(pid: int | None) -> float:

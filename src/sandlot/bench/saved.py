@@ -5,8 +5,6 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import json
-import os
-import shutil
 import statistics
 import subprocess
 import sys
@@ -15,12 +13,20 @@ from collections.abc import Iterator
 
 from sandlot.bench import autosave
 from sandlot.bench.baselines import RUNSC_DO, runsc_do
-from sandlot.bench.harness import BenchServer, Figure, Measure, figure, temporary_server, timed
+from sandlot.bench.harness import (
+    BenchServer,
+    Figure,
+    Measure,
+    figure,
+    free_mib,
+    temporary_server,
+    timed,
+)
 from sandlot.client.sync.sandboxes import Sandbox
 from sandlot.model import codec
 from sandlot.model.errors import HostNotReady
 from sandlot.model.protocols.runtime import BootPlan
-from sandlot.model.sandboxes.sandbox import MIB, Resources
+from sandlot.model.sandboxes.sandbox import Resources
 from sandlot.node.checkpoints.store import read_manifest
 from sandlot.server.settings import Settings
 
@@ -118,11 +124,6 @@ def _forks(bench: BenchServer, rounds: int, note: str) -> Figure:
         return bench.compare(name, lambda: _fork(sandbox), baseline, bare, rounds)
 
 
-def _free_mib(bench: BenchServer) -> float:
-    os.sync()
-    return shutil.disk_usage(bench.home.folder).free / MIB
-
-
 def _second_snapshot(bench: BenchServer, rounds: int, *, memory: bool) -> Figure:
     times: tuple[list[float], list[float]] = [], []
     sizes: tuple[list[float], list[float]] = [], []
@@ -130,9 +131,9 @@ def _second_snapshot(bench: BenchServer, rounds: int, *, memory: bool) -> Figure
         with bench.client.sandboxes.create() as sandbox:
             sandbox.run("head -c 1G /dev/urandom > large", check=True)
             for took, size in zip(times, sizes, strict=True):
-                free = _free_mib(bench)
+                free = free_mib(bench)
                 took.append(1000 * timed(lambda: sandbox.snapshot(memory=memory)))
-                size.append(free - _free_mib(bench))
+                size.append(free - free_mib(bench))
         for snapshot in bench.client.snapshots.list():
             snapshot.delete()
     measure = (

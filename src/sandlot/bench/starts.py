@@ -31,5 +31,19 @@ def at_once(clients: int, rounds: int) -> Iterator[Figure]:
             )
 
 
+def _after_a_second(measure: Measure) -> Measure:
+    """As between a real client's calls, in which caches go cold."""
+
+    def later() -> float:
+        time.sleep(1)
+        return measure()
+
+    return later
+
+
 def figures(rounds: int) -> Iterator[Figure]:
-    return at_once(1, rounds)
+    yield from at_once(1, rounds)
+    with temporary_server() as bench:
+        ours, theirs = map(_after_a_second, (create_and_run(bench), baselines.runsc_do(bench)))
+        measure = "create from the pool, after a second's wait"
+        yield bench.compare(measure, ours, baselines.RUNSC_DO, theirs, max(2, rounds // 2))

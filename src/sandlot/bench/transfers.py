@@ -12,6 +12,11 @@ from sandlot.bench.harness import Figure, peak_memory_mib, temporary_server, tim
 from sandlot.model.sandboxes.sandbox import MIB
 
 _SIZE_MIB = 1024
+# The sandbox's own part of an upload and of output, which no transfer can beat.
+_INSIDE = {
+    "1 GiB written inside": f"dd if=/dev/zero of=copy bs=1M count={_SIZE_MIB}; rm copy",
+    "1 GiB through a pipe inside": "cat large | dd of=/dev/null bs=1M",
+}
 
 
 def figures(rounds: int) -> Iterator[Figure]:
@@ -33,11 +38,12 @@ def figures(rounds: int) -> Iterator[Figure]:
             "1 GiB down": lambda: sandbox.files.download("large", local),
             "1 GiB of output": output,
         }
+        few = max(2, rounds // 10)
         sides = bench.home.server_pid(), os.getpid()
         before = [peak_memory_mib(pid) for pid in sides]
         for measure, way in ways.items():
             figure = bench.compare(
-                measure, partial(timed, way), tcp_baseline.NAME, stream.push, max(2, rounds // 10)
+                measure, partial(timed, way), tcp_baseline.NAME, stream.push, few
             )
             server, client = (
                 max(0, peak_memory_mib(p) - b) for p, b in zip(sides, before, strict=True)
@@ -46,4 +52,9 @@ def figures(rounds: int) -> Iterator[Figure]:
                 f"{tcp_baseline.rate(_SIZE_MIB, figure.sandlot_ms, figure.ratio)}; peak memory has "
                 f"grown by {server:.0f} MiB in the server, and {client:.0f} in the client"
             )
+            yield dataclasses.replace(figure, note=note)
+        for measure, script in _INSIDE.items():
+            inside = partial(timed, partial(sandbox.run, script, check=True))
+            figure = bench.compare(measure, inside, tcp_baseline.NAME, stream.push, few)
+            note = tcp_baseline.rate(_SIZE_MIB, figure.sandlot_ms, figure.ratio)
             yield dataclasses.replace(figure, note=note)

@@ -30,7 +30,7 @@ class _Choices(click.Choice[Any]):
 @click.option(
     "--only",
     multiple=True,
-    type=_Choices([*PARTS, "containers", "microvms", "cluster"]),
+    type=_Choices([*PARTS, "runtimes", "containers", "microvms", "cluster"]),
     help="Measure just these, with commas between them.",
 )
 @options.as_json
