@@ -280,6 +280,8 @@ class Wall:
             linux.setns(view, linux.CLONE_NEWNS)
             _attach(proc, f"{root}/proc", writable=True)
             prepare_root(root)
+            # Through a second mount: another thread's new child may still hold a file that was written here.
+            linux.mount(str(root), str(root), flags=linux.MS_BIND | linux.MS_REC)
             linux.remount_read_only(str(root))
             linux.pivot_root(root)
             nothing = hold(_opened(os.devnull))  # from here, so that its mode cannot be changed
