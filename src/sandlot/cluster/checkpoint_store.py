@@ -1,7 +1,8 @@
 """Stores checkpoints in the blob store, with the pinned programs that restore their memory.
 
 `checkpoints/ID/files` is the checkpoint's folder, and `checkpoints/ID/about`, written last, its metadata.
-An autosave has `apart/CHECKSUM` for each file in place of `files`, so that a save sends only new files.
+Large files are apart from the rest, as `apart/CHECKSUM`, and an autosave has all its files so. A save
+thus sends only new files, and has the blob store copy those that an earlier save of the sandbox sent.
 `parts/NAME` is a folder of pinned files.
 """
 
@@ -12,7 +13,7 @@ import contextlib
 import dataclasses
 import json
 from collections.abc import AsyncGenerator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
 
@@ -27,6 +28,8 @@ from sandlot.model.sandboxes.snapshot import Checkpoint
 from sandlot.node.checkpoints.store import Manifest, describe
 
 FORMAT = 2
+_LARGE_BYTES = 1 << 20
+_MOST_REMEMBERED = 100_000
 
 
 @dataclass(frozen=True)
@@ -35,16 +38,30 @@ class CheckpointMetadata:
     processor: Processor  # without features for a disk alone
     manifest: Manifest
     apart_bytes: int | None = None  # the total size, if each file is a blob of its own
+    large: list[str] = field(default_factory=list)  # otherwise, the files that are
+
+    @property
+    def apart(self) -> dict[str, str]:
+        """The key of each file that is a blob of its own, by its name."""
+        checksums = self.manifest.checksums
+        names = self.large if self.apart_bytes is None else checksums
+        return {name: f"apart/{checksums[name]}" for name in names}
 
     @property
     def keys(self) -> set[str]:
-        if self.apart_bytes is None:
-            return {"files"}
-        return {f"apart/{checksum}" for checksum in self.manifest.checksums.values()}
+        return {*self.apart.values(), *["files"] * (self.apart_bytes is None)}
 
 
 def _gone() -> SnapshotDamaged:
     return SnapshotDamaged("the saved state is damaged: it is missing from the blobs")
+
+
+def _is_large(path: Path) -> bool:
+    """A sparse file stays with the rest, whose unpacking restores its holes."""
+    with contextlib.suppress(FileNotFoundError):  # a restore will report the damage
+        status = path.stat()
+        return status.st_blocks * 512 >= status.st_size >= _LARGE_BYTES
+    return False
 
 
 async def _chunks(file: BinaryIO) -> AsyncGenerator[bytes]:
@@ -56,6 +73,8 @@ class CheckpointStore:
     def __init__(self, blobs: SharedBlobs) -> None:
         self._blobs = blobs
         self._published: set[str] = set()
+        # By sandbox, since a checksum does not hold against another's forgery.
+        self._sent: dict[tuple[str, str], str] = {}
 
     async def _publish_pinned(self, manifest: Manifest, pinned: Path) -> None:
         for name in set(manifest.pinned_files) - self._published:
@@ -67,12 +86,36 @@ class CheckpointStore:
         text = json.dumps({"format": FORMAT, **codec.dump(metadata)})
         await put_bytes(self._blobs, f"checkpoints/{checkpoint_id}/about", text.encode())
 
+    async def _put_apart(self, checkpoint_id: str, file: Path, manifest: Manifest) -> None:
+        checksum = manifest.checksums[file.name]
+        key, content = (
+            f"checkpoints/{checkpoint_id}/apart/{checksum}",
+            (manifest.hostname, checksum),
+        )
+        if not await self._try_copy(self._sent.pop(content, key), key):
+            with file.open("rb") as opened:
+                await self._blobs.put(key, _chunks(opened))
+        self._sent[content] = key
+        if len(self._sent) > _MOST_REMEMBERED:
+            del self._sent[next(iter(self._sent))]
+
+    async def _try_copy(self, source: str, target: str) -> bool:
+        if source != target:
+            with contextlib.suppress(NotFound):  # it has been deleted since
+                await self._blobs.copy(source, target)
+                return True
+        return False
+
     async def publish(
         self, checkpoint_id: str, folder: Path, metadata: CheckpointMetadata, pinned: Path
     ) -> None:
         await self._publish_pinned(metadata.manifest, pinned)
-        await self._blobs.put(f"checkpoints/{checkpoint_id}/files", folder_stream.pack(folder))
-        await self._put_metadata(checkpoint_id, metadata)
+        large = [name for name in metadata.manifest.checksums if _is_large(folder / name)]
+        for name in large:
+            await self._put_apart(checkpoint_id, folder / name, metadata.manifest)
+        rest = folder_stream.pack(folder, without=large)
+        await self._blobs.put(f"checkpoints/{checkpoint_id}/files", rest)
+        await self._put_metadata(checkpoint_id, dataclasses.replace(metadata, large=large))
 
     async def update(
         self, checkpoint_id: str, folder: Path, metadata: CheckpointMetadata, pinned: Path
@@ -84,8 +127,7 @@ class CheckpointStore:
         await self._publish_pinned(metadata.manifest, pinned)
         for name, checksum in checksums.items():
             if checksum not in uploaded:
-                with (folder / name).open("rb") as file:
-                    await self._blobs.put(f"{prefix}/{checksum}", _chunks(file))
+                await self._put_apart(checkpoint_id, folder / name, metadata.manifest)
         await self._put_metadata(checkpoint_id, dataclasses.replace(metadata, apart_bytes=size))
         for checksum in set(uploaded) - set(checksums.values()):
             await self._blobs.delete(f"{prefix}/{checksum}")
@@ -123,10 +165,10 @@ class CheckpointStore:
     async def fetch(self, checkpoint_id: str, metadata: CheckpointMetadata, folder: Path) -> None:
         if metadata.apart_bytes is None:
             await self._unpack(f"checkpoints/{checkpoint_id}/files", folder)
-            return
-        folder.mkdir()
-        for name, checksum in metadata.manifest.checksums.items():
-            source = self._blobs.get(f"checkpoints/{checkpoint_id}/apart/{checksum}")
+        else:
+            folder.mkdir()
+        for name, key in metadata.apart.items():
+            source = self._blobs.get(f"checkpoints/{checkpoint_id}/{key}")
             try:
                 with (folder / Path(name).name).open("xb") as file:
                     async with contextlib.aclosing(source):

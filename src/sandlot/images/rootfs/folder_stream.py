@@ -12,7 +12,7 @@ import filecmp
 import os
 import stat
 import struct
-from collections.abc import AsyncGenerator, AsyncIterable, Generator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterable, Collection, Generator, Iterator
 from pathlib import Path
 
 from sandlot import cache
@@ -53,7 +53,7 @@ def _is_equal(one: bytes, other: bytes) -> bool:
     return False
 
 
-def _entries(root: bytes, like: bytes | None) -> Iterator[bytes]:
+def _entries(root: bytes, like: bytes | None, without: Collection[bytes]) -> Iterator[bytes]:
     def entry(kind: _Kind, size: int = 0) -> bytes:
         # Files of the packing user will belong to the unpacking user.
         uid = 0 if status.st_uid == os.geteuid() else status.st_uid
@@ -66,7 +66,9 @@ def _entries(root: bytes, like: bytes | None) -> Iterator[bytes]:
     first_names: dict[int, bytes] = {}
     common = {b""}  # folders that `like` has too, with no symlink on the way
     while waiting:
-        status = os.lstat(root + (path := waiting.pop()))
+        if (path := waiting.pop())[1:] in without:
+            continue
+        status = os.lstat(root + path)
         if stat.S_ISDIR(status.st_mode):
             yield entry(_Kind.FOLDER)
             if like and _parent(path) in common and not os.path.islink(like + path):
@@ -87,9 +89,13 @@ def _entries(root: bytes, like: bytes | None) -> Iterator[bytes]:
     yield bytes(_HEADER.size)
 
 
-async def pack(root: Path, like: Path | None = None) -> AsyncGenerator[bytes]:
+async def pack(
+    root: Path, like: Path | None = None, without: Collection[str] = ()
+) -> AsyncGenerator[bytes]:
     """The folder must not change meanwhile. Files that `like` has too are only named."""
-    entries = _entries(os.fsencode(root), os.fsencode(like) if like else None)
+    entries = _entries(
+        os.fsencode(root), os.fsencode(like) if like else None, {*map(os.fsencode, without)}
+    )
 
     def next_piece() -> bytes:
         piece = bytearray()
