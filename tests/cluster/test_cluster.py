@@ -204,7 +204,19 @@ def test_each_runtimes_sandbox_moves_to_another_node_with_its_processes(cluster,
         assert nodes.drain(first.id).moved == [sandbox.id]
         nodes.reopen(first.id)
         assert cluster.host_of(sandbox) is not first
+        assert not [event.data for event in sandbox.events() if event.type == "sandbox.recovered"]
         count_to(2, sandbox, counter)
+
+        sandbox.pause()
+        *equipped, _without_mirror = cluster.hosts
+        for host in equipped:
+            nodes.drain(host.id)
+        with pytest.raises(NoCapacity, match=f"{kind} could not be installed"):
+            sandbox.resume()
+        for host in equipped:
+            nodes.reopen(host.id)
+        sandbox.resume()
+        count_to(3, sandbox, counter)
 
 
 def test_peers_reach_each_other_across_nodes(cluster):

@@ -7,10 +7,11 @@ import dataclasses
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
+from sandlot.model.errors import HostNotReady
 from sandlot.model.protocols.node import (
     Placement,
 )
-from sandlot.model.protocols.runtime import BootPlan, Installation
+from sandlot.model.protocols.runtime import BootPlan, Installation, RuntimeNotInstalled
 from sandlot.model.sandboxes.sandbox import EndReason, Resources
 from sandlot.model.templates.template import Template
 from sandlot.node.checkpoints.pinned_files import PinnedFiles
@@ -52,8 +53,11 @@ class Launcher:
         if runtime not in self.programs:
             async with self._installing:
                 if runtime not in self.programs:
-                    program = await self._pinned_files.pin_runtime(await self._install(runtime))
-                    await self._guests.use_keeper(runtime)
+                    try:
+                        program = await self._pinned_files.pin_runtime(await self._install(runtime))
+                        await self._guests.use_keeper(runtime)
+                    except HostNotReady as error:
+                        raise RuntimeNotInstalled(error.message, error.hint) from None
                     self.programs[runtime] = program
 
     def _plan(self, placement: Placement, program: Path | None = None) -> BootPlan:

@@ -19,6 +19,7 @@ from sandlot.model.protocols.node import (
     SandboxRef,
     SandboxReport,
 )
+from sandlot.model.protocols.runtime import RuntimeNotInstalled
 from sandlot.model.sandboxes.sandbox import EndReason
 from sandlot.model.templates.template import Template
 from sandlot.node.local import LocalNode
@@ -61,7 +62,12 @@ class NodeLifecycle:
             await self._fetch(placement)
         elif not self._local.has_ready(placement):
             raise NoCapacity("the pool is empty")
-        report = await self._local.start(ref, placement)
+        try:
+            report = await self._local.start(ref, placement)
+        except RuntimeNotInstalled as error:  # so that another node is asked
+            raise NoCapacity(
+                f"{placement.runtime} could not be installed: {error.message}"
+            ) from None
         if report.saved_at:  # control may now delete the checkpoint that it started from
             try:
                 await self._autosaves.upload(ref)

@@ -23,6 +23,7 @@ from sandlot.model.errors import HostNotReady, SandboxPaused, SandlotError, Snap
 from sandlot.model.ids import new_id
 from sandlot.model.outage import Outage
 from sandlot.model.protocols.node import SandboxReport
+from sandlot.model.protocols.runtime import RuntimeNotInstalled
 from sandlot.model.records.events import SYSTEM
 from sandlot.model.sandboxes.sandbox import SandboxInfo, State, paused_error
 from sandlot.model.tasks import Tasks
@@ -120,7 +121,7 @@ class Resuming:
         try:
             started = await self.restore(record)
         except (HostNotReady, SnapshotDamaged) as error:
-            if not pause.checkpoint.has_memory:
+            if not pause.checkpoint.has_memory or isinstance(error, RuntimeNotInstalled):
                 raise
             started, lost = await self._restore_disk_only(record, error), error.message
         ref, expires_at = started.ref, pause.expiry_from_now()

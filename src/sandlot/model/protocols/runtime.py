@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
+from sandlot.model.errors import HostNotReady
 from sandlot.model.sandboxes.sandbox import DEFAULT_RUNTIME, Resources
 from sandlot.model.status import RuntimeStatus
 
@@ -112,6 +113,10 @@ class Allocation:
     root_id: int = 0
     move_network: Callable[[int], Awaitable[None]] | None = None
     tap: int | None = None  # a descriptor, for a runtime that needs one
+
+
+class RuntimeNotInstalled(HostNotReady):
+    """Says nothing against the saved state that was to be restored."""
 
 
 class Instance(Protocol):
