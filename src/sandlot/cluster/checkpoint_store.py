@@ -49,7 +49,8 @@ class CheckpointMetadata:
 
     @property
     def keys(self) -> set[str]:
-        return {*self.apart.values(), *["files"] * (self.apart_bytes is None)}
+        rest = {"files"} if self.apart_bytes is None else set()
+        return {*self.apart.values(), *rest}
 
 
 def _gone() -> SnapshotDamaged:
@@ -88,11 +89,10 @@ class CheckpointStore:
 
     async def _put_apart(self, checkpoint_id: str, file: Path, manifest: Manifest) -> None:
         checksum = manifest.checksums[file.name]
-        key, content = (
-            f"checkpoints/{checkpoint_id}/apart/{checksum}",
-            (manifest.hostname, checksum),
-        )
-        if not await self._try_copy(self._sent.pop(content, key), key):
+        key = f"checkpoints/{checkpoint_id}/apart/{checksum}"
+        content = manifest.hostname, checksum
+        earlier = self._sent.pop(content, None)
+        if not (earlier and earlier != key and await self._try_copy(earlier, key)):
             with file.open("rb") as opened:
                 await self._blobs.put(key, _chunks(opened))
         self._sent[content] = key
@@ -100,11 +100,11 @@ class CheckpointStore:
             del self._sent[next(iter(self._sent))]
 
     async def _try_copy(self, source: str, target: str) -> bool:
-        if source != target:
-            with contextlib.suppress(NotFound):  # it has been deleted since
-                await self._blobs.copy(source, target)
-                return True
-        return False
+        try:
+            await self._blobs.copy(source, target)
+        except NotFound:  # it has been deleted since
+            return False
+        return True
 
     async def publish(
         self, checkpoint_id: str, folder: Path, metadata: CheckpointMetadata, pinned: Path
