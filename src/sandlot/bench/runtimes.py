@@ -9,11 +9,12 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from sandlot.bench.harness import BenchServer, Figure, free_mib, temporary_server, timed
+from sandlot.bench.saved import FORKS, time_fork
 from sandlot.client.sync.sandboxes import Sandbox
 from sandlot.model.sandboxes.sandbox import DEFAULT_RUNTIME
 
 _SETTINGS = {"pool_size": 0, "paused_in_memory": 0, "microvm_emulation": True, "overcommit": 1000}
-_CHILDREN, _FILES_MIB = 8, 500
+_FILES_MIB = 500
 
 
 def _command(sandbox: Sandbox) -> float:
@@ -22,16 +23,6 @@ def _command(sandbox: Sandbox) -> float:
 
 def _pause_and_resume(sandbox: Sandbox) -> float:
     return timed(lambda: (sandbox.pause(), sandbox.resume(), _command(sandbox)))
-
-
-def _fork(sandbox: Sandbox, meanwhile: Callable[[], object] = lambda: None) -> float:
-    began = time.perf_counter()
-    with contextlib.ExitStack() as held:
-        for child in [held.enter_context(child) for child in sandbox.fork(_CHILDREN)]:
-            _command(child)
-        took = time.perf_counter() - began
-        meanwhile()
-    return took
 
 
 def _compare(
@@ -51,11 +42,11 @@ def _large_forks(bench: BenchServer, sandboxes: dict[str, Sandbox]) -> Iterator[
     def fork(sandbox: Sandbox) -> float:
         time.sleep(2)  # until the last children's disks are gone
         before, name = free_mib(bench), sandbox.info().runtime
-        return _fork(sandbox, lambda: taken_mib.update({name: before - free_mib(bench)}))
+        return time_fork(sandbox, lambda: taken_mib.update({name: before - free_mib(bench)}))
 
     for sandbox in sandboxes.values():
         sandbox.run(f"head -c {_FILES_MIB}M /dev/urandom > large; sync", check=True)
-    measure = f"fork({_CHILDREN}) with {_FILES_MIB} MiB of files"
+    measure = f"fork({FORKS}) with {_FILES_MIB} MiB of files"
     for figure, name in zip(_compare(bench, measure, sandboxes, fork, 1), sandboxes, strict=True):
         note = f"the children took {taken_mib[name]:.0f} MiB of the disk"
         yield dataclasses.replace(figure, note=note)
@@ -72,5 +63,5 @@ def figures(rounds: int) -> Iterator[Figure]:
         yield from _compare(bench, "a command", sandboxes, _command, rounds)
         few = max(3, rounds // 6)
         yield from _compare(bench, "pause, and resume from disk", sandboxes, _pause_and_resume, few)
-        yield from _compare(bench, f"fork({_CHILDREN})", sandboxes, _fork, few)
+        yield from _compare(bench, f"fork({FORKS})", sandboxes, time_fork, few)
         yield from _large_forks(bench, sandboxes)

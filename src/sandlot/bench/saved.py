@@ -9,7 +9,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from sandlot.bench import autosave
 from sandlot.bench.baselines import RUNSC_DO, runsc_do
@@ -31,7 +31,7 @@ from sandlot.node.checkpoints.store import read_manifest
 from sandlot.server.settings import Settings
 
 STATE_MIB = (0, 100, 1000)
-_FORKS = 8
+FORKS = 8
 _POOL_SIZE = Settings.model_fields["pool_size"].default
 _HOLDER = (
     "import os, sys; held = os.urandom(1 << 20) * int(sys.argv[1]); print(flush=True); input()"
@@ -91,12 +91,15 @@ def _resume(bench: BenchServer, sandbox: Sandbox) -> float:
     return timed(lambda: (sandbox.resume(), sandbox.run(["true"], check=True)))
 
 
-def _fork(sandbox: Sandbox) -> float:
+def time_fork(sandbox: Sandbox, meanwhile: Callable[[], object] = lambda: None) -> float:
+    """`meanwhile` is called untimed, before the children end."""
     start = time.perf_counter()
     with contextlib.ExitStack() as children:
-        for child in [children.enter_context(child) for child in sandbox.fork(_FORKS)]:
+        for child in [children.enter_context(child) for child in sandbox.fork(FORKS)]:
             child.run(["true"], check=True)
-        return time.perf_counter() - start
+        took = time.perf_counter() - start
+        meanwhile()
+    return took
 
 
 def _from_memory(bench: BenchServer, state_mib: int, rounds: int) -> Iterator[Figure]:
@@ -119,9 +122,9 @@ def _from_disk(bench: BenchServer, state_mib: int, rounds: int, note: str) -> Fi
 
 def _forks(bench: BenchServer, rounds: int, note: str) -> Figure:
     with _holding(bench, 0) as sandbox:
-        bare = _runsc_alone(bench, sandbox, checkpoints=1, restores=_FORKS)
-        name, baseline = f"fork({_FORKS}){note}", f"checkpoint, {_FORKS} restores"
-        return bench.compare(name, lambda: _fork(sandbox), baseline, bare, rounds)
+        bare = _runsc_alone(bench, sandbox, checkpoints=1, restores=FORKS)
+        name, baseline = f"fork({FORKS}){note}", f"checkpoint, {FORKS} restores"
+        return bench.compare(name, lambda: time_fork(sandbox), baseline, bare, rounds)
 
 
 def _second_snapshot(bench: BenchServer, rounds: int, *, memory: bool) -> Figure:
