@@ -13,7 +13,7 @@ import httpx2
 import pytest
 from cluster.several_servers import SeveralServers
 from support.harness import eventually, failed_tests
-from support.local_cluster import MAX_SANDBOXES, RAY_ADDRESS, Cluster
+from support.local_cluster import JOIN_SECONDS, MAX_SANDBOXES, RAY_ADDRESS, Cluster
 from support.programs import start_dev_server
 from websockets.sync.client import connect
 
@@ -431,16 +431,20 @@ def test_a_lost_node_ends_its_running_sandboxes_and_keeps_no_second_copy(cluster
         sandbox.files.write("work", "days of it")
         sandbox.snapshot(memory=False).delete()
         eventually(lambda s=sandbox, since=since: s.info().saved_at.timestamp() > since)
-    slots_before = cut.slots()
+    slots_before, asked_at = cut.slots(), time.time()
+    for server in one, two:
+        server.client.nodes.list()
 
     cut.cut()
     killed.kill()
+    lost_at = time.time()
     with pytest.raises((Unavailable, SandboxEnded)):
         running[killed].run("true")
     assert seen_by(two, running[spared]).run("echo fine").stdout == "fine\n"
     for host in killed, cut:
         eventually(lambda host=host: running[host].info().state == "ended", 90)
         assert running[host].info().end_reason == "node_lost"
+        assert asked_at < running[host].info().ended_at.timestamp() < lost_at  # and billed so far
         assert running[host].command(counters[running[host].id]).wait().status == "sandbox_ended"
         there = seen_by(two, paused[host])
         count_to(2, there, counters[there.id])
@@ -463,3 +467,24 @@ def test_a_lost_node_ends_its_running_sandboxes_and_keeps_no_second_copy(cluster
     assert running[cut].info().end_reason == "node_lost"
     for sandbox in workspaces.values():
         assert seen_by(two, sandbox).files.read_text("work") == "days of it"
+
+
+def test_a_node_without_criu_is_given_no_saved_memory(cluster):
+    client = cluster.servers[0].client
+    with client.sandboxes.create(runtime="container") as sandbox:
+        counter, first = start_counter(sandbox), cluster.host_of(sandbox)
+        sandbox.pause()
+        *equipped, without_mirror = cluster.hosts
+        (without_criu,) = set(equipped) - {first}
+        without_criu.rejoin(criu="false")
+        eventually(lambda: not client.status().runtimes["container"].memory_snapshots, JOIN_SECONDS)
+        cluster.until_whole()
+
+        for host in first, without_mirror:
+            client.nodes.drain(host.id)
+        with pytest.raises(NoCapacity, match="cannot restore memory"):
+            sandbox.resume()
+        for host in first, without_mirror:
+            client.nodes.reopen(host.id)
+        sandbox.resume()
+        count_to(2, sandbox, counter)

@@ -125,6 +125,12 @@ class Host:
         if self._process and self._process.poll() is None:
             self._signal(signal.SIGTERM)
 
+    def rejoin(self, **settings):
+        self.leave()
+        self._process.wait(60)
+        self.env |= {f"SANDLOT_{name.upper()}": value for name, value in settings.items()}
+        self.start()
+
     def close(self):
         try:
             if self._process:

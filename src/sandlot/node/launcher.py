@@ -11,7 +11,12 @@ from sandlot.model.errors import HostNotReady
 from sandlot.model.protocols.node import (
     Placement,
 )
-from sandlot.model.protocols.runtime import BootPlan, Installation, RuntimeNotInstalled
+from sandlot.model.protocols.runtime import (
+    BootPlan,
+    Capabilities,
+    Installation,
+    RuntimeNotInstalled,
+)
 from sandlot.model.sandboxes.sandbox import EndReason, Resources
 from sandlot.model.templates.template import Template
 from sandlot.node.checkpoints.pinned_files import PinnedFiles
@@ -46,19 +51,23 @@ class Launcher:
         self._checkpoints, self._pinned_files = checkpoints, pinned_files
         self._volumes, self._egress = volumes, egress
         self.programs: dict[str, Path] = {}  # pinned, by runtime
+        self._capabilities: dict[str, Capabilities] = {}
         self._installing = asyncio.Lock()
 
-    async def use_runtime(self, runtime: str) -> None:
+    async def use_runtime(self, runtime: str) -> Capabilities:
         """Installs it at its first use, and starts its keeper."""
         if runtime not in self.programs:
             async with self._installing:
                 if runtime not in self.programs:
                     try:
-                        program = await self._pinned_files.pin_runtime(await self._install(runtime))
+                        installation = await self._install(runtime)
+                        program = await self._pinned_files.pin_runtime(installation)
                         await self._guests.use_keeper(runtime)
                     except HostNotReady as error:
                         raise RuntimeNotInstalled(error.message, error.hint) from None
                     self.programs[runtime] = program
+                    self._capabilities[runtime] = installation.capabilities
+        return self._capabilities[runtime]
 
     def _plan(self, placement: Placement, program: Path | None = None) -> BootPlan:
         root = self._pinned_files.template_root(placement.template)

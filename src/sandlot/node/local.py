@@ -12,7 +12,7 @@ from sandlot.model.errors import SnapshotDamaged
 from sandlot.model.protocols.node import (
     SandboxRef,
 )
-from sandlot.model.protocols.runtime import Installation
+from sandlot.model.protocols.runtime import Capabilities, Installation
 from sandlot.model.templates.template import Template
 from sandlot.node.admission import Capacity
 from sandlot.node.checkpoints.pinned_files import PinnedFiles
@@ -95,8 +95,8 @@ class LocalNode:
         with tempfile.TemporaryDirectory(dir=self._folder / "slots") as trial:
             await self._launcher.try_program(runtime, program, template, Path(trial))
 
-    async def use_runtime(self, runtime: str) -> None:
-        await self._launcher.use_runtime(runtime)
+    async def use_runtime(self, runtime: str) -> Capabilities:
+        return await self._launcher.use_runtime(runtime)
 
     def _on_unclaimed_gone(self) -> None:
         for pool in self.pools.all:

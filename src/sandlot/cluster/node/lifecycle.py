@@ -53,6 +53,18 @@ class NodeLifecycle:
             await self._note_base(root)
             self._base_version = template.version
 
+    async def _check_runtime(self, placement: Placement) -> None:
+        """Refuses with `NoCapacity`, so that another node is asked and no saved memory is lost."""
+        runtime = placement.runtime
+        try:
+            capabilities = await self._node.use_runtime(runtime)
+        except RuntimeNotInstalled as error:
+            raise NoCapacity(f"{runtime} could not be installed: {error.message}") from None
+        if placement.checkpoint_id and not capabilities.memory_snapshots:
+            with self._node.checkpoints.open(placement.checkpoint_id) as opened:
+                if opened.manifest.pinned_files:
+                    raise NoCapacity(f"the runtime {runtime} cannot restore memory")
+
     async def start(
         self, ref: SandboxRef, placement: Placement, *, pooled_only: bool
     ) -> SandboxReport:
@@ -60,14 +72,10 @@ class NodeLifecycle:
             raise Draining(f"the node {self._profile.id} is being drained")
         if not pooled_only:
             await self._fetch(placement)
+            await self._check_runtime(placement)
         elif not self._local.has_ready(placement):
             raise NoCapacity("the pool is empty")
-        try:
-            report = await self._local.start(ref, placement)
-        except RuntimeNotInstalled as error:  # so that another node is asked
-            raise NoCapacity(
-                f"{placement.runtime} could not be installed: {error.message}"
-            ) from None
+        report = await self._local.start(ref, placement)
         if report.saved_at:  # control may now delete the checkpoint that it started from
             try:
                 await self._autosaves.upload(ref)
