@@ -17,13 +17,14 @@ pytestmark = pytest.mark.extended
 ROUNDS = int(os.environ.get("STRESS_ROUNDS", 25))
 
 
-def test_an_init_that_sends_garbage_causes_no_500(new_server, tmp_path):
-    server, switch, statuses = new_server(), tmp_path / "switch", collections.Counter()
+def test_an_init_that_sends_garbage_causes_no_500(new_server, tmp_path, runtime):
+    server = new_server(default_runtime=runtime)
+    switch, statuses = tmp_path / "switch", collections.Counter()
     with server.home.log.open("a") as log:
         argv = [sys.executable, SCRIPTS / "serve_with_garbled_init.py", switch]
         process = subprocess.Popen(argv, env=server.env, stderr=log)
     eventually(server.home.running_server)
-    with server.start().client.sandboxes.create() as sandbox:
+    with server.start().client.sandboxes.create(autosave=True) as sandbox:
         sandbox.run("mkdir d; echo text > d/a; ln -s a d/b", check=True)
         waiting = sandbox.start(["cat"], stdin=True)
         requests = [
