@@ -437,7 +437,7 @@ def test_a_lost_node_ends_its_running_sandboxes_and_keeps_no_second_copy(cluster
 
     cut.cut()
     killed.kill()
-    lost_at = time.time()
+    lost_at = time.time() + 1  # an answer may still be on its way
     with pytest.raises((Unavailable, SandboxEnded)):
         running[killed].run("true")
     assert seen_by(two, running[spared]).run("echo fine").stdout == "fine\n"
