@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from support.caches import copy_of_cache
 from support.harness import SANDLOT, eventually
 from support.programs import count, start_counter
 
@@ -114,10 +115,9 @@ def test_a_full_disk_fails_the_save_and_leaves_the_sandbox_running(new_server):
     eventually(lambda: not os.listdir(f"/proc/{server.home.server_pid()}/root{folder}"))
 
 
-def copy_of_cache(target):
+def rebuilt_cache(target):
     """As if it had been built anew: the same recipe, and another build's name."""
-    subprocess.run(["cp", "-al", cache_folder(), target], check=True)
-    for manifest in target.glob("templates/base-*/manifest.json"):
+    for manifest in copy_of_cache(target).glob("templates/base-*/manifest.json"):
         fields = json.loads(manifest.read_text())
         recipe, old = fields["version"].split("+")
         (manifest.parent / old).rename(manifest.parent / target.name)
@@ -143,7 +143,7 @@ def copy_of_runsc(folder, *, newer):
 
 @pytest.mark.extended
 def test_saved_state_outlasts_an_upgrade_and_a_cleared_cache(new_server, tmp_path):
-    first_cache = copy_of_cache(tmp_path / "first")
+    first_cache = rebuilt_cache(tmp_path / "first")
     server = new_server(
         cache=first_cache, runsc=copy_of_runsc(tmp_path / "bin", newer=False)
     ).start()
@@ -157,7 +157,7 @@ def test_saved_state_outlasts_an_upgrade_and_a_cleared_cache(new_server, tmp_pat
 
     shutil.rmtree(first_cache)
     copy_of_runsc(tmp_path / "bin", newer=True)
-    server.env["SANDLOT_CACHE"] = str(copy_of_cache(tmp_path / "second"))
+    server.env["SANDLOT_CACHE"] = str(rebuilt_cache(tmp_path / "second"))
     server.start()
     new_version = server.client.status().runsc_version
     assert sandbox.info().runsc_version == old_version != new_version

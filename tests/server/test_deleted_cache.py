@@ -1,10 +1,9 @@
 import shutil
-import subprocess
 
 import pytest
+from support.caches import copy_of_cache
 
 from sandlot import HostNotReady
-from sandlot.home import cache_folder
 
 pytestmark = pytest.mark.extended
 
@@ -12,12 +11,7 @@ pytestmark = pytest.mark.extended
 def test_with_the_cache_deleted_the_homes_copy_serves_or_the_error_says_what_to_do(
     new_server, tmp_path
 ):
-    cache, aside = tmp_path / "cache", tmp_path / "aside"
-    (cache / "templates").mkdir(parents=True)
-    for source, target in ("runsc", cache), ("templates/base-*", cache / "templates"):
-        for entry in cache_folder().glob(source):
-            if subprocess.run(["cp", "-al", entry, target], capture_output=True).returncode:
-                subprocess.run(["cp", "-a", "--remove-destination", entry, target], check=True)
+    cache, aside = copy_of_cache(tmp_path / "cache"), tmp_path / "aside"
     client = new_server(cache=cache, paused_in_memory=0).start().client
     with client.sandboxes.create() as sandbox:
         sandbox.files.write("work", "kept")
